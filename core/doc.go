@@ -1,0 +1,30 @@
+// Package core decides which requests pass. It knows nothing of HTTP: the
+// adapters (nethttp, ginlimit, echolimit, fiberlimit) put it in front of
+// handlers, and workers and clients can call it directly.
+//
+// A [Limit] is a rule:
+//
+//   - [TokenBucket] allows a burst, then a steady rate. It suits most APIs.
+//   - [SlidingWindow] never admits more than n in any span of the period.
+//   - [FixedWindow], [Daily] and [Monthly] are quotas that reset at once.
+//   - [LeakyBucket] spaces requests evenly by delaying them.
+//
+// A [Limiter] holds up to eight limits, and counts each key against all of
+// them or none:
+//
+//	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+//		core.TokenBucket(10, time.Second),
+//		core.Daily(5000, nil),
+//	}})
+//	decision, err := limiter.Allow(ctx, account)
+//
+// A refusal is a [Decision], not an error, and says exactly when to retry.
+// [Limiter.Wait] blocks instead. [Limiter.Reserve] charges an estimate, to be
+// settled later. [Limiter.Plan] gives some keys other limits over the same
+// counters, and [Limiter.Usage] and [Limiter.Reset] serve support staff.
+//
+// Counters live in a [Store]: by default a private, bounded [MemoryStore], or
+// Redis (package redisstore) where replicas share a budget. Time is counted in
+// whole microseconds, in integer arithmetic, so nothing drifts; time that runs
+// backwards earns nothing.
+package core

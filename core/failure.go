@@ -1,0 +1,104 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// FailureMode says who decides while the store fails.
+type FailureMode int
+
+const (
+	// FailLocal decides in this process's memory, with 1/[Config.Replicas] of
+	// each limit. Those counters start unused, and are never merged back.
+	FailLocal FailureMode = iota
+	// FailOpen admits everything.
+	FailOpen
+	// FailClosed admits nothing: calls return an error wrapping [ErrUnavailable].
+	FailClosed
+)
+
+// String returns "local", "open" or "closed".
+func (m FailureMode) String() string {
+	if m < FailLocal || m > FailClosed {
+		return fmt.Sprintf("FailureMode(%d)", int(m))
+	}
+	return [...]string{"local", "open", "closed"}[m]
+}
+
+// degrade answers a call whose store returned err.
+func (l *Limiter) degrade(ctx context.Context, key string, c *call, err error) error {
+	f := l.family
+	// Hanging up must not be a way around the store, nor look like an outage.
+	if gone := callerError(ctx); gone != nil {
+		if l.enforces {
+			return gone
+		}
+		c.storeErr = gone
+		l.admitBlind(key, c)
+		return nil
+	}
+	err = unavailable(err)
+	f.logOutage(ctx, c.logger, err)
+	if f.onError == FailClosed && l.enforces {
+		return err
+	}
+	c.Degraded, c.storeErr = true, err
+	if f.onError == FailLocal {
+		l.askMemory(f.local, l.shares, key, c)
+	} else {
+		l.admitBlind(key, c)
+	}
+	return nil
+}
+
+// admitBlind admits a call without counting it.
+func (l *Limiter) admitBlind(key string, c *call) {
+	c.Allowed, c.at = true, time.Now().UnixMicro()
+	if c.wantTicket {
+		c.ticket = newTicket(l.family.name, key, c.Decision)
+	}
+}
+
+// callerError is ctx.Err, but does not wait for the timer of a deadline that
+// has passed: a store's socket may have noticed first.
+func callerError(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+// blame is the error for a call whose store returned err.
+func blame(ctx context.Context, err error) error {
+	if gone := callerError(ctx); gone != nil {
+		return gone
+	}
+	return unavailable(err)
+}
+
+func unavailable(err error) error {
+	if errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+func (f *family) logOutage(ctx context.Context, logger *slog.Logger, err error) {
+	if logger != nil && f.outage.CompareAndSwap(false, true) {
+		logger.ErrorContext(ctx, "sluice: the store is unavailable",
+			"limiter", f.name, "mode", f.onError.String(), "error", err)
+	}
+}
+
+func (f *family) logRecovery(ctx context.Context, logger *slog.Logger) {
+	if logger != nil && f.outage.Load() && f.outage.CompareAndSwap(true, false) {
+		logger.InfoContext(ctx, "sluice: the store has recovered", "limiter", f.name)
+	}
+}

@@ -1,0 +1,31 @@
+package core
+
+// The leaky bucket is the token bucket read as a queue: what is used is the
+// work ahead of a request, which waits until that has drained. So it admits
+// the same requests, but lets them go evenly, at the price of holding them.
+
+// pace is take, with a delay.
+func (b bucket) pace(r *rate, a ask, out *Outcome) bucket {
+	out.Delay = duration(b.until - max(a.now, b.seen))
+	if out.Delay <= a.maxDelay {
+		return b.take(r, a, out)
+	}
+	a.spend = false
+	b.take(r, a, out)
+	out.Wait = max(out.Wait, duration(b.until-micros(a.maxDelay)-a.now))
+	return b
+}
+
+// leave is refund for the last in the queue. For any other it does nothing:
+// those behind have been given their times, and a newcomer would share one.
+func (b bucket) leave(r *rate, now, units int64, mark Mark, out *Outcome) bucket {
+	if mark != b.mark() {
+		return b
+	}
+	b = b.refund(r, now, units)
+	out.Mark = b.mark()
+	return b
+}
+
+// mark is the exact end of the queue.
+func (b bucket) mark() Mark { return Mark{b.until, b.slack} }

@@ -1,0 +1,188 @@
+package core
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The range of a limit. Within it, every quantity that a store handles stays
+// below 2^53, so that stores that count in doubles can be exact.
+const (
+	maxUnits  = 1_000_000_000_000
+	minPeriod = time.Millisecond
+	maxPeriod = 366 * 24 * time.Hour
+	maxRefill = 10 * maxPeriod
+	maxName   = 64
+	maxLimits = 8
+)
+
+// leakyQueue is how long a leaky bucket's default queue takes to drain.
+const leakyQueue = 10 * time.Second
+
+// Limit is one rule such as "100 a minute". It is an immutable value: its
+// methods return a changed copy.
+//
+// Amounts run from 1 to 10^12 and periods from 1 ms to 366 days, rounded up to
+// whole microseconds; an empty bucket must refill within 10 years. [New]
+// rejects anything else, and the zero Limit.
+type Limit struct {
+	kind       Kind
+	n          int64
+	per        time.Duration  // zero on the calendar
+	loc        *time.Location // only on the calendar
+	burst      int64          // only if hasBurst
+	hasBurst   bool
+	name       string // "" for the default
+	shadow     bool
+	perRequest bool
+}
+
+// FixedWindow admits at most n units in a window of length per, which opens
+// with a key's first admitted request. Up to 2n can pass around a window's end.
+func FixedWindow(n int64, per time.Duration) Limit { return newLimit(KindFixed, n, per) }
+
+// SlidingWindow never admits more than n units in any span of length per. A
+// unit comes back per after it was spent, or at most per/60 later than that.
+func SlidingWindow(n int64, per time.Duration) Limit { return newLimit(KindSliding, n, per) }
+
+// TokenBucket starts with n units, refills continuously at n every per, and
+// admits at once. [Limit.WithBurst] changes how many units it holds.
+func TokenBucket(n int64, per time.Duration) Limit { return newLimit(KindToken, n, per) }
+
+// LeakyBucket admits the same requests as a token bucket of the same burst,
+// but gives each a [Decision.Delay] that spaces them evenly at n every per.
+// Its burst, the length of the queue, defaults to what drains in 10 seconds.
+func LeakyBucket(n int64, per time.Duration) Limit { return newLimit(KindLeaky, n, per) }
+
+// Daily admits at most n units until the next midnight in loc. Nil is UTC.
+func Daily(n int64, loc *time.Location) Limit {
+	return Limit{kind: KindDaily, n: n, loc: cmp.Or(loc, time.UTC)}
+}
+
+// Monthly admits at most n units until the next month begins in loc. Nil is UTC.
+func Monthly(n int64, loc *time.Location) Limit {
+	return Limit{kind: KindMonthly, n: n, loc: cmp.Or(loc, time.UTC)}
+}
+
+func newLimit(kind Kind, n int64, per time.Duration) Limit {
+	if per >= minPeriod && per <= maxPeriod { // others stay as given, for the error
+		per = (per + time.Microsecond - 1).Truncate(time.Microsecond)
+	}
+	return Limit{kind: kind, n: n, per: per}
+}
+
+// WithBurst sets how many units a bucket holds. On a window it is an error.
+func (l Limit) WithBurst(n int64) Limit {
+	l.burst, l.hasBurst = n, true
+	return l
+}
+
+// Named sets the name under which the limit is counted and reported: up to 64
+// ASCII letters, digits, '-', '_' and '.'. The default is the period, as in
+// "500ms", "90s", "15m", "24h", "day" or "month".
+func (l Limit) Named(name string) Limit {
+	l.name = name
+	return l
+}
+
+// Shadow makes a limit that counts as if it were enforced, but never refuses,
+// delays or shows in a header; [Decision.Shadowed] tells when it would have
+// refused. Its default name ends in "-shadow".
+func (l Limit) Shadow() Limit {
+	l.shadow = true
+	return l
+}
+
+// PerRequest makes a limit that counts 1 for each request, whatever its cost.
+// Its default name ends in "-requests".
+func (l Limit) PerRequest() Limit {
+	l.perRequest = true
+	return l
+}
+
+// capacity is how many units an unused counter holds. n and per must be valid.
+func (l Limit) capacity() int64 {
+	switch {
+	case l.hasBurst:
+		return l.burst
+	case l.kind == KindLeaky:
+		return min(max(mul(l.n, micros(leakyQueue)).div(micros(l.per)), 1), maxUnits)
+	}
+	return l.n
+}
+
+// label is the limit's name, given or default.
+func (l Limit) label() string {
+	if l.name != "" {
+		return l.name
+	}
+	name := l.period()
+	if l.perRequest {
+		name += "-requests"
+	}
+	if l.shadow {
+		name += "-shadow"
+	}
+	return name
+}
+
+// period spells the period in the largest unit that divides it.
+func (l Limit) period() string {
+	in := func(unit time.Duration, symbol string) string {
+		return strconv.FormatInt(int64(l.per/unit), 10) + symbol
+	}
+	switch {
+	case l.kind == KindDaily:
+		return "day"
+	case l.kind == KindMonthly:
+		return "month"
+	case l.per == 0 || l.per%time.Microsecond != 0: // only in errors
+		return l.per.String()
+	case l.per%time.Hour == 0:
+		return in(time.Hour, "h")
+	case l.per%time.Minute == 0:
+		return in(time.Minute, "m")
+	case l.per%time.Second == 0:
+		return in(time.Second, "s")
+	case l.per%time.Millisecond == 0:
+		return in(time.Millisecond, "ms")
+	}
+	return in(time.Microsecond, "us")
+}
+
+// check reports what is wrong with l, if anything.
+func (l Limit) check() error {
+	var fault string
+	switch {
+	case l.kind == 0:
+		return errors.New("sluice: the zero Limit is not a limit: use a constructor such as core.TokenBucket(100, time.Minute)")
+	case l.n < 1 || l.n > maxUnits:
+		fault = fmt.Sprintf("n is %d, but must be from 1 to 10^12", l.n)
+	case !l.kind.calendar() && (l.per < minPeriod || l.per > maxPeriod):
+		fault = fmt.Sprintf("the period is %v, but must be from 1 ms to 366 days", l.per)
+	case l.hasBurst && !l.kind.bucket():
+		fault = fmt.Sprintf("a window cannot have a burst (%d): use a token or leaky bucket", l.burst)
+	case l.hasBurst && (l.burst < 1 || l.burst > maxUnits):
+		fault = fmt.Sprintf("the burst is %d, but must be from 1 to 10^12", l.burst)
+	case l.hasBurst && mul(l.n, micros(maxRefill)).less(mul(l.burst, micros(l.per))):
+		fault = fmt.Sprintf("a burst of %d takes over 10 years to refill: lower it or raise the rate", l.burst)
+	case !validName(l.name, "-_."):
+		fault = fmt.Sprintf("the name %.80q must be at most %d ASCII letters, digits, '-', '_' and '.'", l.name, maxName)
+	default:
+		return nil
+	}
+	return fmt.Errorf("sluice: limit %.160q: %s", l, fault)
+}
+
+// validName reports whether name can stand unescaped in a header, a Redis key
+// and a limit's text.
+func validName(name, punctuation string) bool {
+	return len(name) <= maxName && !strings.ContainsFunc(name, func(c rune) bool {
+		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+		return !alphanumeric && !strings.ContainsRune(punctuation, c)
+	})
+}

@@ -1,0 +1,54 @@
+package core
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// instant is one reading of a clock, in microseconds since the Unix epoch.
+type instant struct {
+	steady int64 // unaffected when the system's clock is set
+	wall   int64 // what the calendar and the client go by
+}
+
+func (t instant) of(kind Kind) int64 {
+	if kind.calendar() {
+		return t.wall
+	}
+	return t.steady
+}
+
+// clock is a MemoryStore's time.
+type clock struct {
+	custom func() time.Time
+	origin time.Time
+	base   int64        // origin on the steady scale
+	skew   atomic.Int64 // wall minus steady, as last measured
+}
+
+func (c *clock) start(custom func() time.Time) {
+	c.custom, c.origin = custom, time.Now()
+	c.base = c.origin.UnixMicro()
+}
+
+// read reads the clock once. Unless exactWall is set it reads only the
+// monotonic clock, which costs half as much, and derives the wall time.
+func (c *clock) read(exactWall bool) instant {
+	switch {
+	case c.custom != nil:
+		now := c.custom().UnixMicro()
+		return instant{now, now}
+	case exactWall:
+		now := time.Now()
+		return instant{c.base + micros(now.Sub(c.origin)), now.UnixMicro()}
+	}
+	steady := c.base + micros(time.Since(c.origin))
+	return instant{steady, steady + c.skew.Load()}
+}
+
+// sync is read, and makes later readings follow a system clock that was set.
+func (c *clock) sync() instant {
+	now := c.read(true)
+	c.skew.Store(now.wall - now.steady)
+	return now
+}

@@ -1,0 +1,81 @@
+package core
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+	"weak"
+)
+
+const sweepEvery = time.Minute
+
+// sweeper gives back the memory of expired counters. Its timer runs only while
+// the store holds some, and refers to the store weakly, so that a dropped
+// store needs no Close.
+type sweeper struct {
+	due   atomic.Int64 // no counter expires before this, on the steady clock
+	armed atomic.Bool
+}
+
+// sweepBy notes that there will be something to sweep at t.
+func (s *MemoryStore) sweepBy(t int64) {
+	for due := s.sweeper.due.Load(); t < due; due = s.sweeper.due.Load() {
+		if s.sweeper.due.CompareAndSwap(due, t) {
+			s.armSweeper()
+			return
+		}
+	}
+}
+
+func (s *MemoryStore) armSweeper() {
+	if !s.sweeper.armed.CompareAndSwap(false, true) {
+		return
+	}
+	if s.clock.custom == nil {
+		s.clock.sync()
+	}
+	store := weak.Make(s)
+	time.AfterFunc(sweepEvery, func() {
+		if s := store.Value(); s != nil {
+			s.sweep()
+		}
+	})
+}
+
+// sweep locks one shard at a time, so that no call waits for more than one.
+func (s *MemoryStore) sweep() {
+	skew := s.clock.skew.Load()
+	now := s.clock.sync()
+	calendarJumped := now.wall-now.steady > skew+micros(time.Second)
+	if now.steady >= s.sweeper.due.Load() || calendarJumped {
+		s.sweeper.due.Store(math.MaxInt64)
+		for i := range s.shards {
+			s.sweepShard(&s.shards[i], now)
+		}
+	}
+	s.sweeper.armed.Store(false)
+	if s.sweeper.due.Load() != math.MaxInt64 {
+		s.armSweeper()
+	}
+}
+
+func (s *MemoryStore) sweepShard(sh *shard, now instant) {
+	sh.mu.Lock()
+	defer sh.mu.Unlock()
+	before, soonest := sh.len, int64(math.MaxInt64)
+	sh.removeFunc(func(c *slot) bool {
+		left := sh.expiresIn(c, now)
+		if left > 0 {
+			soonest = min(soonest, now.steady+left)
+			return false
+		}
+		sh.release(c)
+		return true
+	})
+	sh.compactLogs()
+	if sh.len == 0 {
+		sh.plans = nil
+	}
+	s.keys.Add(int64(sh.len - before))
+	s.sweepBy(soonest)
+}

@@ -1,0 +1,134 @@
+package core
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// slot is one counter: 32 bytes, two to a cache line, and no pointers.
+type slot struct {
+	hash  uint64 // 0 in an empty slot
+	until int64  // when the counter is unused again
+	value int64  // a window's or a log's units; when a bucket last changed
+	extra uint64 // a plan's index, above a bucket's slack or a logRef
+}
+
+// A bucket's slack is below n, and 10^12 < 2^40.
+const detailBits = 40
+
+func (s *slot) plan() int { return int(s.extra >> detailBits) }
+
+func (s *slot) detail() int64 { return int64(s.extra & (1<<detailBits - 1)) }
+
+func (s *slot) setExtra(plan int, detail int64) { s.extra = uint64(plan)<<detailBits | uint64(detail) }
+
+// table is a hash table with linear probing that keeps its slots in the order
+// of their hashes. A search can then stop early even when the table is nearly
+// full, the table can have any size, and resizing is one sequential copy: that
+// is what makes it affordable to grow in small steps.
+type table struct {
+	slots []slot // homes, then room for the last run, then an empty slot
+	homes int
+	len   int
+}
+
+// home is the first slot that hash may lie in.
+func (t *table) home(hash uint64) int {
+	i, _ := bits.Mul64(hash, uint64(t.homes))
+	return int(i)
+}
+
+// find returns where hash is or, if it is absent, where it belongs.
+func (t *table) find(hash uint64) (i int, found bool) {
+	slots := t.slots
+	for i = t.home(hash); i < len(slots); i++ {
+		// An empty slot's 0 wraps around, and so ends the search too.
+		if h := slots[i].hash; h-1 >= hash-1 {
+			return i, h == hash
+		}
+	}
+	return i, false
+}
+
+// insert adds an absent hash, and returns its slot. Other slots may move.
+func (t *table) insert(hash uint64) *slot {
+	if t.len >= t.homes-t.homes/8 {
+		t.resize()
+	}
+	i, _ := t.find(hash)
+	end := i
+	for t.slots[end].hash != 0 {
+		end++
+	}
+	if end == len(t.slots)-1 {
+		t.slots = append(t.slots, slot{})
+	}
+	copy(t.slots[i+1:], t.slots[i:end])
+	t.slots[i] = slot{hash: hash}
+	t.len++
+	return &t.slots[i]
+}
+
+// remove empties slot i, and moves those that it had displaced back by one.
+func (t *table) remove(i int) {
+	end := i + 1
+	for t.slots[end].hash != 0 && t.home(t.slots[end].hash) < end {
+		end++
+	}
+	copy(t.slots[i:], t.slots[i+1:end])
+	t.slots[end-1] = slot{}
+	t.len--
+}
+
+// removeFunc removes the slots for which drop returns true, in one pass, and
+// gives memory back if few are left.
+func (t *table) removeFunc(drop func(*slot) bool) {
+	next := 0
+	for i, s := range t.slots {
+		if s.hash == 0 {
+			continue
+		}
+		gone := drop(&t.slots[i])
+		t.slots[i] = slot{}
+		if gone {
+			t.len--
+			continue
+		}
+		next = max(next, t.home(s.hash))
+		t.slots[next] = s
+		next++
+	}
+	switch {
+	case t.len == 0:
+		*t = table{}
+	case homesFor(t.len) < t.homes-t.homes/4:
+		t.resize()
+	}
+}
+
+// homesFor is the size for n counters. Small tables double; large ones, where
+// memory matters, stay over three quarters full.
+func homesFor(n int) int { return n + max(n/4, min(n, 256), 4) }
+
+func (t *table) resize() {
+	old := t.slots
+	homes := homesFor(t.len)
+	tail := min(homes/4, 24) + 1
+	slots := slices.Grow([]slot(nil), homes+tail)
+	slots = slots[:cap(slots)] // use what the allocator rounded up to
+	t.homes = len(slots) - tail
+
+	next := 0
+	for i := range old {
+		if old[i].hash == 0 {
+			continue
+		}
+		next = max(next, t.home(old[i].hash))
+		if next == len(slots)-1 {
+			slots = append(slots, slot{})
+		}
+		slots[next] = old[i]
+		next++
+	}
+	t.slots = slots
+}

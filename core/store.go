@@ -1,0 +1,117 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Store keeps the counters of limiters and runs the algorithms on them, on a
+// clock of its own. [MemoryStore] and package redisstore implement it, and
+// package storetest checks an implementation against every rule.
+//
+// Each call is one atomic step over all the counters that its [Step] names.
+// Calls come from many goroutines at once, and must not keep the Step's key or
+// slice after they return.
+//
+// An error that wraps [ErrUnavailable] says that the step was not carried out.
+// After any other error it may have been.
+type Store interface {
+	// Take decides a request. It is admitted if no enforced counter has a
+	// Wait; then each counter without a Wait, shadow or not, is charged.
+	//
+	// A counter has room for a cost if that many units are left. A cost of 0
+	// needs one unit, and a cost above the capacity needs them all. Whatever
+	// the decision, a bucket moves to the rule's rate and capacity.
+	Take(context.Context, Step) (Result, error)
+
+	// Adjust settles: it adds each positive Cost whether or not there is room,
+	// and gives back each negative one to the place that its Mark names. Of
+	// its outcomes, only Charged and Mark are read.
+	Adjust(context.Context, Step) (Result, error)
+
+	// Peek reports Remaining and ResetAfter, and changes nothing.
+	Peek(context.Context, Step) (Result, error)
+
+	// Reset forgets the counters.
+	Reset(context.Context, Step) error
+}
+
+// Step names the counters of one key, and what to do with each. A counter is
+// identified by Limiter, Key, and its rule's Name, Kind and Period.
+type Step struct {
+	Limiter string
+	Key     string   // may be a secret
+	Charges []Charge // 1 to 8, with different names
+
+	// MaxDelay is the longest Delay that Take may give an enforced leaky
+	// bucket's request. With a longer one the counter has no room.
+	MaxDelay time.Duration
+}
+
+// Charge is one counter's part of a [Step].
+type Charge struct {
+	Rule
+	Cost int64 // at most 10^15 either way; negative only in Adjust
+	Mark Mark  // with a negative Cost: from the Outcome that charged it
+}
+
+// Mark is a store's own note of where it put a charge, so that a refund never
+// reaches a later window or the middle of a queue. Limiters only hand it back.
+type Mark [2]int64
+
+// Result is what a [Step] came to.
+type Result struct {
+	Now      time.Time // the store's clock
+	Outcomes []Outcome // one for each Charge, in order
+
+	// Impaired says that another part of the store, such as one node of a
+	// cluster, is failing: this answer does not end an outage.
+	Impaired bool
+}
+
+// Outcome is one counter's part of a [Result], in whole microseconds.
+type Outcome struct {
+	Wait       time.Duration // until there is room for the cost; 0 if there is now
+	Delay      time.Duration // leaky bucket: the queue ahead, even without room
+	Remaining  int64         // whole units left after the step, never negative
+	ResetAfter time.Duration // until nothing is used
+	Charged    int64         // units added: the cost, or less where debt saturates
+	Mark       Mark          // for giving them back; after a refund, for the rest
+}
+
+// Rule is a valid [Limit] with its defaults filled in, as a [Store] sees it.
+type Rule struct {
+	Name     string
+	Kind     Kind
+	N        int64          // units in a Period
+	Capacity int64          // a bucket's burst, otherwise N
+	Period   time.Duration  // whole microseconds; zero on the calendar
+	Location *time.Location // only on the calendar
+	Shadow   bool
+}
+
+// Kind is a limit's algorithm.
+type Kind uint8
+
+// The kinds, one for each constructor of a [Limit].
+const (
+	KindFixed Kind = iota + 1
+	KindSliding
+	KindToken
+	KindLeaky
+	KindDaily
+	KindMonthly
+)
+
+// String returns "fixed", "sliding", "token", "leaky", "daily" or "monthly".
+func (k Kind) String() string {
+	if k < KindFixed || k > KindMonthly {
+		return fmt.Sprintf("Kind(%d)", k)
+	}
+	return [...]string{"fixed", "sliding", "token", "leaky", "daily", "monthly"}[k-KindFixed]
+}
+
+func (k Kind) bucket() bool { return k == KindToken || k == KindLeaky }
+
+func (k Kind) calendar() bool { return k == KindDaily || k == KindMonthly }

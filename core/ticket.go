@@ -1,0 +1,180 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+)
+
+// Reserve is [Limiter.AllowN] for a cost that is an estimate: the ticket holds
+// the decision, and can be settled once the true cost is known. A ticket that
+// is never settled keeps its estimate. With an error, the ticket is nil.
+func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
+	c := call{cost: cost, maxDelay: anyDelay, wantTicket: true}
+	err := l.decide(ctx, key, &c)
+	return c.ticket, err
+}
+
+// Ticket is a decision whose cost can still be corrected. It is safe for
+// concurrent use, and may outlive its request.
+type Ticket struct {
+	limiter  string
+	key      string
+	decision Decision
+	store    Store // the one that admitted
+
+	mu       sync.Mutex
+	accounts []account // none if nothing was counted
+	settled  bool
+	cost     int64 // as last settled
+}
+
+// account is what a ticket has charged to one counter.
+type account struct {
+	rule     *rule
+	receipts []receipt // oldest first; they may lie in different windows
+}
+
+type receipt struct {
+	units int64
+	mark  Mark
+}
+
+func newTicket(limiter, key string, d Decision) *Ticket {
+	return &Ticket{limiter: limiter, key: strings.Clone(key), decision: d}
+}
+
+// open records what store charged for the decision.
+func (t *Ticket) open(store Store, rules []rule, cost int64, out []Outcome) {
+	if !t.decision.Allowed {
+		return
+	}
+	t.store = store
+	for i := range rules {
+		// Under a shadow limit that refuses, the request would not have run.
+		if !rules[i].refuses(cost, &out[i]) {
+			a := account{rule: &rules[i]}
+			a.record(out[i].Charged, out[i].Mark)
+			t.accounts = append(t.accounts, a)
+		}
+	}
+}
+
+// Decision returns the decision as it was made; zero for a nil ticket.
+func (t *Ticket) Decision() Decision {
+	if t == nil {
+		return Decision{}
+	}
+	return t.decision
+}
+
+// Key returns the key as it was counted, for [Limiter.Reset] and
+// [Limiter.Usage]; "" for a nil ticket. It is safe to keep, and may be a secret.
+func (t *Ticket) Key() string {
+	if t == nil {
+		return ""
+	}
+	return t.key
+}
+
+// Settled reports whether Settle has been given a cost.
+func (t *Ticket) Settled() bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.settled
+}
+
+// Settle replaces an admitted request's cost with its true one. Repeating it
+// with the same cost does nothing, nor does it do anything for a refused
+// request; on a nil ticket it is an error. It works after ctx is cancelled.
+//
+// More is charged now, even past the limit. Less is given back, but never
+// above the capacity, never to a later window, and to a leaky bucket only from
+// the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
+//
+// If the store fails, the error wraps [ErrUnavailable]. It is safe to call
+// Settle again: it never repeats a change that may have reached the store.
+func (t *Ticket) Settle(ctx context.Context, cost int64) error {
+	if t == nil {
+		return errors.New("sluice: Settle on a nil Ticket: the request was skipped, or the middleware lacks KeepTicket")
+	}
+	if cost < 0 {
+		return negativeCost(cost)
+	}
+	ctx, cost = context.WithoutCancel(ctx), min(cost, maxUse)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.settled && cost == t.cost {
+		return nil
+	}
+	t.settled, t.cost = true, -1
+	for {
+		again, err := t.adjust(ctx, cost)
+		if err != nil {
+			return unavailable(err)
+		}
+		if !again {
+			t.cost = cost
+			return nil
+		}
+	}
+}
+
+// adjust moves every account one step towards cost. A refund takes a step for
+// each receipt that it reaches into; again says that more may be due.
+func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error) {
+	step := Step{Limiter: t.limiter, Key: t.key}
+	var due []*account
+	for i := range t.accounts {
+		if charge := t.accounts[i].next(cost); charge.Cost != 0 {
+			step.Charges, due = append(step.Charges, charge), append(due, &t.accounts[i])
+		}
+	}
+	if len(due) == 0 {
+		return false, nil
+	}
+	result, err := run(ctx, t.store.Adjust, step)
+	if errors.Is(err, ErrUnavailable) {
+		return false, err // it was not carried out
+	}
+	for i, a := range due {
+		units, mark := step.Charges[i].Cost, step.Charges[i].Mark
+		if err == nil {
+			mark = result.Outcomes[i].Mark
+			units = min(units, result.Outcomes[i].Charged)
+		}
+		a.record(units, mark)
+		again = again || units < 0
+	}
+	return again, err
+}
+
+// next is the account's next step towards cost; its Cost is 0 once it is there.
+func (a *account) next(cost int64) Charge {
+	if a.rule.perRequest {
+		cost = min(cost, 1)
+	}
+	for _, r := range a.receipts {
+		cost -= r.units
+	}
+	if cost >= 0 {
+		return Charge{Rule: a.rule.Rule, Cost: cost}
+	}
+	last := a.receipts[len(a.receipts)-1]
+	return Charge{Rule: a.rule.Rule, Cost: max(cost, -last.units), Mark: last.mark}
+}
+
+// record notes a charge or, with negative units, a refund from the last receipt.
+func (a *account) record(units int64, mark Mark) {
+	if units < 0 {
+		last := len(a.receipts) - 1
+		units, a.receipts = units+a.receipts[last].units, a.receipts[:last]
+	}
+	if units > 0 {
+		a.receipts = append(a.receipts, receipt{units, mark})
+	}
+}
