@@ -1,0 +1,72 @@
+package keyfuncs
+
+import (
+	"net/netip"
+
+	"github.com/sluice/sluice/internal/view"
+)
+
+// unixKey stands for every peer that has no IP address.
+const unixKey = "unix"
+
+// IP keys by the connection's peer, and believes no header. An IPv6 peer is
+// keyed by its /64, since one client can use any address in that. All peers
+// without an IP address, as on a Unix socket, share the key "unix".
+func IP() Func { return peerKey }
+
+func peerKey(r Request) string {
+	if host, ok := cutIPv4(r.(view.Source).RemoteAddr()); ok {
+		return host
+	}
+	return mask{v4: 32, v6: 64}.key(r.Peer())
+}
+
+// cutIPv4 returns the host of "198.51.100.7:443" if it is spelled as its key
+// would be. This spares most requests a parse, a format and an allocation.
+func cutIPv4(hostPort string) (host string, ok bool) {
+	dots, digits, octet := 0, 0, 0
+	for i := range len(hostPort) {
+		switch c := hostPort[i]; {
+		case '0' <= c && c <= '9':
+			leadingZero := digits > 0 && octet == 0
+			digits, octet = digits+1, octet*10+int(c-'0')
+			if leadingZero || octet > 255 {
+				return "", false
+			}
+		case c == '.' && digits > 0:
+			dots, digits, octet = dots+1, 0, 0
+		default:
+			return hostPort[:i], c == ':' && dots == 3 && digits > 0
+		}
+	}
+	return "", false
+}
+
+// mask is how many leading bits of an address tell clients apart.
+type mask struct{ v4, v6 int }
+
+func (m mask) key(addr netip.Addr) string {
+	if !addr.IsValid() {
+		return unixKey
+	}
+	addr = unwrap(addr)
+	bits := m.v6
+	if addr.Is4() {
+		bits = m.v4
+	}
+	if bits == addr.BitLen() {
+		return addr.String()
+	}
+	return netip.PrefixFrom(addr, bits).Masked().String()
+}
+
+// plain drops what only spells an address differently.
+func plain(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
+
+// unwrap also undoes NAT64, whose clients would otherwise all share one /64.
+func unwrap(addr netip.Addr) netip.Addr {
+	if b := addr.As16(); [12]byte(b[:12]) == [12]byte{0, 0x64, 0xff, 0x9b} {
+		return netip.AddrFrom4([4]byte(b[12:]))
+	}
+	return plain(addr)
+}
