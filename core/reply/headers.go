@@ -1,0 +1,136 @@
+package reply
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// Headers chooses which rate-limit headers replies carry. Combine styles with
+// |. The zero value is [XRateLimit]. A refusal has Retry-After in every style.
+type Headers uint
+
+const (
+	// XRateLimit sends X-RateLimit-Limit, -Remaining and -Reset, the last in
+	// Unix seconds.
+	XRateLimit Headers = 1 << iota
+	// XRateLimitDelta is XRateLimit with -Reset in seconds from now.
+	XRateLimitDelta
+	// IETF sends RateLimit-Policy and RateLimit, and follows the IETF's draft
+	// for them as it changes.
+	IETF
+	// NoHeaders sends none of these. It cannot be combined with another style.
+	NoHeaders
+)
+
+// Header is a reply's header in any framework; [http.Header] is one. Names are
+// passed in canonical form.
+type Header interface {
+	Get(name string) string
+	Set(name, value string)
+	Del(name string)
+}
+
+const (
+	limitHeader      = "X-Ratelimit-Limit"
+	remainingHeader  = "X-Ratelimit-Remaining"
+	resetHeader      = "X-Ratelimit-Reset"
+	retryAfterHeader = "Retry-After"
+)
+
+// Write tells the client of a, which l decided, once any Delay is over. It
+// writes nothing for a decision without a binding limit.
+//
+// Where an earlier limiter has written to the same header, the X-RateLimit
+// headers end up those of the one that refused, else of the one with the fewest
+// units left, and IETF items add up.
+func (h Headers) Write(to Header, l *core.Limiter, a *core.Admission) {
+	if a.Name == "" {
+		return
+	}
+	if h == 0 || h&(XRateLimit|XRateLimitDelta) != 0 {
+		h.writeXRateLimit(to, a)
+	} else if !a.Allowed && get(to, remainingHeader) != "" {
+		// They would promise units that the client cannot use.
+		to.Del(limitHeader)
+		to.Del(remainingHeader)
+		to.Del(resetHeader)
+	}
+	if h&IETF != 0 {
+		writeIETF(to, l, a)
+	}
+	if !a.Allowed {
+		set(to, []string{retryAfterHeader}, retryAfter(&a.Decision))
+	}
+}
+
+func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
+	reset := resetIn(&a.Decision)
+	if h&XRateLimitDelta == 0 {
+		reset = (a.At.UnixMicro() + a.ResetAfter.Microseconds() + 999_999) / 1_000_000
+	}
+	if a.Allowed && holdsTighter(to, a.Remaining, reset) {
+		return
+	}
+	set(to, []string{limitHeader, remainingHeader, resetHeader}, a.Limit, a.Remaining, reset)
+}
+
+// holdsTighter reports whether an earlier limiter's headers should stay.
+func holdsTighter(h Header, remaining, reset int64) bool {
+	text := get(h, remainingHeader)
+	if text == "" {
+		return false
+	}
+	held, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || held != remaining {
+		return err == nil && held < remaining
+	}
+	heldReset, _ := strconv.ParseInt(get(h, resetHeader), 10, 64)
+	return heldReset > reset
+}
+
+func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }
+
+func retryAfter(d *core.Decision) int64 { return max(seconds(d.RetryAfter), 1) }
+
+// resetIn counts from when the request goes on, not from the decision.
+func resetIn(d *core.Decision) int64 { return seconds(max(d.ResetAfter-d.Delay, 0)) }
+
+// get skips the canonicalising that http.Header.Get would repeat.
+func get(from Header, name string) string {
+	h, ok := from.(http.Header)
+	if !ok {
+		return from.Get(name)
+	}
+	if lines := h[name]; len(lines) > 0 {
+		return lines[0]
+	}
+	return ""
+}
+
+// set writes up to three numbers in at most two allocations: one string holds
+// all the digits, and one array all the lines of an http.Header.
+func set(to Header, names []string, numbers ...int64) {
+	var ends [4]int
+	buf := make([]byte, 0, 64)
+	for i, n := range numbers {
+		buf = strconv.AppendInt(buf, n, 10)
+		ends[i+1] = len(buf)
+	}
+	digits := string(buf)
+
+	h, ok := to.(http.Header)
+	if !ok {
+		for i, name := range names {
+			to.Set(name, digits[ends[i]:ends[i+1]])
+		}
+		return
+	}
+	lines := make([]string, len(names))
+	for i, name := range names {
+		lines[i] = digits[ends[i]:ends[i+1]]
+		h[name] = lines[i : i+1 : i+1] // capped, so that Add cannot reach a neighbour
+	}
+}

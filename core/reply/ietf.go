@@ -1,0 +1,67 @@
+package reply
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+const (
+	policyHeader    = "Ratelimit-Policy"
+	rateLimitHeader = "Ratelimit"
+)
+
+// writeIETF adds the limiter's items to the two Structured Field lists of
+// draft-ietf-httpapi-ratelimit-headers. Valid names need no escaping there.
+func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
+	policies := get(to, policyHeader)
+	for _, r := range l.Rules() {
+		if r.Shadow {
+			continue
+		}
+		name := unusedName(policies, l.Name()+"."+r.Name)
+		policies = appendItem(policies, fmt.Sprintf("%s;q=%d%s", name, r.N, policyWindow(r)))
+		if r.Name != a.Name {
+			continue
+		}
+		// A client may not retry before w, so a refusal's w is its Retry-After.
+		window := resetIn(&a.Decision)
+		if !a.Allowed {
+			window = retryAfter(&a.Decision)
+		}
+		// a and w are draft 12's names for what older clients read as r and t.
+		item := fmt.Sprintf("%s;a=%d;w=%d;r=%[2]d;t=%[3]d", name, a.Remaining, window)
+		to.Set(rateLimitHeader, appendItem(get(to, rateLimitHeader), item))
+	}
+	to.Set(policyHeader, policies)
+}
+
+// policyWindow is the w parameter. It must be whole seconds; rounding up
+// understates a rate, so a client that keeps to it is not refused.
+func policyWindow(r core.Rule) string {
+	switch r.Kind {
+	case core.KindMonthly: // months differ, and a policy should not
+		return ""
+	case core.KindDaily:
+		return ";w=86400"
+	}
+	return fmt.Sprintf(";w=%d", seconds(r.Period))
+}
+
+// unusedName quotes name, with a suffix if the list has it in any letter case.
+func unusedName(list, name string) string {
+	list = strings.ToLower(list)
+	quoted := `"` + name + `"`
+	for n := 2; strings.Contains(list, strings.ToLower(quoted)); n++ {
+		quoted = fmt.Sprintf(`"%s-%d"`, name, n)
+	}
+	return quoted
+}
+
+func appendItem(list, item string) string {
+	if list == "" {
+		return item
+	}
+	return list + ", " + item
+}

@@ -1,0 +1,55 @@
+package reply
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/sluice/sluice/core"
+)
+
+// ContentType is the media type of [Refusal.Body].
+const ContentType = "application/problem+json"
+
+// Refusal is why a request does not reach its handler.
+//
+//	Status  Err                  Cause
+//	429     nil                  over a limit; the Decision says which, and when to retry
+//	429     core.ErrCostTooHigh  no wait would admit the cost
+//	400     not nil              a negative cost
+//	503     core.ErrUnavailable  the store failed under core.FailClosed
+//	503     the context's        the request's context ended before its turn
+//
+// Compare Err with errors.Is. Its text is for logs, not for the client.
+type Refusal struct {
+	core.Decision
+	Status int
+	Err    error
+}
+
+// Body is the default body: problem details (RFC 9457) with type, title,
+// status and detail.
+func (r Refusal) Body() string {
+	var detail string
+	switch {
+	case r.Err == nil:
+		detail = "The rate limit is used up. Retry in " + strconv.FormatInt(retryAfter(&r.Decision), 10) + " s."
+	case errors.Is(r.Err, core.ErrCostTooHigh):
+		detail = "The request costs more than the rate limit ever allows."
+	case r.Status == http.StatusBadRequest:
+		detail = "The request's cost is not valid."
+	default:
+		detail = "The request could not be admitted. Try again later."
+	}
+	return `{"type":"about:blank","title":"` + http.StatusText(r.Status) +
+		`","status":` + strconv.Itoa(r.Status) + `,"detail":"` + detail + "\"}\n"
+}
+
+// Write sends the default reply: the status and [Refusal.Body]. An OnRefused
+// can call it for the cases that it does not handle itself.
+func (r Refusal) Write(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", ContentType)
+	w.WriteHeader(r.Status)
+	_, _ = io.WriteString(w, r.Body()) // a client that left needs no reply
+}

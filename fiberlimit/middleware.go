@@ -1,0 +1,101 @@
+// Package fiberlimit limits requests to Fiber v2 handlers:
+//
+//	app.Use(fiberlimit.New(core.TokenBucket(100, time.Minute)))
+//
+// That gives each client address 100 requests a minute, on the routes that are
+// added after it. A request over the limit gets 429 with Retry-After, and never
+// reaches the handler. Use [NewWithConfig] to count by something else, and
+// [NewCheck] for keys and costs that sit in the body.
+//
+// Keys may be Fiber's reused strings: whatever is kept is copied first.
+//
+// Fiber cannot tell that a client left. So a request that a leaky bucket holds
+// reaches its handler regardless, unless its UserContext ends.
+package fiberlimit
+
+import (
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// New returns middleware that limits each client address. It panics on an
+// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+func New(policy core.Policy) fiber.Handler { return NewWithConfig(policy, Config{}) }
+
+// NewWithConfig is [New] with options. It panics on an invalid policy or config.
+func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
+	e := engine.New(policy, cfg.engine())
+	return func(c *fiber.Ctx) error {
+		x := exchange(c)
+		ticket, refusal := e.Admit(c, &x)
+		if refusal != nil {
+			return cfg.refuse(c, refusal)
+		}
+		if ticket != nil && cfg.KeepTicket {
+			c.Locals(ticketKey{}, ticket)
+		}
+		if ticket == nil || cfg.Count == nil {
+			return c.Next()
+		}
+		// Fiber has no hook between its error handler and the reply, so the
+		// only way to the true status is to call that handler here.
+		if err := c.Next(); err != nil && c.App().ErrorHandler(c, err) != nil {
+			_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
+		}
+		e.Count(x.Context, ticket, c.Response().StatusCode())
+		return nil
+	}
+}
+
+// NewCheck returns the middleware's step as a function for a handler to call,
+// with a key or a cost that it read from the body. An empty key means
+// Config.Key. The check sets the headers and waits out any delay; if ok is
+// false it has written the refusal, and the handler must return err. The ticket is
+// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+func NewCheck(policy core.Policy, cfg Config) func(c *fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
+	e := engine.NewCheck(policy, cfg.engine())
+	return func(c *fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {
+		x := exchange(c)
+		ticket, refusal := e.Check(c, &x, key, cost)
+		if refusal != nil {
+			return ticket, false, cfg.refuse(c, refusal)
+		}
+		return ticket, true, nil
+	}
+}
+
+type ticketKey struct{}
+
+// Ticket returns the ticket of the innermost middleware with KeepTicket that
+// admitted the request, or nil.
+func Ticket(c *fiber.Ctx) *core.Ticket {
+	ticket, _ := c.Locals(ticketKey{}).(*core.Ticket)
+	return ticket
+}
+
+func exchange(c *fiber.Ctx) engine.Exchange {
+	return engine.Exchange{Context: c.UserContext(), Request: Request(c), Header: header{c}}
+}
+
+func (cfg *Config) refuse(c *fiber.Ctx, refusal *reply.Refusal) error {
+	c.Status(refusal.Status)
+	if cfg.OnRefused != nil {
+		return cfg.OnRefused(c, *refusal)
+	}
+	c.Response().Header.SetContentType(reply.ContentType)
+	return c.SendString(refusal.Body())
+}
+
+// header is the reply's header.
+type header struct{ c *fiber.Ctx }
+
+func (h header) Get(name string) string { return string(h.c.Response().Header.Peek(name)) }
+
+func (h header) Set(name, value string) {
+	h.c.Response().Header.SetCanonical([]byte(name), []byte(value))
+}
+
+func (h header) Del(name string) { h.c.Response().Header.Del(name) }

@@ -1,0 +1,97 @@
+package fiberlimit
+
+import (
+	"bytes"
+	"net"
+	"net/netip"
+	"strings"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/sluice/sluice/internal/view"
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+// Request returns the request as key functions see it, so that one of them or
+// a [keyfuncs.ClientIn] test can be called directly.
+// The strings that it gives are copies, which stay valid.
+func Request(c *fiber.Ctx) keyfuncs.Request { return request{c: c} }
+
+// KeyFunc makes a key function of one that reads Fiber's context. Under another
+// framework's adapter it finds no key.
+func KeyFunc(key func(*fiber.Ctx) string) keyfuncs.Func {
+	return func(r keyfuncs.Request) string {
+		if native, ok := r.(request); ok {
+			return key(native.c)
+		}
+		return ""
+	}
+}
+
+type request struct {
+	view.Seal
+	c *fiber.Ctx
+}
+
+func (r request) Method() string { return strings.Clone(r.c.Method()) }
+
+// Host avoids c.Hostname, which believes X-Forwarded-Host.
+func (r request) Host() string { return strings.ToLower(string(r.c.Request().Host())) }
+
+// Peer avoids c.IP, which can be set to believe any client's header.
+func (r request) Peer() netip.Addr {
+	peer := r.c.Context().RemoteAddr()
+	if tcp, ok := peer.(*net.TCPAddr); ok {
+		return tcp.AddrPort().Addr().Unmap()
+	}
+	return view.ParsePeer(peer.String())
+}
+
+func (r request) Header(name string) string {
+	if lines := r.HeaderLines(name); len(lines) > 0 {
+		return strings.Clone(lines[0])
+	}
+	return ""
+}
+
+func (r request) Query(name string) string { return strings.Clone(r.c.Query(name)) }
+
+func (r request) Cookie(name string) string { return strings.Clone(r.c.Cookies(name)) }
+
+func (r request) Value(key any) any {
+	if value := r.c.Locals(key); value != nil {
+		return value
+	}
+	return r.c.UserContext().Value(key)
+}
+
+func (r request) Route() string { return r.c.Route().Path }
+
+func (r request) RemoteAddr() string { return "" }
+
+func (r request) HeaderLines(name string) []string {
+	header := &r.c.Request().Header
+	if r.c.App().Config().DisableHeaderNormalizing {
+		return r.linesInAnyCase(name)
+	}
+	var lines []string
+	for i, line := range header.PeekAll(name) {
+		if i == 0 {
+			lines = append(lines, r.c.Get(name)) // no copy: a client can make it long
+		} else {
+			lines = append(lines, string(line))
+		}
+	}
+	return lines
+}
+
+// linesInAnyCase is for apps whose lookups go by letter case, where a client's
+// spelling of a name could hide a proxy's.
+func (r request) linesInAnyCase(name string) (lines []string) {
+	r.c.Request().Header.VisitAll(func(key, value []byte) {
+		if bytes.EqualFold(key, []byte(name)) {
+			lines = append(lines, string(value))
+		}
+	})
+	return lines
+}

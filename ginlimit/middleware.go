@@ -1,0 +1,92 @@
+// Package ginlimit limits requests to Gin handlers:
+//
+//	r.Use(ginlimit.New(core.TokenBucket(100, time.Minute)))
+//
+// That gives each client address 100 requests a minute, on the routes that are
+// added after it. A request over the limit gets 429 with Retry-After, and never
+// reaches the handler. Use [NewWithConfig] to count by something else, and
+// [NewCheck] for keys and costs that sit in the body.
+//
+// Gin's ClientIP, which by default believes any client's headers, is not used.
+package ginlimit
+
+import (
+	"github.com/gin-gonic/gin"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/view"
+)
+
+// New returns middleware that limits each client address. It panics on an
+// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+func New(policy core.Policy) gin.HandlerFunc { return NewWithConfig(policy, Config{}) }
+
+// NewWithConfig is [New] with options. It panics on an invalid policy or config.
+func NewWithConfig(policy core.Policy, cfg Config) gin.HandlerFunc {
+	e := engine.New(policy, cfg.engine())
+	return func(c *gin.Context) {
+		x := cfg.exchange(c)
+		ticket, refusal := e.Admit(c, &x)
+		if refusal != nil {
+			cfg.refuse(c, refusal)
+			return
+		}
+		if ticket != nil && cfg.KeepTicket {
+			c.Set(ticketKey{}, ticket)
+		}
+		if ticket == nil || cfg.Count == nil {
+			c.Next()
+			return
+		}
+		if status, known := nextStatus(c); known {
+			e.Count(x.Context, ticket, status)
+		}
+	}
+}
+
+// NewCheck returns the middleware's step as a function for a handler to call,
+// with a key or a cost that it read from the body. An empty key means
+// Config.Key. The check sets the headers and waits out any delay; if ok is
+// false it has written the refusal, and the handler must return. The ticket is
+// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+func NewCheck(policy core.Policy, cfg Config) func(c *gin.Context, key string, cost int64) (t *core.Ticket, ok bool) {
+	e := engine.NewCheck(policy, cfg.engine())
+	return func(c *gin.Context, key string, cost int64) (*core.Ticket, bool) {
+		x := cfg.exchange(c)
+		ticket, refusal := e.Check(c, &x, key, cost)
+		if refusal != nil {
+			cfg.refuse(c, refusal)
+		}
+		return ticket, refusal == nil
+	}
+}
+
+type ticketKey struct{}
+
+// Ticket returns the ticket of the innermost middleware with KeepTicket that
+// admitted the request, or nil.
+func Ticket(c *gin.Context) *core.Ticket {
+	value, _ := c.Get(ticketKey{})
+	ticket, _ := value.(*core.Ticket)
+	return ticket
+}
+
+func (cfg *Config) exchange(c *gin.Context) engine.Exchange {
+	x := engine.Exchange{Context: c.Request.Context(), Request: view.HTTP{R: c.Request}, Header: c.Writer.Header()}
+	if cfg.Key != nil { // the full view costs an allocation that the default key does not need
+		x.Request = Request(c)
+	}
+	return x
+}
+
+func (cfg *Config) refuse(c *gin.Context, refusal *reply.Refusal) {
+	c.Abort()
+	if cfg.OnRefused != nil {
+		c.Status(refusal.Status)
+		cfg.OnRefused(c, *refusal)
+		return
+	}
+	refusal.Write(c.Writer)
+}

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"strings"
+
+	"github.com/sluice/sluice/internal/view"
+)
+
+// key is what a request is counted against: given, else what Config.Key finds.
+func (e *Engine[C]) key(x *Exchange, given string) string {
+	key := given
+	switch {
+	case given != "":
+	case e.cfg.Key == nil:
+		key = e.peerKey(x.Request)
+	default:
+		key = e.cfg.Key(x.Request)
+	}
+	switch {
+	case key == "":
+		key = "!peer:" + e.peerKey(x.Request)
+	case key[0] == '!': // so that no client can spell another's !peer: key
+		key = "!" + key
+	}
+	if !e.warned.Load() {
+		e.warnOfProxy(x, key)
+	}
+	return key
+}
+
+// warnOfProxy logs, once, that key looks like a proxy's and not a client's.
+func (e *Engine[C]) warnOfProxy(x *Exchange, key string) {
+	if len(x.Request.(view.Source).HeaderLines("X-Forwarded-For")) == 0 {
+		return
+	}
+	peer := x.Request.Peer()
+	local := peer.IsPrivate() || peer.IsLoopback() || !peer.IsValid()
+	if local && hasPart(key, e.peerKey(x.Request)) && e.warned.CompareAndSwap(false, true) {
+		e.logger().WarnContext(x.Context, "sluice: counting by the address of what looks like a proxy, "+
+			"so all its clients share one budget; set Config.Key to keyfuncs.ClientIP with the proxy as Trusted",
+			"limiter", e.limiter.Name())
+	}
+}
+
+// hasPart reports whether key is peer, or was made of it by Join, FirstOf or
+// the fallback for an empty key. A key function itself cannot be inspected.
+func hasPart(key, peer string) bool {
+	for part := range strings.SplitSeq(key, "|") {
+		if prefix, ok := strings.CutSuffix(part, peer); ok && (prefix == "" || strings.HasSuffix(prefix, ":")) {
+			return true
+		}
+	}
+	return false
+}

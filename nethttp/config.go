@@ -1,0 +1,54 @@
+package nethttp
+
+import (
+	"log/slog"
+	"net/http"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+// Config configures [NewWithConfig] and [NewCheck]. Every field is optional.
+type Config struct {
+	// Key says who a request is counted against. Default: [keyfuncs.IP]. A
+	// request with an empty key is counted by its peer's address.
+	Key keyfuncs.Func
+
+	// Skip lets a request through uncounted, and without headers.
+	Skip func(*http.Request) bool
+
+	// Cost is how many units a request spends. Default: 1.
+	Cost func(*http.Request) int64
+
+	// LimiterFor picks a request's limiter, such as its account's
+	// [core.Limiter.Plan]. A nil result means the Policy.
+	LimiterFor func(*http.Request) *core.Limiter
+
+	// Count is given the reply's status. If it returns false the cost is given
+	// back, unless the handler settled the ticket. A panic, or a client that
+	// left, always counts.
+	Count func(status int) bool
+
+	// KeepTicket makes the request's ticket available to [Ticket].
+	KeepTicket bool
+
+	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].
+	Headers reply.Headers
+
+	// OnRefused writes the reply to a request that is not admitted, in place
+	// of the default one. The rate-limit headers are already set.
+	OnRefused func(http.ResponseWriter, *http.Request, reply.Refusal)
+
+	// Logger is told of store outages, and once of a proxy that seems to be
+	// counted as a client. It is never given a key. Default: [slog.Default].
+	Logger *slog.Logger
+}
+
+func (cfg Config) engine() engine.Config[*http.Request] {
+	return engine.Config[*http.Request]{
+		Key: cfg.Key, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
+		KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+	}
+}

@@ -1,0 +1,91 @@
+// Package nethttp limits requests to net/http handlers, and so to routers that
+// take func(http.Handler) http.Handler, such as chi and gorilla/mux:
+//
+//	limit := nethttp.New(core.TokenBucket(100, time.Minute))
+//	http.ListenAndServe("localhost:8080", limit(mux))
+//
+// That gives each client address 100 requests a minute. A request over the
+// limit gets 429 with Retry-After, and never reaches the handler. Use
+// [NewWithConfig] to count by something else, and [NewCheck] for keys and costs
+// that sit in the body.
+package nethttp
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/status"
+)
+
+// New returns middleware that limits each client address. It panics on an
+// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+func New(policy core.Policy) func(http.Handler) http.Handler {
+	return NewWithConfig(policy, Config{})
+}
+
+// NewWithConfig is [New] with options. It panics on an invalid policy or config.
+// All the handlers that the result wraps share one budget.
+func NewWithConfig(policy core.Policy, cfg Config) func(http.Handler) http.Handler {
+	e := engine.New(policy, cfg.engine())
+	return func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			x := exchange(w, r)
+			ticket, refusal := e.Admit(r, &x)
+			if refusal != nil {
+				cfg.refuse(w, r, refusal)
+				return
+			}
+			if ticket != nil && cfg.KeepTicket {
+				r = r.WithContext(context.WithValue(r.Context(), ticketKey{}, ticket))
+			}
+			if ticket == nil || cfg.Count == nil {
+				next.ServeHTTP(w, r)
+				return
+			}
+			recorder, w := status.Record(w)
+			next.ServeHTTP(w, r)
+			e.Count(x.Context, ticket, recorder.Status())
+		})
+	}
+}
+
+// NewCheck returns the middleware's step as a function for a handler to call,
+// with a key or a cost that it read from the body. An empty key means
+// Config.Key. The check sets the headers and waits out any delay; if ok is
+// false it has written the refusal, and the handler must return. The ticket is
+// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+func NewCheck(policy core.Policy, cfg Config) func(w http.ResponseWriter, r *http.Request, key string, cost int64) (t *core.Ticket, ok bool) {
+	e := engine.NewCheck(policy, cfg.engine())
+	return func(w http.ResponseWriter, r *http.Request, key string, cost int64) (*core.Ticket, bool) {
+		x := exchange(w, r)
+		ticket, refusal := e.Check(r, &x, key, cost)
+		if refusal != nil {
+			cfg.refuse(w, r, refusal)
+		}
+		return ticket, refusal == nil
+	}
+}
+
+type ticketKey struct{}
+
+// Ticket returns the ticket of the innermost middleware with KeepTicket that
+// admitted the request, or nil.
+func Ticket(r *http.Request) *core.Ticket {
+	ticket, _ := r.Context().Value(ticketKey{}).(*core.Ticket)
+	return ticket
+}
+
+func exchange(w http.ResponseWriter, r *http.Request) engine.Exchange {
+	return engine.Exchange{Context: r.Context(), Request: Request(r), Header: w.Header()}
+}
+
+func (cfg *Config) refuse(w http.ResponseWriter, r *http.Request, refusal *reply.Refusal) {
+	if cfg.OnRefused != nil {
+		cfg.OnRefused(w, r, *refusal)
+		return
+	}
+	refusal.Write(w)
+}
