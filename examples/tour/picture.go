@@ -1,0 +1,48 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	column  = 200 * time.Millisecond
+	columns = 20
+)
+
+func drawHeading(out io.Writer) {
+	fmt.Fprintf(out, "%12s%-10s%-10s%-10s%-10s passed  waited  refused\n", "", "0s", "1s", "2s", "3s")
+	fmt.Fprintf(out, "%-12s%s\n", "Sent", timeline(schedule()))
+}
+
+func drawRun(out io.Writer, r run) {
+	var passed []time.Duration
+	waited := 0
+	for _, req := range r.requests {
+		if req.passed {
+			passed = append(passed, req.answered)
+			if req.answered-req.sent >= column {
+				waited++
+			}
+		}
+	}
+	fmt.Fprintf(out, "  %-10s%s %7d %7d %8d\n", r.framework, timeline(passed), len(passed), waited, len(r.requests)-len(passed))
+}
+
+// timeline shows how many of times fall in each column.
+func timeline(times []time.Duration) string {
+	var counts [columns]int
+	for _, t := range times {
+		counts[min(t/column, columns-1)]++
+	}
+	var cells [columns]string
+	for i, n := range counts {
+		if cells[i] = strconv.Itoa(n); n == 0 {
+			cells[i] = "."
+		}
+	}
+	return strings.Join(cells[:], " ")
+}
