@@ -7,8 +7,6 @@ import (
 	"net/netip"
 	"net/textproto"
 	"strings"
-
-	"github.com/sluice/sluice/internal/view"
 )
 
 const (
@@ -48,7 +46,10 @@ func ClientIP(cfg IPConfig) (Func, error) {
 		return nil, err
 	}
 	return func(r Request) string {
-		addr, _ := p.client(r)
+		addr, text, _ := p.client(r)
+		if host, ok := cutIPv4(text); ok && addr.Is4() && p.mask.v4 == 32 {
+			return host
+		}
 		return p.mask.key(addr)
 	}, nil
 }
@@ -64,7 +65,8 @@ func MustClientIP(cfg IPConfig) Func {
 
 // ClientIn returns a test, for an allow-list, of whether the client's whole
 // address lies in one of ranges, which are written like [IPConfig.Trusted]. The
-// test is false where a trusted proxy names no client.
+// test is false where a trusted proxy names no client. A NAT64 address also
+// counts as the IPv4 address inside it, if that is a public one.
 func ClientIn(cfg IPConfig, ranges ...string) (func(Request) bool, error) {
 	p, err := newProxies(cfg)
 	if err != nil {
@@ -75,8 +77,10 @@ func ClientIn(cfg IPConfig, ranges ...string) (func(Request) bool, error) {
 		return nil, err
 	}
 	return func(r Request) bool {
-		addr, found := p.client(r)
-		return found && (allowed.contains(addr) || allowed.contains(unwrap(addr)))
+		addr, _, found := p.client(r)
+		// Whatever is private behind a translator is private to another network.
+		inner := unwrap(addr)
+		return found && (allowed.contains(addr) || inner != addr && public(inner) && allowed.contains(inner))
 	}, nil
 }
 
@@ -120,13 +124,16 @@ func newProxies(cfg IPConfig) (*proxies, error) {
 }
 
 // client returns the client's address, or the peer's and false where a trusted
-// proxy names no client.
-func (p *proxies) client(r Request) (client netip.Addr, found bool) {
-	peer := plain(r.Peer())
+// proxy names no client. The text is the address as the request spells it, or
+// "" if a key must not be cut from that. Trust is tested before NAT64 is
+// undone, so that no outsider passes for a proxy.
+func (p *proxies) client(r Request) (client netip.Addr, text string, found bool) {
+	src := source(r)
+	peer, peerText := plain(r.Peer()), src.RemoteAddr()
 	if !p.trusted.contains(peer) {
-		return peer, true
+		return peer, peerText, true
 	}
-	list := hopList{lines: r.(view.Source).HeaderLines(p.header), forwarded: p.header == forwarded}
+	list := hopList{lines: src.HeaderLines(p.header), forwarded: p.header == forwarded}
 	for hop := 1; ; hop++ {
 		entry, ok := list.pop()
 		if !ok {
@@ -135,14 +142,20 @@ func (p *proxies) client(r Request) (client netip.Addr, found bool) {
 		if hop < p.hops {
 			continue
 		}
-		if client = parseNode(entry); p.hops > 0 || !client.IsValid() || !p.trusted.contains(client) {
+		client, text = parseNode(entry), entry
+		if p.hops > 0 || !client.IsValid() || !p.trusted.contains(client) {
 			break
 		}
 	}
 	if !client.IsValid() {
-		return peer, false
+		return peer, peerText, false
 	}
-	return client, true
+	// A key cut from a line keeps all of it alive, with whatever the client put
+	// first. And Fiber, which has no peer as text, reuses its lines' memory.
+	if list.rest != "" || peerText == "" {
+		text = ""
+	}
+	return client, text, true
 }
 
 // isToken reports whether name can be a header's (RFC 9110, section 5.6.2).

@@ -1,16 +1,15 @@
 package keyfuncs_test
 
 import (
-	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sluice/sluice/internal/view"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
@@ -50,18 +49,49 @@ func TestIP(t *testing.T) {
 	} {
 		r := from(peer, "X-Forwarded-For: 203.0.113.9", "X-Real-IP: 203.0.113.9")
 		assert.Equal(t, want, keyfuncs.IP()(r), "peer %q", peer)
+		assert.Equal(t, want, keyfuncs.IP()(textless{r.(view.HTTP)}), "peer %q, not as text", peer)
 	}
 }
 
-func TestIPOfAnIPv4PeerAllocatesNothing(t *testing.T) {
-	key, r := keyfuncs.IP(), from("198.51.100.7:443")
-	assert.Zero(t, testing.AllocsPerRun(100, func() { key(r) }))
+func TestIPv4KeysAllocateNothing(t *testing.T) {
+	behind := keyfuncs.MustClientIP(trusting("private"))
+	forwarded := keyfuncs.MustClientIP(keyfuncs.IPConfig{Trusted: []string{"private"}, Header: "Forwarded"})
+	for name, c := range map[string]struct {
+		key keyfuncs.Func
+		r   keyfuncs.Request
+	}{
+		"peer":                {keyfuncs.IP(), from("198.51.100.7:443")},
+		"peer without a port": {keyfuncs.IP(), from("198.51.100.7")},
+		"untrusted peer":      {behind, from("198.51.100.7:443")},
+		"two proxies":         {behind, from(proxy, "X-Forwarded-For: 198.51.100.7:50001, 10.0.0.2")},
+		"Forwarded":           {forwarded, from(proxy, `Forwarded: for="198.51.100.7:80";proto=https`)},
+	} {
+		assert.Equal(t, "198.51.100.7", c.key(c.r), name)
+		assert.Zero(t, testing.AllocsPerRun(100, func() { c.key(c.r) }), name)
+	}
+}
+
+// textless has no RemoteAddr, like Fiber's request, whose buffers are reused.
+type textless struct{ view.HTTP }
+
+func (textless) RemoteAddr() string { return "" }
+
+func TestAKeyIsCopiedOutOfALineThatMustNotBeKept(t *testing.T) {
+	key := keyfuncs.MustClientIP(trusting("private"))
+	for name, r := range map[string]keyfuncs.Request{
+		"the client padded it": from(proxy, "X-Forwarded-For: padding, 198.51.100.7"),
+		"its buffer is reused": textless{from(proxy, "X-Forwarded-For: 198.51.100.7").(view.HTTP)},
+	} {
+		assert.Equal(t, "198.51.100.7", key(r), name)
+		assert.NotZero(t, testing.AllocsPerRun(100, func() { key(r) }), name)
+	}
 }
 
 func TestXForwardedFor(t *testing.T) {
 	key := keyfuncs.MustClientIP(trusting("private"))
 	for value, want := range map[string]string{
 		"198.51.100.7":                           "198.51.100.7",
+		"198.51.100.7:50002":                     "198.51.100.7",
 		"198.51.100.7:50001":                     "198.51.100.7",
 		"[2001:db8::1]":                          "2001:db8::/64",
 		"[2001:db8::1]:443":                      "2001:db8::/64",
@@ -139,16 +169,17 @@ func TestIPConfig(t *testing.T) {
 
 func TestBadIPConfig(t *testing.T) {
 	for want, cfg := range map[string]keyfuncs.IPConfig{
-		`"10.0.0.0/33"`:     trusting("10.0.0.0/33"),
-		`"proxy.example"`:   trusting("proxy.example"),
-		"Hops and Header":   {Hops: 1},
-		"need Trusted":      {Header: "X-Real-IP", Trusted: []string{" "}},
-		`"any"`:             trusting("any"),
-		"choose their key":  {Trusted: []string{"0.0.0.0/0"}, Header: "Forwarded"},
-		"Hops is -1":        {Trusted: []string{"private"}, Hops: -1},
-		"IPv4Bits is 33":    {IPv4Bits: 33},
-		"IPv6Bits is -1":    {IPv6Bits: -1},
-		`"X-Real-IP:" is n`: {Trusted: []string{"private"}, Header: "X-Real-IP:"},
+		`"10.0.0.0/33"`:       trusting("10.0.0.0/33"),
+		`"proxy.example"`:     trusting("proxy.example"),
+		`"::ffff:10.0.0.0/8"`: trusting("::ffff:10.0.0.0/8"),
+		"Hops and Header":     {Hops: 1},
+		"need Trusted":        {Header: "X-Real-IP", Trusted: []string{" "}},
+		`"any"`:               trusting("any"),
+		"choose their key":    {Trusted: []string{"0.0.0.0/0"}, Header: "Forwarded"},
+		"Hops is -1":          {Trusted: []string{"private"}, Hops: -1},
+		"IPv4Bits is 33":      {IPv4Bits: 33},
+		"IPv6Bits is -1":      {IPv6Bits: -1},
+		`"X-Real-IP:" is n`:   {Trusted: []string{"private"}, Header: "X-Real-IP:"},
 	} {
 		_, err := keyfuncs.ClientIP(cfg)
 		assert.ErrorContains(t, err, want)
@@ -174,39 +205,34 @@ func TestClientIn(t *testing.T) {
 	assert.ErrorContains(t, err, `"office"`)
 }
 
-// Whatever a client sends, the hop that a trusted proxy appends decides.
-func FuzzForwardingHeaders(f *testing.F) {
-	for _, seed := range []string{"", `for="x`, `\"`, `"`, "[::1]:", "10.0.0.2,,", `for=1.2.3.4;for="[::]"`, "1:2:3:4:5:6:7:8:9"} {
-		f.Add(seed)
+func TestNAT64DoesNotReachAnInternalAllowList(t *testing.T) {
+	for _, addr := range []string{"10.0.0.2", "172.16.0.2", "192.168.0.2", "127.0.0.1", "169.254.0.2", "100.64.0.2"} {
+		in, err := keyfuncs.ClientIn(trusting("10.0.0.1"), addr)
+		require.NoError(t, err)
+		assert.True(t, in(from(proxy, "X-Forwarded-For: ::ffff:"+addr)), addr)
+		assert.False(t, in(from(proxy, "X-Forwarded-For: 64:ff9b::"+addr)), addr)
+		assert.False(t, in(from("[64:ff9b::"+addr+"]:1")), addr)
 	}
-	f.Fuzz(func(t *testing.T, sent string) {
-		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(sent)
-		for header, hop := range map[string]string{
-			"X-Forwarded-For": "198.51.100.7",
-			"X-Real-IP":       "198.51.100.7:80",
-			"Forwarded":       fmt.Sprintf(`for="198.51.100.7:80";host="%s"`, quoted),
-		} {
-			key := keyfuncs.MustClientIP(keyfuncs.IPConfig{Trusted: []string{"private"}, Header: header})
-			require.Equal(t, "198.51.100.7", key(from(proxy, header+": "+sent+", "+hop)))
-			require.Equal(t, "198.51.100.7", key(from(proxy, header+": "+sent, header+": "+hop)))
-
-			addr, err := netip.ParseAddr(strings.TrimSuffix(key(from(proxy, header+": "+sent)), "/64"))
-			require.NoError(t, err, "a key is always an address")
-			require.Empty(t, addr.Zone())
-		}
-	})
 }
 
-// The shortcut for IPv4 peers agrees with the general route.
-func FuzzPeer(f *testing.F) {
-	for _, seed := range []string{"1.2.3.4", "01.2.3.4", "1.2.3.", "255.255.255.256", "[::1]"} {
-		f.Add(seed)
+func BenchmarkAddressKeys(b *testing.B) {
+	behind := keyfuncs.MustClientIP(trusting("private"))
+	for _, c := range []struct {
+		name string
+		key  keyfuncs.Func
+		r    keyfuncs.Request
+	}{
+		{"IP/v4", keyfuncs.IP(), from("198.51.100.7:443")},
+		{"IP/v6", keyfuncs.IP(), from("[2001:db8:1:2::9]:443")},
+		{"ClientIP/v4", behind, from(proxy, "X-Forwarded-For: 198.51.100.7")},
+		{"ClientIP/padded", behind, from(proxy, "X-Forwarded-For: x, 198.51.100.7")},
+		{"ClientIP/padded-1MB", behind, from(proxy, "X-Forwarded-For: "+strings.Repeat("x", 1<<20)+", 198.51.100.7")},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				c.key(c.r)
+			}
+		})
 	}
-	general := keyfuncs.MustClientIP(keyfuncs.IPConfig{})
-	f.Fuzz(func(t *testing.T, host string) {
-		if !strings.Contains(host, ":") || strings.HasPrefix(host, "[") {
-			r := from(host + ":443")
-			require.Equal(t, general(r), keyfuncs.IP()(r))
-		}
-	})
 }

@@ -1,6 +1,7 @@
 package keyfuncs_test
 
 import (
+	"context"
 	"fmt"
 	"log"
 	"net/http"
@@ -47,4 +48,29 @@ func ExampleFirstOf() {
 	// Output:
 	// ~2:192.0.2.1
 	// k-123
+}
+
+func ExampleIP() {
+	r := httptest.NewRequest(http.MethodGet, "/", nil)
+	for _, r.RemoteAddr = range []string{"198.51.100.7:4000", "[2001:db8:1:2::9]:4000", "@"} {
+		fmt.Println(keyfuncs.IP()(nethttp.Request(r)))
+	}
+	// Output:
+	// 198.51.100.7
+	// 2001:db8:1:2::/64
+	// unix
+}
+
+func ExampleJoin() {
+	type account struct{}
+	key := keyfuncs.Join(keyfuncs.Value(account{}), keyfuncs.Route())
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("/users/{id}", func(_ http.ResponseWriter, r *http.Request) {
+		fmt.Println(key(nethttp.Request(r)))
+	})
+
+	ctx := context.WithValue(context.Background(), account{}, 42) // as authentication would
+	mux.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/users/7", nil))
+	// Output: 42|/users/{id}
 }

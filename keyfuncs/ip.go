@@ -1,10 +1,6 @@
 package keyfuncs
 
-import (
-	"net/netip"
-
-	"github.com/sluice/sluice/internal/view"
-)
+import "net/netip"
 
 // unixKey stands for every peer that has no IP address.
 const unixKey = "unix"
@@ -15,14 +11,15 @@ const unixKey = "unix"
 func IP() Func { return peerKey }
 
 func peerKey(r Request) string {
-	if host, ok := cutIPv4(r.(view.Source).RemoteAddr()); ok {
+	if host, ok := cutIPv4(source(r).RemoteAddr()); ok {
 		return host
 	}
 	return mask{v4: 32, v6: 64}.key(r.Peer())
 }
 
-// cutIPv4 returns the host of "198.51.100.7:443" if it is spelled as its key
-// would be. This spares most requests a parse, a format and an allocation.
+// cutIPv4 returns the host of "198.51.100.7:443", whose port may be absent, if
+// it is spelled as its key would be. This spares most requests a parse, a
+// format and an allocation.
 func cutIPv4(hostPort string) (host string, ok bool) {
 	dots, digits, octet := 0, 0, 0
 	for i := range len(hostPort) {
@@ -39,7 +36,7 @@ func cutIPv4(hostPort string) (host string, ok bool) {
 			return hostPort[:i], c == ':' && dots == 3 && digits > 0
 		}
 	}
-	return "", false
+	return hostPort, dots == 3 && digits > 0
 }
 
 // mask is how many leading bits of an address tell clients apart.
@@ -69,4 +66,10 @@ func unwrap(addr netip.Addr) netip.Addr {
 		return netip.AddrFrom4([4]byte(b[12:]))
 	}
 	return plain(addr)
+}
+
+// public reports whether addr can be a host's on the internet.
+func public(addr netip.Addr) bool {
+	carrierNAT := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT.Contains(addr)
 }

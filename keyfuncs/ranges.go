@@ -33,6 +33,10 @@ func parseRanges(ranges []string) (addrSet, error) {
 			if err != nil {
 				return addrSet{}, fmt.Errorf(`sluice: %.80q is not an address, a range like 10.0.0.0/8, "private", "loopback", "unix" or "any"`, word)
 			}
+			if prefix.Addr().Is4In6() {
+				// Read as IPv6, it would take in ::1 and, if short enough, all of NAT64.
+				return addrSet{}, fmt.Errorf("sluice: %q is an IPv4-mapped range shorter than /96: write it as IPv4, like 10.0.0.0/8", word)
+			}
 			set.prefixes = append(set.prefixes, prefix)
 		}
 	}

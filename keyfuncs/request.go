@@ -33,3 +33,6 @@ type Request interface {
 	// Gin and Echo, with c.Locals in Fiber, or in the request's context.
 	Value(key any) any
 }
+
+// source cannot fail: Request is sealed, and every adapter's is a Source.
+func source(r Request) view.Source { return r.(view.Source) }

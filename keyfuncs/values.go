@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-
-	"github.com/sluice/sluice/internal/view"
 )
 
 // Header keys by the first line of a header, which the client chooses. It
@@ -31,7 +29,7 @@ func Cookie(name string) Func { return func(r Request) string { return r.Cookie(
 func BearerToken() Func {
 	return func(r Request) string {
 		const scheme = "bearer"
-		value := r.Header("Authorization")
+		value := strings.TrimSpace(r.Header("Authorization"))
 		if strings.IndexAny(value, " \t") != len(scheme) || !strings.EqualFold(value[:len(scheme)], scheme) {
 			return ""
 		}
@@ -42,7 +40,7 @@ func BearerToken() Func {
 // Route keys by the matched pattern, such as "/users/{id}", never by the raw
 // path. Where the framework has not matched yet (around a ServeMux, in Fiber's
 // Use) it is the mount point, "/" at the root.
-func Route() Func { return func(r Request) string { return r.(view.Source).Route() } }
+func Route() Func { return func(r Request) string { return source(r).Route() } }
 
 // Value keys by what earlier middleware stored under key (see [Request.Value]):
 // a string, an integer or a [fmt.Stringer]. Anything else is no key.

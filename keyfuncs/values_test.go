@@ -36,7 +36,7 @@ func TestPartsOfARequest(t *testing.T) {
 
 func TestBearerToken(t *testing.T) {
 	for value, want := range map[string]string{
-		"Bearer abc": "abc", "bEARER   abc ": "abc", "Bearer\tabc": "abc",
+		"Bearer abc": "abc", "bEARER   abc ": "abc", "Bearer\tabc": "abc", "\t Bearer abc": "abc",
 		"Bearer ": "", "Bearer": "", "Bearerabc": "", "Digest abc": "", "": "",
 	} {
 		assert.Equal(t, want, keyfuncs.BearerToken()(from(proxy, "Authorization: "+value)), "%q", value)
