@@ -2,25 +2,36 @@
 package testclock
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
 // Clock is safe for concurrent use.
-type Clock struct{ now atomic.Pointer[time.Time] }
-
-// New returns a clock that reads start.
-func New(start time.Time) *Clock {
-	c := new(Clock)
-	c.Set(start)
-	return c
+type Clock struct {
+	mu  sync.Mutex
+	now time.Time
 }
 
+// New returns a clock that reads start.
+func New(start time.Time) *Clock { return &Clock{now: start} }
+
 // Now reads the clock.
-func (c *Clock) Now() time.Time { return *c.now.Load() }
+func (c *Clock) Now() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.now
+}
 
 // Set moves the clock to t.
-func (c *Clock) Set(t time.Time) { c.now.Store(&t) }
+func (c *Clock) Set(t time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.now = t
+}
 
-// Advance moves the clock by d. Only one goroutine may move it at a time.
-func (c *Clock) Advance(d time.Duration) { c.Set(c.Now().Add(d)) }
+// Advance moves the clock by d, which may be negative.
+func (c *Clock) Advance(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.now = c.now.Add(d)
+}
