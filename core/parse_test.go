@@ -1,0 +1,136 @@
+package core_test
+
+import (
+	"encoding/json"
+	"flag"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/timeline"
+)
+
+func TestParseLimit(t *testing.T) {
+	paris, err := time.LoadLocation("Europe/Paris")
+	require.NoError(t, err)
+	for want, texts := range map[core.Limit][]string{
+		core.TokenBucket(100, time.Minute): {
+			"100/m", "100/1m", "100 per minute", " TOKEN\t100 / MIN\r\n", "\uFEFF100/60s", "100\u00a0requests per 1 min", "Token Bucket 100/m", "100r/m",
+		},
+		core.TokenBucket(10, time.Second):                      {"10r/s", "10 req/sec", "10/1000ms", "010/s"},
+		core.TokenBucket(10_000, 24*time.Hour):                 {"10_000/day", "10000/24h", "10000/1d"},
+		core.TokenBucket(1, 90*time.Minute):                    {"1/1h30m", "1/1.5h", "1 per 1 hour 30 minutes", "1/1h30m0s"},
+		core.TokenBucket(1, 1500*time.Microsecond):             {"1/1500us", "1/1.5ms", "1/1500µs", "1/1.4999999ms"},
+		core.TokenBucket(1, 125*time.Millisecond):              {"1/0.125s", "1/.125s"},
+		core.TokenBucket(100, time.Minute).WithBurst(20):       {"token 100/1m burst=20", "100/m BURST = 20"},
+		core.TokenBucket(60, time.Minute).PerRequest():         {"60/m per-request", "60 per minute per request"},
+		core.FixedWindow(5, 15*time.Minute):                    {"fixed 5/15m", "fixed-window 5 / 15 min"},
+		core.LeakyBucket(10, time.Second):                      {"leaky 10/s"},
+		core.SlidingWindow(9, time.Hour).Named("API").Shadow(): {"sliding 9/1h name=API shadow", "Sliding 9/H Shadow Name=API"},
+		core.Daily(5000, paris):                                {"calendar 5000/day tz=Europe/Paris", "CALENDAR 5000 per 1 day TZ=Europe/Paris"},
+		core.Monthly(7, nil):                                   {"calendar 7/month", "calendar 7/Month tz=utc"},
+	} {
+		for _, text := range texts {
+			got, err := core.ParseLimit(text)
+			if assert.NoError(t, err, text) {
+				assert.Equal(t, want.String(), got.String(), text)
+			}
+		}
+	}
+}
+
+func TestParseLimitNamesWhatIsWrong(t *testing.T) {
+	for text, want := range map[string]string{
+		"":                               "no rate",
+		"100":                            "no rate",
+		"100/":                           "no period",
+		"100/60":                         `"60" needs a unit`,
+		"100/fortnight":                  `"fortnight"`,
+		"tokn 100/m":                     `"tokn"`,
+		"1.000/h":                        `"1.000" is ambiguous`,
+		"1,000/h":                        `"1,000" is ambiguous`,
+		"1 000/h":                        `"1 000" is ambiguous`,
+		"0.5/s":                          "longer period",
+		"1/1.000s":                       `"1.000" is ambiguous`,
+		"1/1,5s":                         `"1,5" is ambiguous`,
+		"1/s burst=1,000":                `"1,000" is ambiguous`,
+		"10k/s":                          `"10k"`,
+		"0/s":                            "n is 0",
+		"-5/s":                           "n is -5",
+		"5/-1s":                          `"-1"`,
+		"5/0s":                           "the period is 0s",
+		"5/367d":                         `"367d"`,
+		"5/99999999999999999999h":        "over 366 days",
+		"99999999999999999999/s":         "10^12",
+		"5/month":                        "calendar",
+		"calendar 5/h":                   `not per "h"`,
+		"calendar 5/day tz=Mars/Base":    `"Mars/Base"`,
+		"calendar 5/day tz=":             "time zone",
+		"5/day tz=UTC":                   "needs a calendar",
+		"fixed 5/s burst=2":              "cannot have a burst",
+		"5/s brust=2":                    `"brust=2"`,
+		"5/s shadow=false":               `"shadow=false"`,
+		"5/s burst=2 burst=3":            "twice",
+		"5/s name=é":                     "ASCII",
+		"5/s 100/m":                      `"100/m"`,
+		"5/s" + strings.Repeat(" ", 254): "256 bytes",
+	} {
+		_, err := core.ParseLimit(text)
+		assert.ErrorContains(t, err, want, "%q", text)
+	}
+}
+
+func TestLimitTextRoundTrips(t *testing.T) {
+	timeline.Check(t, func(t *rapid.T) {
+		for _, s := range timeline.Draw(t).Plans[0] {
+			got, err := core.ParseLimit(s.Limit().String())
+			require.NoError(t, err)
+			require.Equal(t, s.Limit(), got)
+		}
+	})
+}
+
+func TestTextInJSONAndFlags(t *testing.T) {
+	var cfg struct {
+		Limit core.Limit
+		Mode  core.FailureMode
+	}
+	require.NoError(t, json.Unmarshal([]byte(`{"Limit":"fixed 5 per 15 min","Mode":" Closed"}`), &cfg))
+	text, err := json.Marshal(cfg)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"Limit":"fixed 5/15m","Mode":"closed"}`, string(text))
+	assert.ErrorContains(t, cfg.Mode.UnmarshalText([]byte("shut")), `"shut"`)
+
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.TextVar(&cfg.Limit, "limit", core.Limit{}, "")
+	require.NoError(t, flags.Parse([]string{"-limit", "10r/s"}))
+	assert.Equal(t, core.TokenBucket(10, time.Second), cfg.Limit)
+
+	for _, bad := range []core.Limit{{}, core.Daily(1, time.FixedZone("", 3600))} {
+		_, err := bad.MarshalText()
+		assert.Error(t, err)
+	}
+}
+
+func FuzzParseLimit(f *testing.F) {
+	for _, seed := range []string{"100/m", "leaky 1_0 per 1.5 h 3s burst = 2 shadow per request", "calendar 5/day tz=Europe/Paris name=a", "1/\xff 1"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		limit, err := core.ParseLimit(text)
+		if err != nil {
+			require.NotContains(t, err.Error(), "\n")
+			return
+		}
+		_, err = core.New(core.Config{Limits: []core.Limit{limit}})
+		require.NoError(t, err)
+		again, err := core.ParseLimit(limit.String())
+		require.NoError(t, err)
+		require.Equal(t, limit.String(), again.String())
+	})
+}

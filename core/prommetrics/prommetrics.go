@@ -1,0 +1,119 @@
+// Package prommetrics reports limiters' decisions to Prometheus:
+//
+//	metrics := prommetrics.New()
+//	prometheus.MustRegister(metrics)
+//	limiter := core.MustNew(core.Config{Name: "api", Limits: limits, Observe: metrics.Observe})
+//
+// One Collector serves any number of limiters. Its labels hold the names of
+// limiters, limits and stores, never a key.
+//
+//	sluice_decisions_total{limiter,limit,outcome}
+//	sluice_delay_seconds{limiter}            histogram, of delayed requests
+//	sluice_store_duration_seconds{limiter}   histogram
+//	sluice_store_keys{store}
+//	sluice_store_evictions_total{store}
+//
+// Each decision has one of the outcomes allowed, delayed, refused and error,
+// under its binding limit. It is counted once more as would-refuse, under the
+// shadow limit's name, and as degraded, where these apply.
+package prommetrics
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/sluice/sluice/core"
+)
+
+// Collector is a [prometheus.Collector]. Make one with [New]. It is safe for
+// concurrent use.
+type Collector struct {
+	decisions        *prometheus.CounterVec
+	delay, storeTime *prometheus.HistogramVec
+	keys, evictions  *prometheus.Desc
+
+	mu     sync.Mutex
+	stores map[string]*core.MemoryStore
+}
+
+// New returns a collector, which is yet to be registered.
+func New() *Collector {
+	return &Collector{
+		decisions: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "sluice_decisions_total",
+			Help: "Decisions: allowed, delayed, refused or error; and again as would-refuse or degraded.",
+		}, []string{"limiter", "limit", "outcome"}),
+		delay: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "sluice_delay_seconds",
+			Help:    "How long a leaky bucket holds the requests that it delays.",
+			Buckets: []float64{.001, .005, .025, .1, .25, .5, 1, 2.5, 5, 10, 30, 60},
+		}, []string{"limiter"}),
+		storeTime: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "sluice_store_duration_seconds",
+			Help:    "How long a decision takes, without any waiting.",
+			Buckets: []float64{1e-6, 1e-5, 1e-4, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1},
+		}, []string{"limiter"}),
+		keys: prometheus.NewDesc("sluice_store_keys",
+			"Counters in a memory store.", []string{"store"}, nil),
+		evictions: prometheus.NewDesc("sluice_store_evictions_total",
+			"Counters that a full memory store dropped while they were in use.", []string{"store"}, nil),
+		stores: map[string]*core.MemoryStore{},
+	}
+}
+
+// Observe records a decision. Use it as [core.Config.Observe].
+func (c *Collector) Observe(_ context.Context, e core.Event) {
+	d := &e.Decision
+	outcome := "allowed"
+	switch {
+	case e.Err != nil && !d.Allowed && d.Name == "": // no limit decided
+		outcome = "error"
+	case !d.Allowed:
+		outcome = "refused"
+	case d.Delay > 0:
+		outcome = "delayed"
+		c.delay.WithLabelValues(e.Limiter).Observe(d.Delay.Seconds())
+	}
+	c.decisions.WithLabelValues(e.Limiter, d.Name, outcome).Inc()
+	if d.Shadowed != "" {
+		c.decisions.WithLabelValues(e.Limiter, d.Shadowed, "would-refuse").Inc()
+	}
+	if d.Degraded {
+		c.decisions.WithLabelValues(e.Limiter, d.Name, "degraded").Inc()
+	}
+	c.storeTime.WithLabelValues(e.Limiter).Observe(e.Elapsed.Seconds())
+}
+
+// Watch reports a store's keys and evictions under name, in place of any store
+// that had that name.
+func (c *Collector) Watch(name string, store *core.MemoryStore) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stores[strings.ToValidUTF8(name, "?")] = store
+}
+
+// Describe implements [prometheus.Collector].
+func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
+	c.decisions.Describe(ch)
+	c.delay.Describe(ch)
+	c.storeTime.Describe(ch)
+	ch <- c.keys
+	ch <- c.evictions
+}
+
+// Collect implements [prometheus.Collector].
+func (c *Collector) Collect(ch chan<- prometheus.Metric) {
+	c.decisions.Collect(ch)
+	c.delay.Collect(ch)
+	c.storeTime.Collect(ch)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, store := range c.stores {
+		stats := store.Stats()
+		ch <- prometheus.MustNewConstMetric(c.keys, prometheus.GaugeValue, float64(stats.Keys), name)
+		ch <- prometheus.MustNewConstMetric(c.evictions, prometheus.CounterValue, float64(stats.Evictions), name)
+	}
+}
