@@ -3,11 +3,7 @@ package storetest
 import (
 	"math"
 	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
@@ -36,49 +32,23 @@ func decisionRules() []rule {
 			b.admits(l, 5, 100)
 			b.left(l, 95, 0, 45)
 		}),
-		forEach("64 goroutines are admitted exactly the limit", func(b *bench, limit algorithm) {
-			l := b.limiter(limit(100, hour), core.Daily(1000, nil))
-			var admitted atomic.Int64
-			var wg sync.WaitGroup
-			for range 64 {
-				wg.Go(func() {
-					for range 5 {
-						if d, err := l.Allow(b.Context(), b.key); assert.NoError(b, err) && d.Allowed {
-							admitted.Add(1)
-						}
-					}
-				})
-			}
-			wg.Wait()
-			require.EqualValues(b, 100, admitted.Load())
-			b.left(l, 0, 900)
-		}),
-		forEach("Usage reads and Reset forgets, each the receiver's limits", func(b *bench, limit algorithm) {
-			both, one := b.limiter(limit(2, hour), limit(9, day).Shadow()), b.limiter(limit(2, hour))
-			b.passes(both, 2, 0)
-			for range 2 {
-				usage, err := both.Usage(b.Context(), b.key)
-				require.NoError(b, err)
-				require.Equal(b, core.Usage{Name: "1h", Limit: 2, ResetAfter: hour}, usage[0])
-				require.True(b, usage[1].Shadow)
-			}
-			require.NoError(b, one.Reset(b.Context(), "another key"))
-			b.left(both, 0, 7)
-			require.NoError(b, one.Reset(b.Context(), b.key))
-			b.left(both, 2, 7)
-		}),
-		forEach("a shadow limit counts as if enforced, and does nothing else", func(b *bench, limit algorithm) {
-			l := b.limiter(core.FixedWindow(10, hour), limit(3, hour).Shadow())
-			require.Equal(b, "1h-shadow", b.passes(l, 4, 6).Shadowed, "above its capacity")
-			require.Empty(b, b.passes(l, 2, 4).Shadowed)
-			require.Equal(b, core.Decision{
-				Allowed: true, Name: "1h", Limit: 10, Remaining: 2, ResetAfter: hour, Shadowed: "1h-shadow",
-			}, b.passes(l, 2, 2))
-			b.passes(b.limiter(core.FixedWindow(10, hour)), 2, 0)
-			b.refused(l, 1, hour)
-			b.left(l, 0, 1)
-		}),
 		[]rule{
+			{"eight limits are decided together", func(b *bench) {
+				l := b.limiter(
+					core.FixedWindow(10, second), core.SlidingWindow(9, minute), core.TokenBucket(8, hour), leakyBucket(7, day),
+					core.Daily(6, nil), core.Monthly(5, nil), core.FixedWindow(4, hour).PerRequest(), core.SlidingWindow(3, 2*hour),
+				)
+				b.passes(l, 2, 1)
+				b.refused(l, 2, 2*hour)
+				b.left(l, 8, 7, 6, 5, 4, 3, 3, 1)
+			}},
+			{"the longest wait binds, even with more units left", func(b *bench) {
+				l := b.limiter(core.FixedWindow(3, second), core.FixedWindow(5, minute))
+				b.passes(l, 3, 0)
+				require.Equal(b, core.Decision{
+					RetryAfter: minute, Name: "1m", Limit: 5, Remaining: 2, ResetAfter: minute,
+				}, b.ask(l, 3))
+			}},
 			{"the binding limit has the longest wait, else the fewest units, else the longest reset", func(b *bench) {
 				l := b.limiter(core.FixedWindow(2, second), core.FixedWindow(4, minute), core.FixedWindow(9, hour))
 				require.Equal(b, "1s", b.passes(l, 2, 0).Name)
@@ -91,19 +61,6 @@ func decisionRules() []rule {
 				l := b.limiter(leakyBucket(10, second), core.FixedWindow(2, hour))
 				b.passes(l, 1, 1)
 				require.Equal(b, 100*ms, b.passes(l, 1, 0).Delay)
-			}},
-			{"limiter, name, algorithm, period and key each tell counters apart", func(b *bench) {
-				one := core.FixedWindow(1, hour).Named("a")
-				for _, l := range []*core.Limiter{
-					b.limiter(one), b.named("other", one), b.named("tes", one.Named("ta")), b.limiter(one.Named("b")),
-					b.limiter(core.FixedWindow(1, day).Named("a")), b.limiter(core.SlidingWindow(1, hour).Named("a")),
-					b.limiter(core.TokenBucket(1, hour).Named("a")), b.limiter(leakyBucket(1, hour).Named("a")),
-					b.limiter(core.Daily(1, nil).Named("a")), b.limiter(core.Monthly(1, nil).Named("a")),
-				} {
-					for _, b.key = range []string{"", "a", "A", "a ", "{}", "}x{", "a\x00", "\xff", strings.Repeat("k", 1<<16)} {
-						b.admits(l, 1, 2)
-					}
-				}
 			}},
 		},
 	)

@@ -1,45 +1,85 @@
 package storetest
 
 import (
+	"slices"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 )
 
 func planRules() []rule {
-	return append(
+	return slices.Concat(
 		forEach("a change of plan keeps what was used", func(b *bench, limit algorithm) {
 			free := b.limiter(limit(5, hour))
 			b.admits(free, 5, 6)
+			b.admits(b.limiter(limit(5, hour)), 0, 1) // as after a reload
 			pro, err := free.Plan(limit(100, hour))
 			require.NoError(b, err)
 			b.left(pro, 95)
 			b.passes(pro, 1, 94)
 			b.admits(free, 0, 1)
-			b.admits(b.limiter(limit(5, hour)), 0, 1) // as after a reload
 		}),
-		rule{"a bucket refills at the rate of the plan that last asked", func(b *bench) {
-			slow, fast := b.limiter(core.TokenBucket(1, second).WithBurst(100)), b.limiter(core.TokenBucket(10, second).WithBurst(100))
+		forWindows("a window keeps its use through a smaller plan", func(b *bench, limit algorithm) {
+			pro := b.limiter(limit(100, hour))
+			b.passes(pro, 60, 40)
+			require.Zero(b, b.refused(b.limiter(limit(5, hour)), 1, hour).Remaining)
+			b.left(pro, 40)
+		}),
+		forBuckets("a bucket refills at the rate of the plan that last asked", func(b *bench, limit algorithm) {
+			slow, fast := b.limiter(limit(1, second).WithBurst(100)), b.limiter(limit(10, second).WithBurst(100))
 			b.passes(slow, 100, 0)
 			b.left(fast, 0) // looking is not asking
 			b.at(2 * second)
 			b.refused(fast, 12, second)
 			b.at(3 * second)
 			b.left(slow, 12)
-			b.passes(fast, 12, 0)
-		}},
-		rule{"a smaller plan caps a bucket's use", func(b *bench) {
-			b.passes(b.limiter(core.TokenBucket(1_000_000, day)), 1_000_000, 0)
-			free := b.limiter(core.TokenBucket(24, day))
+			b.passes(slow, 0, 12)
+			b.at(4 * second)
+			b.left(fast, 13)
+		}),
+		forBuckets("a request that another limit refuses moves a bucket too", func(b *bench, limit algorithm) {
+			b.passes(b.limiter(limit(1, second).WithBurst(100), core.FixedWindow(100, hour)), 100, 0)
+			fast := b.limiter(limit(10, second).WithBurst(100), core.FixedWindow(100, hour))
+			b.refused(fast, 1, hour)
+			b.at(second)
+			b.left(fast, 10, 0)
+		}),
+		forBuckets("settling leaves a bucket on its plan", func(b *bench, limit algorithm) {
+			ticket := b.reserve(b.limiter(limit(1, second).WithBurst(10)), 10)
+			fast := b.limiter(limit(10, second).WithBurst(100))
+			b.passes(fast, 0, 90)
+			b.settle(ticket, 50)
+			b.at(second)
+			b.left(fast, 60)
+		}),
+		forBuckets("a smaller plan caps a bucket's use", func(b *bench, limit algorithm) {
+			b.passes(b.limiter(limit(1_000_000, day)), 1_000_000, 0)
+			free := b.limiter(limit(24, day))
 			require.Equal(b, day, b.refused(free, 1, hour).ResetAfter)
 			b.at(hour)
 			b.passes(free, 1, 0)
-		}},
-		rule{"a window keeps its use through a smaller plan", func(b *bench) {
-			pro := b.limiter(core.FixedWindow(100, hour))
-			b.passes(pro, 60, 40)
-			require.Zero(b, b.refused(b.limiter(core.FixedWindow(5, hour)), 1, hour).Remaining)
-			b.left(pro, 40)
-		}},
+		}),
+		forBuckets("a lower burst or rate caps debt, and a larger plan does not", func(b *bench, limit algorithm) {
+			for _, move := range []struct{ n, burst, used int64 }{{2, 5, 5}, {1, 20, 20}, {2, 20, 100}, {4, 10, 100}} {
+				l := b.limiter(limit(2, second).WithBurst(10))
+				require.NoError(b, l.Reset(b.Context(), b.key))
+				b.settle(b.reserve(l, 1), 100)
+				d := b.ask(b.limiter(limit(move.n, second).WithBurst(move.burst)), 1)
+				require.EqualValues(b, move.used*int64(second)/move.n, d.ResetAfter, "%+v", move)
+			}
+		}),
+		forBuckets("a change of plan keeps a fraction of a unit", func(b *bench, limit algorithm) {
+			b.passes(b.limiter(limit(1, second)), 1, 0)
+			b.at(300 * ms)
+			b.refused(b.limiter(limit(7, second).WithBurst(1)), 1, 100*ms)
+		}),
+		[]rule{{"a quota keeps its use and its end through a change of plan", func(b *bench) {
+			b.passes(b.limiter(core.Daily(5, nil), core.Monthly(50, nil)), 5, 0)
+			b.at(20 * hour)
+			pro := b.limiter(core.Daily(100, nil), core.Monthly(1000, nil))
+			require.Equal(b, 4*hour, b.passes(pro, 1, 94).ResetAfter)
+			b.left(pro, 94, 994)
+		}}},
 	)
 }

@@ -11,18 +11,6 @@ import (
 )
 
 func settleRules() []rule {
-	neverToALaterWindow := func(limit algorithm) func(*bench) {
-		return func(b *bench) {
-			l := b.limiter(limit(10, minute))
-			ticket := b.reserve(l, 5)
-			b.at(minute)
-			b.passes(l, 4, 6)
-			b.settle(ticket, 8) // 3 more, in this window
-			b.left(l, 3)
-			b.settle(ticket, 0) // those 3, but not the 5
-			b.left(l, 6)
-		}
-	}
 	return slices.Concat(
 		forEach("Settle replaces the cost, and repeating it does nothing", func(b *bench, limit algorithm) {
 			l := b.limiter(limit(10, hour))
@@ -74,9 +62,96 @@ func settleRules() []rule {
 			b.settle(ticket, 0)
 			b.left(l, 2, 1000)
 		}),
+		forWindows("a refund never reaches a later window", func(b *bench, limit algorithm) {
+			l := b.limiter(limit(10, minute))
+			ticket := b.reserve(l, 5)
+			b.at(minute)
+			b.passes(l, 4, 6)
+			b.settle(ticket, 8) // 3 more, in this window
+			b.left(l, 3)
+			b.settle(ticket, 0) // those 3, but not the 5
+			b.left(l, 6)
+		}),
+		forWindows("more is charged now, even after the window has ended", func(b *bench, limit algorithm) {
+			l := b.limiter(limit(10, minute))
+			ticket := b.reserve(l, 5)
+			b.at(90 * second)
+			b.settle(ticket, 15)
+			b.refused(l, 1, minute)
+		}),
+		forEach("a counter that is refunded in full is gone", func(b *bench, limit algorithm) {
+			l := b.limiter(limit(1, minute))
+			b.settle(b.reserve(l, 1), 0)
+			b.at(40 * second)
+			b.passes(l, 1, 0)
+			b.refused(l, 1, minute)
+		}),
+		forEach("an estimate of 0 can be settled", func(b *bench, limit algorithm) {
+			l := b.limiter(limit(10, minute))
+			b.settle(b.reserve(l, 0), 4)
+			b.left(l, 6)
+		}),
+		forBuckets("a refund to a bucket that has refilled is lost", func(b *bench, limit algorithm) {
+			l := b.limiter(limit(10, minute))
+			ticket := b.reserve(l, 10)
+			b.at(minute)
+			b.settle(ticket, 0)
+			b.admits(l, 10, 11)
+		}),
 		[]rule{
-			{"a refund never reaches a later fixed window", neverToALaterWindow(core.FixedWindow)},
-			{"a refund never reaches later sliding units", neverToALaterWindow(core.SlidingWindow)},
+			{"a refund never reaches the next day", func(b *bench) {
+				l := b.limiter(core.Daily(10, nil), core.Monthly(100, nil))
+				b.at(day - us)
+				ticket := b.reserve(l, 5)
+				b.at(day)
+				b.passes(l, 4, 6)
+				b.settle(ticket, 0)
+				b.left(l, 6, 96)
+			}},
+			{"a sliding refund takes out the ticket's own units", func(b *bench) {
+				l := b.limiter(core.SlidingWindow(9, minute))
+				b.passes(l, 2, 7)
+				b.at(10 * second)
+				ticket := b.reserve(l, 3)
+				b.at(20 * second)
+				b.passes(l, 4, 0)
+				b.settle(ticket, 0)
+				b.refused(l, 5, 40*second)
+				b.refused(l, 6, minute)
+			}},
+			{"a token bucket takes a refund from anybody, however late", func(b *bench) {
+				l := b.limiter(core.TokenBucket(10, minute))
+				ticket := b.reserve(l, 4)
+				b.at(hour)
+				b.passes(l, 10, 0)
+				b.settle(ticket, 1)
+				b.left(l, 3)
+			}},
+			{"a leaky queue can be left from its end, one after another", func(b *bench) {
+				l := b.limiter(leakyBucket(7, second))
+				b.passes(l, 1, 6)
+				first, last := b.reserve(l, 2), b.reserve(l, 3)
+				b.at(ms)
+				b.settle(last, 0)
+				b.settle(first, 0)
+				b.left(l, 6)
+			}},
+			{"a leaky surcharge joins the end of the queue, and only it comes back", func(b *bench) {
+				l := b.limiter(leakyBucket(10, 10*second))
+				ticket := b.reserve(l, 3)
+				b.passes(l, 1, 6)
+				b.settle(ticket, 5)
+				b.left(l, 4)
+				b.settle(ticket, 0)
+				b.left(l, 6)
+			}},
+			{"the last in a leaky queue is told apart within a microsecond", func(b *bench) {
+				l := b.limiter(leakyBucket(1e9, second))
+				first := b.reserve(l, 1)
+				b.passes(l, 1, 1e9-2)
+				b.settle(first, 0)
+				b.left(l, 1e9-2)
+			}},
 			{"a window's debt ends with it, and a bucket's is refilled", func(b *bench) {
 				l := b.limiter(core.FixedWindow(10, minute), core.SlidingWindow(10, 2*minute), core.TokenBucket(10, 3*minute))
 				b.settle(b.reserve(l, 1), 25)
