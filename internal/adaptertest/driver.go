@@ -1,0 +1,117 @@
+package adaptertest
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+// Driver translates between the suite and one adapter, and decides nothing.
+type Driver interface {
+	// Build makes the app in the framework. It lets the adapter's panics out.
+	Build(App) Server
+	// NewCheck and KeyFunc are the adapter's functions of those names.
+	NewCheck(core.Policy, Config) Check
+	KeyFunc(func(Context) string) keyfuncs.Func
+	// OnNetHTTP reports whether the framework runs on net/http, so that it
+	// notices a client that leaves, and its Context is an [HTTPContext].
+	OnNetHTTP() bool
+}
+
+// Server is a built [App]; [http.Server] is one.
+type Server interface {
+	Serve(net.Listener) error
+	Close() error
+}
+
+// App describes a service in no framework's terms.
+type App struct {
+	Use    []Middleware // around every route, outermost first
+	Routes []Route
+
+	HeaderBytes int // if not 0, the server must accept a header this long, up to 1 MB
+}
+
+// Route takes every method.
+type Route struct {
+	Path    string // "{id}" stands for a parameter
+	Use     []Middleware
+	Handler Handler
+}
+
+// Handler answers a request. A [StatusError] is its only error.
+type Handler func(Context) error
+
+// Middleware is Func if that is set. Otherwise it is the adapter's
+// NewWithConfig or, without a Config, its New.
+type Middleware struct {
+	Func   func(c Context, next func() error) error
+	Policy core.Policy
+	Config *Config
+}
+
+// Config is an adapter's Config.
+type Config struct {
+	Key        keyfuncs.Func
+	Skip       func(Context) bool
+	Cost       func(Context) int64
+	LimiterFor func(Context) *core.Limiter
+	Count      func(status int) bool
+	KeepTicket bool
+	Headers    reply.Headers
+	OnRefused  func(Context, reply.Refusal) error
+	Logger     *slog.Logger
+}
+
+// Check is what an adapter's NewCheck returns.
+type Check func(c Context, key string, cost int64) (t *core.Ticket, ok bool, err error)
+
+// Context is a framework's context.
+type Context interface {
+	// Request and Ticket are the adapter's functions of those names.
+	Request() keyfuncs.Request
+	Ticket() *core.Ticket
+
+	// Header is the framework's own, which may give a buffer that it reuses.
+	Header(name string) string
+	Body() string
+
+	// Store keeps a value in the framework's usual place.
+	Store(key, value string)
+	Context() context.Context
+	SetContext(context.Context)
+
+	SetHeader(name, value string)
+	Reply(status int, body string) error
+	// EarlyHints sends a 103.
+	EarlyHints()
+	// Stream sends and flushes each of events, until that is closed.
+	Stream(events <-chan string) error
+	// Upgrade opens a WebSocket, sends a short greeting, and closes it.
+	Upgrade(greeting string) error
+}
+
+// HTTPContext is the Context of a framework that runs on net/http.
+type HTTPContext interface {
+	Writer() http.ResponseWriter
+}
+
+// StatusError is a handler's error. Where handlers return errors, only the
+// driver's custom error handler knows that it means this status.
+type StatusError int
+
+func (e StatusError) Error() string { return http.StatusText(int(e)) }
+
+// Native turns an option over [Context] into one over the framework's context.
+// It keeps nil, so that the adapter's default applies.
+func Native[C, T any](option func(Context) T, wrap func(C) Context) func(C) T {
+	if option == nil {
+		return nil
+	}
+	return func(c C) T { return option(wrap(c)) }
+}

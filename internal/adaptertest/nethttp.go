@@ -1,0 +1,36 @@
+package adaptertest
+
+import (
+	"io"
+	"net/http"
+
+	"github.com/gorilla/websocket"
+)
+
+// Stream is [Context.Stream] on net/http. Like many handlers, it asserts
+// [http.Flusher] and does not follow Unwrap.
+func Stream(w http.ResponseWriter, events <-chan string) error {
+	for event := range events {
+		if _, err := io.WriteString(w, event); err != nil {
+			return err
+		}
+		w.(http.Flusher).Flush()
+	}
+	return nil
+}
+
+// Upgrade is [Context.Upgrade] on net/http.
+func Upgrade(w http.ResponseWriter, r *http.Request, greeting string) error {
+	conn, err := new(websocket.Upgrader).Upgrade(w, r, nil)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	return conn.WriteMessage(websocket.TextMessage, []byte(greeting))
+}
+
+// Body is [Context.Body] on net/http.
+func Body(r *http.Request) string {
+	body, _ := io.ReadAll(r.Body) // a short body fails the test that reads it
+	return string(body)
+}

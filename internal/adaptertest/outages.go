@@ -1,0 +1,109 @@
+package adaptertest
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+)
+
+// RunOutages holds an adapter to the rules for a store that can fail, on a new
+// backend for each rule. [Run] calls it with a switch around a memory store.
+func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
+	s := suite{d}
+	hour := func(n int64) core.Limit { return core.FixedWindow(n, time.Hour) }
+	on := func(b Backend, mode core.FailureMode, l core.Limit) *core.Limiter {
+		return core.MustNew(core.Config{Name: "api", Limits: []core.Limit{l}, Store: b.Store, OnStoreError: mode, Replicas: 2})
+	}
+
+	rule(t, "Count gives successes back to the store", func(t *testing.T) {
+		c := s.serve(t, obey, limitWith(on(newBackend(t), core.FailClosed, hour(1)), Config{Count: failures}))
+		c.expect("/", 200, 200, 200)
+		c.expect("/?error=500", 500, 429)
+	})
+
+	rule(t, "FailLocal enforces this replica's share, starting unused", func(t *testing.T) {
+		b := newBackend(t)
+		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, hour(3)), Config{Logger: quiet()}))
+		c.expect("/", 200, 200, 200, 429)
+		b.Stop()
+		c.get("/").leaves(t, 200, "1")
+		c.get("/").leaves(t, 200, "0")
+		c.get("/").leaves(t, 429, "0")
+	})
+
+	rule(t, "FailOpen admits everything, without headers", func(t *testing.T) {
+		b := newBackend(t)
+		c := s.serve(t, settling(t), limitWith(on(b, core.FailOpen, hour(1)), Config{KeepTicket: true, Logger: quiet()}))
+		c.expect("/?true=1", 200, 429)
+		b.Stop()
+		c.get("/?true=1").is(t, 200, fields{})
+		c.get("/?true=1").is(t, 200, fields{})
+	})
+
+	rule(t, "FailClosed is 503, and only OnRefused learns why", func(t *testing.T) {
+		b := newBackend(t)
+		l := on(b, core.FailClosed, hour(1))
+		b.Stop()
+		handler, calls := counted()
+		res := s.serve(t, handler, limitWith(l, Config{Logger: quiet()})).get("/")
+		res.isProblem(t, 503, notAdmitted)
+		assert.Empty(t, res.fields())
+
+		refusals := make(chan reply.Refusal, 1)
+		s.serve(t, handler, limitWith(l, Config{Logger: quiet(), OnRefused: func(c Context, r reply.Refusal) error {
+			refusals <- r
+			return c.Reply(r.Status, "")
+		}})).expect("/", 503)
+		assert.ErrorIs(t, receive(t, refusals).Err, core.ErrUnavailable)
+		assert.Zero(t, calls())
+	})
+
+	rule(t, "shadow limits alone admit everything, even under FailClosed", func(t *testing.T) {
+		b := newBackend(t)
+		c := s.serve(t, hello, limitWith(on(b, core.FailClosed, hour(1).Shadow()), Config{Logger: quiet()}))
+		b.Stop()
+		c.expect("/", 200, 200)
+	})
+
+	rule(t, "a store that fails during the handler does not spoil the reply", func(t *testing.T) {
+		b := newBackend(t)
+		s.serve(t, func(c Context) error {
+			b.Stop()
+			return hello(c)
+		}, limitWith(on(b, core.FailClosed, hour(1)), Config{Count: failures, Logger: quiet()})).get("/").leaves(t, 200, "0")
+	})
+
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		rule(t, "failing "+mode.String()+" logs each outage's start and end once, and never a key", func(t *testing.T) {
+			var log logs
+			b := newBackend(t)
+			c := s.serve(t, hello, limitWith(on(b, mode, hour(1_000_000)), Config{
+				Key: s.KeyFunc(func(Context) string { return "s3cret" }), Logger: log.logger(),
+			}))
+			c.expect("/", 200)
+			for logged := 0; logged < 4; logged += 2 {
+				b.Stop()
+				tally(t, c.together(8, ""), 8)
+				require.Len(t, log.all(), logged+1)
+				assert.Regexp(t, "level=ERROR .*unavailable.* limiter=api mode="+mode.String(), log.all()[logged])
+
+				b.Restart()
+				req := c.request(http.MethodGet, "/", "")
+				require.Eventually(t, func() bool {
+					res, err := c.try(req)
+					return err == nil && res.fields()["limit"] == "1000000"
+				}, patience, 20*time.Millisecond, "the store decides again")
+				c.expect("/", 200, 200)
+				require.Len(t, log.all(), logged+2)
+				assert.Contains(t, log.all()[logged+1], "recovered")
+			}
+			assert.NotContains(t, log.text(), "s3cret")
+		})
+	}
+}

@@ -1,0 +1,44 @@
+// Package adaptertest is the one suite that every adapter passes, on real
+// sockets. An adapter's tests implement [Driver] and call [Run]; the suite
+// itself imports no framework.
+package adaptertest
+
+import "testing"
+
+// Run holds an adapter to every rule. It replaces slog's default logger for a
+// while, so it must not run in parallel with other tests.
+func Run(t *testing.T, d Driver) {
+	s := suite{d}
+	t.Run("address", s.address)
+	t.Run("keys", s.keys)
+	t.Run("headers", s.headers)
+	t.Run("refusals", s.refusals)
+	t.Run("options", s.options)
+	t.Run("stacking", s.stacking)
+	t.Run("pacing", s.pacing)
+	t.Run("tickets", s.tickets)
+	t.Run("checks", s.checks)
+	t.Run("counting", s.counting)
+	t.Run("streaming", s.streaming)
+	t.Run("warning", s.warning)
+	t.Run("startup", s.startup)
+	t.Run("hang-ups", s.hangUps)
+	t.Run("outages", func(t *testing.T) { RunOutages(t, d, newSwitchedBackend) })
+}
+
+type suite struct{ Driver }
+
+// rule runs a subtest that is named for what it demands.
+func rule(t *testing.T, text string, test func(t *testing.T)) {
+	t.Helper()
+	if !t.Run(text, test) {
+		t.Errorf("broken rule: %s", text)
+	}
+}
+
+func (s suite) needNetHTTP(t *testing.T) {
+	t.Helper()
+	if !s.OnNetHTTP() {
+		t.Skip("only for frameworks that run on net/http")
+	}
+}

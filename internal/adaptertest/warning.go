@@ -1,0 +1,62 @@
+package adaptertest
+
+import (
+	"log"
+	"log/slog"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+func (s suite) warning(t *testing.T) {
+	const proxy, proxied = "10.0.0.1", xff + "198.51.100.7"
+	for _, tc := range []struct {
+		rule, peer string
+		key        keyfuncs.Func
+		line       string
+		warns      bool
+	}{
+		{"counting a private proxy warns once", proxy, nil, proxied, true},
+		{"counting a loopback proxy warns once", "127.0.0.1", keyfuncs.IP(), proxied, true},
+		{"counting an IPv6 proxy warns once", "fd00::1", nil, proxied, true},
+		{"counting a proxy in a Join warns once", proxy, keyfuncs.Join(keyfuncs.IP(), keyfuncs.Route()), proxied, true},
+		{"falling back to a proxy warns once", proxy, keyfuncs.Header("X-Api-Key"), proxied, true},
+		{"a public peer cannot cause the warning", "203.0.113.9", nil, proxied, false},
+		{"a private peer that forwards nothing causes no warning", proxy, nil, "Accept: */*", false},
+		{"ClientIP causes no warning", proxy, trusting("private"), proxied, false},
+		{"a key that is no address causes no warning", proxy, keyfuncs.Global(), proxied, false},
+	} {
+		rule(t, tc.rule, func(t *testing.T) {
+			var log logs
+			c := s.start(t, listenAs(t, tc.peer), oneRoute(hello, limitWith(perMinute(2), Config{Key: tc.key, Logger: log.logger()})))
+			for range 3 {
+				c.get("/", tc.line)
+			}
+			if !tc.warns {
+				assert.Empty(t, log.all())
+				return
+			}
+			require.Len(t, log.all(), 1)
+			assert.Contains(t, log.text(), "level=WARN")
+			assert.Contains(t, log.text(), "ClientIP")
+			assert.NotContains(t, log.text(), tc.peer, "a key is never logged")
+		})
+	}
+
+	rule(t, "the Logger is slog's default, even one that is set later", func(t *testing.T) {
+		c := s.serve(t, hello, limit(perMinute(1)))
+		logger, output, flags := slog.Default(), log.Writer(), log.Flags()
+		defer func() { // SetDefault also redirects package log, and does not undo that
+			slog.SetDefault(logger)
+			log.SetOutput(output)
+			log.SetFlags(flags)
+		}()
+		var written logs
+		slog.SetDefault(written.logger())
+		c.get("/", proxied)
+		assert.Contains(t, written.text(), "ClientIP")
+	})
+}
