@@ -109,7 +109,7 @@ func (s *MemoryStore) Reset(_ context.Context, step Step) error {
 
 // take is Take without its allocations, which a Limiter calls directly.
 func (s *MemoryStore) take(key string, rules []rule, costs []int64, maxDelay time.Duration, now instant, out []Outcome) {
-	v := s.lock(key, now)
+	v := s.lock(key, rules, now)
 	v.maxDelay = maxDelay
 	admit := true
 	if len(rules) > 1 { // a lone counter needs no second opinion
@@ -130,7 +130,7 @@ func (s *MemoryStore) take(key string, rules []rule, costs []int64, maxDelay tim
 func (s *MemoryStore) each(step Step, do func(*visit, *rule, Charge, *Outcome)) Result {
 	rules := s.rules(step)
 	out := make([]Outcome, len(rules))
-	v := s.lock(step.Key, s.clock.read(true))
+	v := s.lock(step.Key, rules, s.clock.read(true))
 	defer v.shard.mu.Unlock()
 	for i := range rules {
 		do(&v, &rules[i], step.Charges[i], &out[i])
@@ -139,11 +139,11 @@ func (s *MemoryStore) each(step Step, do func(*visit, *rule, Charge, *Outcome)) 
 }
 
 // lock locks the one shard that holds all the counters of key.
-func (s *MemoryStore) lock(key string, now instant) visit {
+func (s *MemoryStore) lock(key string, rules []rule, now instant) visit {
 	hash := maphash.String(s.seed, key)
 	sh := &s.shards[hash&uint64(len(s.shards)-1)]
 	sh.mu.Lock()
-	return visit{store: s, shard: sh, key: hash, now: now}
+	return visit{store: s, shard: sh, key: hash, rules: rules, now: now}
 }
 
 func (s *MemoryStore) rules(step Step) []rule {

@@ -12,9 +12,10 @@ const (
 	evictSearch = 256
 )
 
-// makeRoom accounts for one more counter in own, which is locked, and evicts
-// one if the store is at its bound.
-func (s *MemoryStore) makeRoom(own *shard, hash uint64, now instant) {
+// makeRoom accounts for one more counter in the visit's shard, and evicts one
+// if the store is at its bound.
+func (v *visit) makeRoom(hash uint64) {
+	s, own := v.store, v.shard
 	// A shard far below its share would offer a poor choice, and stay small.
 	enough := max(int(s.maxKeys)/len(s.shards)*3/4, 1)
 	for next := hash; ; next++ {
@@ -25,7 +26,7 @@ func (s *MemoryStore) makeRoom(own *shard, hash uint64, now instant) {
 			continue
 		}
 		if own.len >= enough {
-			s.evict(own, hash, now)
+			v.evict(own, hash)
 			return
 		}
 		// Waiting for a second lock could deadlock.
@@ -36,7 +37,7 @@ func (s *MemoryStore) makeRoom(own *shard, hash uint64, now instant) {
 		}
 		full := other.len >= enough
 		if full {
-			s.evict(other, hash, now)
+			v.evict(other, hash)
 		}
 		other.mu.Unlock()
 		if full {
@@ -47,7 +48,7 @@ func (s *MemoryStore) makeRoom(own *shard, hash uint64, now instant) {
 
 // evict removes a counter from near hash, where the memory is in cache already.
 // Hashes are secret, so these neighbours are a random sample.
-func (s *MemoryStore) evict(sh *shard, hash uint64, now instant) {
+func (v *visit) evict(sh *shard, hash uint64) {
 	victim, least := 0, math.Inf(1)
 	i, limit := sh.home(hash), min(sh.len, evictSearch)
 	for seen := 0; seen < limit && (seen < evictSample || least >= 1); i++ {
@@ -59,18 +60,21 @@ func (s *MemoryStore) evict(sh *shard, hash uint64, now instant) {
 			continue
 		}
 		seen++
-		left := sh.expiresIn(candidate, now)
+		left := sh.expiresIn(candidate, v.now)
 		if left <= 0 {
 			victim = i
 			break
 		}
 		use := sh.use(candidate, left)
+		if v.owns(candidate.hash) {
+			use = math.MaxFloat64 // a key whose counters evicted each other would be unlimited
+		}
 		if use < least || use == least && candidate.until < sh.slots[victim].until {
 			victim, least = i, use
 		}
 	}
-	if sh.expiresIn(&sh.slots[victim], now) > 0 {
-		s.evictions.Add(1)
+	if sh.expiresIn(&sh.slots[victim], v.now) > 0 {
+		v.store.evictions.Add(1)
 	}
 	sh.release(&sh.slots[victim])
 	sh.remove(victim)

@@ -11,6 +11,7 @@ type visit struct {
 	store    *MemoryStore
 	shard    *shard
 	key      uint64
+	rules    []rule
 	now      instant
 	maxDelay time.Duration
 }
@@ -31,8 +32,20 @@ type place struct {
 	slot  *slot // nil if there is none
 }
 
+func (v *visit) hash(r *rule) uint64 { return max(v.key^r.id, 1) }
+
+// owns reports whether hash is one of the counters that the call works on.
+func (v *visit) owns(hash uint64) bool {
+	for i := range v.rules {
+		if v.hash(&v.rules[i]) == hash {
+			return true
+		}
+	}
+	return false
+}
+
 func (v *visit) find(r *rule) place {
-	p := place{hash: max(v.key^r.id, 1)}
+	p := place{hash: v.hash(r)}
 	i, found := v.shard.find(p.hash)
 	if found {
 		p.index, p.slot = i, &v.shard.slots[i]
@@ -178,7 +191,7 @@ func (v *visit) save(p place, r *rate, until, value, detail int64) {
 	sh, s := v.shard, p.slot
 	var plan int
 	if s == nil {
-		v.store.makeRoom(sh, p.hash, v.now)
+		v.makeRoom(p.hash)
 		s, plan = sh.insert(p.hash), sh.holdPlan(r)
 	} else if plan = s.plan(); sh.plans[plan].n != r.n || sh.plans[plan].capacity != r.capacity {
 		sh.plans[plan].slots--
