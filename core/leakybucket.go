@@ -19,13 +19,14 @@ func (b bucket) pace(r *rate, a ask, out *Outcome) bucket {
 // leave is refund for the last in the queue. For any other it does nothing:
 // those behind have been given their times, and a newcomer would share one.
 func (b bucket) leave(r *rate, now, units int64, mark Mark, out *Outcome) bucket {
-	if mark != b.mark() {
+	if mark != b.mark(r) {
 		return b
 	}
 	b = b.refund(r, now, units)
-	out.Mark = b.mark()
+	out.Mark = b.mark(r)
 	return b
 }
 
-// mark is the exact end of the queue.
-func (b bucket) mark() Mark { return Mark{b.until, b.slack} }
+// mark is the exact end of the queue. It holds the rate too, since a longer
+// queue at a faster rate can end at the same time.
+func (b bucket) mark(r *rate) Mark { return Mark{b.until, b.slack, r.n} }

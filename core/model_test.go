@@ -190,12 +190,6 @@ func (c modelCounter) refund(s timeline.Spec, now, units int64, charge *modelCha
 	return c
 }
 
-// endsQueue compares whole microseconds, and the rest in each plan's own fractions.
 func (charge *modelCharge) endsQueue(c modelCounter) bool {
-	rest := func(end *big.Rat, n int64) *big.Rat {
-		r := new(big.Rat).Sub(rat(ceil(end)), end)
-		return r.Mul(r, rat(n))
-	}
-	end := c.queueEnd()
-	return ceil(end) == ceil(charge.end) && rest(end, c.plan.N).Cmp(rest(charge.end, charge.n)) == 0
+	return charge.n == c.plan.N && charge.end.Cmp(c.queueEnd()) == 0
 }

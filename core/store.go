@@ -58,7 +58,7 @@ type Charge struct {
 
 // Mark is a store's own note of where it put a charge, so that a refund never
 // reaches a later window or the middle of a queue. Limiters only hand it back.
-type Mark [2]int64
+type Mark [3]int64
 
 // Result is what a [Step] came to.
 type Result struct {

@@ -40,7 +40,7 @@ func (b bucket) take(r *rate, a ask, out *Outcome) bucket {
 		}
 		used = used.add(mul(out.Charged, r.per))
 		b = bucketAt(r, now, used)
-		out.Mark = b.mark()
+		out.Mark = b.mark(r)
 	}
 	if full := mul(r.capacity, r.per); used.less(full) {
 		out.Remaining = full.sub(used).div(r.per)
@@ -53,7 +53,7 @@ func (b bucket) charge(r *rate, now, cost int64, out *Outcome) bucket {
 	now, used := b.used(r, now)
 	out.Charged = min(cost, r.debtRoom(used))
 	b = bucketAt(r, now, used.add(mul(out.Charged, r.per)))
-	out.Mark = b.mark()
+	out.Mark = b.mark(r)
 	return b
 }
 

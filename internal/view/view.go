@@ -21,7 +21,8 @@ type Source interface {
 	// canonical form. The lines are only valid during the request.
 	HeaderLines(name string) []string
 	// RemoteAddr is the peer as text, where the framework already holds it so,
-	// which lets a key be cut from it without an allocation. Otherwise "".
+	// which lets a key be cut from it without an allocation. Otherwise "", which
+	// also says that the lines of HeaderLines lie in a buffer that is reused.
 	RemoteAddr() string
 }
 
