@@ -1,0 +1,260 @@
+package core_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+)
+
+func inEveryMode(t *testing.T, test func(*testing.T, core.FailureMode)) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		t.Run(mode.String(), func(t *testing.T) { test(t, mode) })
+	}
+}
+
+// failingOver returns a limiter whose store is still well.
+func failingOver(mode core.FailureMode, replicas int, limits ...core.Limit) (*core.Limiter, *faultyStore) {
+	store := newFaultyStore()
+	return core.MustNew(core.Config{Name: "api", Store: store, OnStoreError: mode, Replicas: replicas, Limits: limits}), store
+}
+
+func TestWhoDecidesWhenTheStoreFails(t *testing.T) {
+	want := map[core.FailureMode]core.Decision{
+		core.FailLocal:  {Allowed: true, Degraded: true, Name: "1h", Limit: 10, Remaining: 9, ResetAfter: time.Hour},
+		core.FailOpen:   {Allowed: true, Degraded: true},
+		core.FailClosed: {},
+	}
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		throughEveryMethod(t, func(t *testing.T, ask decider) {
+			store := newFaultyStore()
+			l, events := observed(core.Config{Store: store, OnStoreError: mode, Limits: hourlyLimits(1)})
+			store.fail(io.EOF)
+
+			d, err := ask(t.Context(), l, "k", 1)
+			assert.Equal(t, want[mode], d)
+			require.Len(t, *events, 1)
+			event := (*events)[0]
+			assert.Equal(t, d, event.Decision)
+			assert.ErrorIs(t, event.Err, core.ErrUnavailable)
+			assert.ErrorIs(t, event.Err, io.EOF)
+			if mode == core.FailClosed {
+				assert.Equal(t, event.Err, err)
+			} else {
+				assert.NoError(t, err)
+			}
+		})
+	})
+}
+
+func TestFailLocalGivesEachReplicaItsShare(t *testing.T) {
+	underEveryKind(t, 10, time.Hour, func(t *testing.T, limit core.Limit) {
+		synctest.Test(t, func(t *testing.T) {
+			for replicas, share := range map[int]int{0: 10, 1: 10, 2: 5, 3: 4, 10: 1, 1000: 1} {
+				l, store := failingOver(core.FailLocal, replicas, limit)
+				assert.Equal(t, 10, admittedOf(t, l, "k", 20), "a working store gives the whole limit")
+				store.fail(io.EOF)
+				assert.Equal(t, share, admittedOf(t, l, "k", 20), "%d replicas", replicas)
+
+				d := decide(t, l, "k", 1)
+				assert.True(t, d.Degraded)
+				assert.EqualValues(t, share, d.Limit)
+			}
+		})
+	})
+}
+
+func TestFailLocalSharesTheRateToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := failingOver(core.FailLocal, 4, core.LeakyBucket(8, time.Second))
+		store.fail(io.EOF)
+		decide(t, l, "k", 1)
+		assert.Equal(t, time.Second/2, decide(t, l, "k", 1).Delay)
+	})
+}
+
+func TestFailLocalAdmitsACostAboveItsShareAsDebt(t *testing.T) {
+	for limit, repaid := range map[core.Limit]time.Duration{
+		core.FixedWindow(100, time.Minute):                time.Minute,
+		core.SlidingWindow(100, time.Minute):              time.Minute,
+		core.TokenBucket(100, time.Minute):                4 * time.Minute,
+		core.LeakyBucket(100, time.Minute).WithBurst(100): 4 * time.Minute,
+	} {
+		t.Run(limit.String(), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l, store := failingOver(core.FailLocal, 4, limit)
+				store.fail(io.EOF)
+
+				decide(t, l, "used", 1)
+				assert.False(t, decide(t, l, "used", 26).Allowed, "only an unused counter takes debt")
+				_, err := l.AllowN(t.Context(), "k", 101)
+				assert.ErrorIs(t, err, core.ErrCostTooHigh)
+
+				assert.True(t, decide(t, l, "k", 100).Allowed)
+				assert.False(t, decide(t, l, "k", 1).Allowed)
+				assert.Equal(t, repaid, decide(t, l, "k", 100).RetryAfter)
+				time.Sleep(repaid)
+				assert.True(t, decide(t, l, "k", 100).Allowed)
+			})
+		})
+	}
+}
+
+func TestLocalCountersStayApartFromTheStores(t *testing.T) {
+	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
+	decide(t, l, "k", 2)
+	store.fail(io.EOF)
+	assert.EqualValues(t, 5, decide(t, l, "k", 5).Remaining, "they start unused")
+
+	store.heal()
+	d := decide(t, l, "k", 1)
+	assert.False(t, d.Degraded)
+	assert.EqualValues(t, 7, d.Remaining, "they are never merged back")
+
+	store.fail(io.EOF)
+	plan, err := l.Plan(core.FixedWindow(100, time.Hour))
+	require.NoError(t, err)
+	assert.EqualValues(t, 94, decide(t, plan, "k", 1).Remaining, "a plan and a second outage carry on with them")
+
+	assert.ErrorIs(t, l.Reset(t.Context(), "k"), core.ErrUnavailable)
+	assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")
+}
+
+func TestUsageAndResetReportAFailure(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		l, store := failingOver(mode, 1, hourlyLimits(1)...)
+		both := func(ctx context.Context) []error {
+			usage, err := l.Usage(ctx, "k")
+			assert.Nil(t, usage)
+			return []error{err, l.Reset(ctx, "k")}
+		}
+		for _, err := range both(cancelledContext(t)) {
+			assert.Equal(t, context.Canceled, err)
+		}
+		store.fail(io.EOF)
+		for _, err := range both(t.Context()) {
+			assert.ErrorIs(t, err, core.ErrUnavailable)
+			assert.ErrorIs(t, err, io.EOF)
+		}
+	})
+}
+
+func TestBadCostIsNoStoreFailure(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		l, store := failingOver(mode, 1, hourlyLimits(1)...)
+		store.fail(io.EOF)
+		for cost, want := range map[int64]string{-1: "cost is -1", 11: `11 is more than limit "1h"`} {
+			d, err := l.AllowN(t.Context(), "k", cost)
+			assert.ErrorContains(t, err, want)
+			assert.NotErrorIs(t, err, core.ErrUnavailable)
+			assert.Zero(t, d)
+		}
+	})
+}
+
+func TestShadowLimitsAloneAdmitWhateverTheStoreDoes(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		l, store := failingOver(mode, 1, core.FixedWindow(1, time.Hour).Shadow())
+		d, err := l.Allow(cancelledContext(t), "k")
+		require.NoError(t, err)
+		assert.Equal(t, core.Decision{Allowed: true}, d)
+
+		store.fail(io.EOF)
+		assert.Equal(t, 3, admittedOf(t, l, "k", 3))
+		assert.True(t, decide(t, l, "k", 1).Degraded)
+	})
+}
+
+func TestHangingUpIsNoWayAroundTheStore(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		throughEveryMethod(t, func(t *testing.T, ask decider) {
+			l, _ := failingOver(mode, 1, hourlyLimits(1)...)
+			decide(t, l, "k", 10)
+			for _, ctx := range []context.Context{cancelledContext(t), contextFor(t, 0)} {
+				d, err := ask(ctx, l, "k", 1)
+				assert.Equal(t, ctx.Err(), err)
+				assert.Zero(t, d)
+			}
+		})
+	})
+}
+
+// lateContext is past its deadline, but its timer has not fired yet.
+type lateContext struct{ context.Context }
+
+func (lateContext) Deadline() (time.Time, bool) { return time.Now().Add(-time.Nanosecond), true }
+
+func TestADeadlineThatTheSocketNoticedFirstIsTheCallers(t *testing.T) {
+	l, store := failingOver(core.FailOpen, 1, hourlyLimits(1)...)
+	store.fail(errors.New("i/o timeout"))
+	d, err := l.Allow(lateContext{t.Context()}, "k")
+	assert.Equal(t, context.DeadlineExceeded, err)
+	assert.Zero(t, d)
+}
+
+func TestTheStoresOwnTimeoutIsAFailure(t *testing.T) {
+	l, store := failingOver(core.FailOpen, 1, hourlyLimits(1)...)
+	store.fail(context.DeadlineExceeded)
+	assert.Equal(t, core.Decision{Allowed: true, Degraded: true}, decide(t, l, "k", 1))
+}
+
+// muteStore answers without outcomes.
+type muteStore struct{ core.Store }
+
+func (muteStore) Take(context.Context, core.Step) (core.Result, error) { return core.Result{}, nil }
+
+func TestAnAnswerWithoutOutcomesIsAFailure(t *testing.T) {
+	l := core.MustNew(core.Config{Name: "api", Store: muteStore{}, OnStoreError: core.FailClosed, Limits: hourlyLimits(2)})
+	_, err := l.Allow(t.Context(), "k")
+	assert.ErrorIs(t, err, core.ErrUnavailable)
+	assert.ErrorContains(t, err, "0 outcomes for 2 counters")
+}
+
+func TestAdmitLogsAnOutageOnceAtEachEnd(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		l, store := failingOver(mode, 1, hourlyLimits(1)...)
+		plan, err := l.Plan(hourlyLimits(2)...)
+		require.NoError(t, err)
+		var log bytes.Buffer
+		opts := core.AdmitOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))}
+		traffic := func(ctx context.Context) (logged string) {
+			log.Reset()
+			_, _ = l.Allow(ctx, "secret") // has no logger, and must not use up the message
+			var wg sync.WaitGroup
+			for _, limiter := range []*core.Limiter{l, plan, l, plan} {
+				wg.Go(func() { _, _ = limiter.Admit(ctx, "secret", 1, opts) })
+			}
+			wg.Wait()
+			assert.LessOrEqual(t, strings.Count(log.String(), "\n"), 1)
+			assert.NotContains(t, log.String(), "secret")
+			return log.String()
+		}
+
+		assert.Empty(t, traffic(t.Context()))
+		assert.Empty(t, traffic(cancelledContext(t)), "a client that left is no outage")
+		for range 2 {
+			store.fail(io.EOF)
+			assert.Regexp(t, fmt.Sprintf("ERROR .*unavailable.* limiter=api mode=%s error=.*EOF", mode), traffic(t.Context()))
+			assert.Empty(t, traffic(t.Context()))
+
+			store.heal()
+			store.impaired.Store(true)
+			assert.Empty(t, traffic(t.Context()), "one working node does not end an outage")
+			store.impaired.Store(false)
+			assert.Regexp(t, "INFO .*recovered.* limiter=api", traffic(t.Context()))
+			assert.Empty(t, traffic(t.Context()))
+		}
+	})
+}
