@@ -39,6 +39,7 @@ type account struct {
 type receipt struct {
 	units int64
 	mark  Mark
+	lost  bool // the store failed, and may never have charged it
 }
 
 func newTicket(limiter, key string, d Decision) *Ticket {
@@ -55,7 +56,7 @@ func (t *Ticket) open(store Store, rules []rule, cost int64, out []Outcome) {
 		// Under a shadow limit that refuses, the request would not have run.
 		if !rules[i].refuses(cost, &out[i]) {
 			a := account{rule: &rules[i]}
-			a.record(out[i].Charged, out[i].Mark)
+			a.record(receipt{units: out[i].Charged, mark: out[i].Mark})
 			t.accounts = append(t.accounts, a)
 		}
 	}
@@ -97,7 +98,8 @@ func (t *Ticket) Settled() bool {
 // the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
 //
 // If the store fails, the error wraps [ErrUnavailable]. It is safe to call
-// Settle again: it never repeats a change that may have reached the store.
+// Settle again: it never repeats a change that may have reached the store,
+// and never gives back a charge that may not have.
 func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 	if t == nil {
 		return errors.New("sluice: Settle on a nil Ticket: the request was skipped, or the middleware lacks KeepTicket")
@@ -147,7 +149,7 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 			mark = result.Outcomes[i].Mark
 			units = min(units, result.Outcomes[i].Charged)
 		}
-		a.record(units, mark)
+		a.record(receipt{units, mark, err != nil && units > 0})
 		again = again || units < 0
 	}
 	return again, err
@@ -161,20 +163,25 @@ func (a *account) next(cost int64) Charge {
 	for _, r := range a.receipts {
 		cost -= r.units
 	}
-	if cost >= 0 {
-		return Charge{Rule: a.rule.Rule, Cost: cost}
+	for cost < 0 {
+		last := a.receipts[len(a.receipts)-1]
+		units := max(cost, -last.units)
+		if !last.lost {
+			return Charge{Rule: a.rule.Rule, Cost: units, Mark: last.mark}
+		}
+		a.record(receipt{units: units, lost: true}) // a refund could be of what others spent
+		cost -= units
 	}
-	last := a.receipts[len(a.receipts)-1]
-	return Charge{Rule: a.rule.Rule, Cost: max(cost, -last.units), Mark: last.mark}
+	return Charge{Rule: a.rule.Rule, Cost: cost}
 }
 
 // record notes a charge or, with negative units, a refund from the last receipt.
-func (a *account) record(units int64, mark Mark) {
-	if units < 0 {
+func (a *account) record(r receipt) {
+	if r.units < 0 {
 		last := len(a.receipts) - 1
-		units, a.receipts = units+a.receipts[last].units, a.receipts[:last]
+		r.units, a.receipts = r.units+a.receipts[last].units, a.receipts[:last]
 	}
-	if units > 0 {
-		a.receipts = append(a.receipts, receipt{units, mark})
+	if r.units > 0 {
+		a.receipts = append(a.receipts, r)
 	}
 }
