@@ -1,0 +1,171 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
+
+// Each key has a budget of its own. A refusal is an answer, not an error.
+func ExampleLimiter_Allow() {
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{core.TokenBucket(2, time.Hour)}})
+
+	for _, user := range []string{"ada", "ada", "ada", "bob"} {
+		d, err := limiter.Allow(context.Background(), user)
+		switch {
+		case err != nil:
+			log.Fatal(err)
+		case d.Allowed:
+			fmt.Println(user, "passes with", d.Remaining, "left")
+		default:
+			fmt.Println(user, "may retry in", d.RetryAfter.Round(time.Minute))
+		}
+	}
+	// Output:
+	// ada passes with 1 left
+	// ada passes with 0 left
+	// ada may retry in 30m0s
+	// bob passes with 1 left
+}
+
+// A client paces its own calls. A wait that would outlast the deadline ends at
+// once, and spends nothing.
+func ExampleLimiter_Wait() {
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+		core.LeakyBucket(100, time.Second), // a call every 10 ms
+		core.FixedWindow(3, time.Hour),
+	}})
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+
+	for page := 1; ; page++ {
+		d, err := limiter.Wait(ctx, "example.com")
+		if err != nil {
+			fmt.Println("giving up: the next turn is in", d.RetryAfter.Round(time.Minute))
+			break
+		}
+		fmt.Println("fetching page", page)
+	}
+	// Output:
+	// fetching page 1
+	// fetching page 2
+	// fetching page 3
+	// giving up: the next turn is in 1h0m0s
+}
+
+// Plans share counters, so an upgrade applies at once and keeps what was used.
+func ExampleLimiter_Plan() {
+	ctx := context.Background()
+	free := core.MustNew(core.Config{Limits: []core.Limit{core.FixedWindow(5, time.Hour)}})
+	pro, err := free.Plan(core.FixedWindow(100, time.Hour))
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	d, _ := free.AllowN(ctx, "acme", 5)
+	fmt.Println("free:", d.Remaining, "of", d.Limit, "left")
+	d, _ = pro.Allow(ctx, "acme")
+	fmt.Println("pro:", d.Remaining, "of", d.Limit, "left")
+	// Output:
+	// free: 0 of 5 left
+	// pro: 94 of 100 left
+}
+
+// Charge an estimate before the work, and the true cost after it.
+func ExampleLimiter_Reserve() {
+	ctx := context.Background()
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+		core.SlidingWindow(10_000, time.Hour).Named("tokens"),
+		core.SlidingWindow(60, time.Hour).PerRequest(),
+	}})
+
+	ticket, err := limiter.Reserve(ctx, "acme", 4000)
+	if err != nil || !ticket.Decision().Allowed {
+		return
+	}
+	tokensUsed := int64(1500) // known only once the work is done
+	if err := ticket.Settle(ctx, tokensUsed); err != nil {
+		log.Fatal(err)
+	}
+
+	usage, _ := limiter.Usage(ctx, "acme")
+	for _, u := range usage {
+		fmt.Println(u.Name, u.Remaining)
+	}
+	// Output:
+	// tokens 8500
+	// 1h-requests 59
+}
+
+// Usage says why a customer is blocked, and Reset unblocks them.
+func ExampleLimiter_Usage() {
+	ctx := context.Background()
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+		core.FixedWindow(5, 15*time.Minute),
+		core.FixedWindow(20, 24*time.Hour),
+	}})
+	_, _ = limiter.AllowN(ctx, "ada", 5)
+
+	usage, err := limiter.Usage(ctx, "ada")
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, u := range usage {
+		fmt.Printf("%s: %d of %d left\n", u.Name, u.Remaining, u.Limit)
+	}
+
+	if err := limiter.Reset(ctx, "ada"); err != nil {
+		log.Fatal(err)
+	}
+	d, _ := limiter.Allow(ctx, "ada")
+	fmt.Println("allowed after the reset:", d.Allowed)
+	// Output:
+	// 15m: 0 of 5 left
+	// 24h: 15 of 20 left
+	// allowed after the reset: true
+}
+
+// Try a tighter number on real traffic before enforcing it.
+func ExampleLimit_Shadow() {
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+		core.SlidingWindow(100, time.Hour),
+		core.SlidingWindow(2, time.Hour).Shadow(),
+	}})
+
+	for range 3 {
+		d, _ := limiter.Allow(context.Background(), "ada")
+		fmt.Printf("allowed: %t, would be refused by: %q\n", d.Allowed, d.Shadowed)
+	}
+	// Output:
+	// allowed: true, would be refused by: ""
+	// allowed: true, would be refused by: ""
+	// allowed: true, would be refused by: "1h-shadow"
+}
+
+// Test your limits without sleeping, on a clock that the test moves. The store
+// also reads it from another goroutine, hence the atomic.
+func ExampleMemoryConfig_controlledClock() {
+	var elapsed atomic.Int64
+	start := time.Date(2030, time.January, 15, 23, 0, 0, 0, time.UTC)
+	limiter := core.MustNew(core.Config{
+		Name:   "exports",
+		Limits: []core.Limit{core.Daily(1, time.UTC)},
+		Store: core.NewMemoryStore(core.MemoryConfig{
+			Now: func() time.Time { return start.Add(time.Duration(elapsed.Load())) },
+		}),
+	})
+
+	for _, step := range []time.Duration{0, 59 * time.Minute, time.Minute} {
+		elapsed.Add(int64(step))
+		d, _ := limiter.Allow(context.Background(), "ada")
+		fmt.Println(d.Allowed, d.RetryAfter)
+	}
+	// Output:
+	// true 0s
+	// false 1m0s
+	// true 0s
+}
