@@ -1,0 +1,250 @@
+package redisstore_test
+
+import (
+	"context"
+	"log/slog"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/testredis"
+)
+
+// brisk is a timeout for tests that wait for it. The client's own are 5 s.
+const brisk = 250 * time.Millisecond
+
+func hourly(client redis.UniversalClient, timeout time.Duration) *core.Limiter {
+	return strict(redisstore.New(client, redisstore.Config{Timeout: timeout}), core.FixedWindow(1000, time.Hour))
+}
+
+// fails requires a call to fail, without waiting for the client.
+func fails(t *testing.T, l *core.Limiter, key string) error {
+	t.Helper()
+	start := time.Now()
+	_, err := l.Allow(t.Context(), key)
+	require.ErrorIs(t, err, core.ErrUnavailable)
+	require.NotErrorIs(t, err, context.DeadlineExceeded, "the caller had no deadline")
+	require.Less(t, time.Since(start), 3*time.Second)
+	return err
+}
+
+func opens(t *testing.T, l *core.Limiter, key string) {
+	t.Helper()
+	testredis.Await(t, "calls fail at once", func() bool { return strings.Contains(fails(t, l, key).Error(), "not tried") })
+}
+
+func recovers(t *testing.T, l *core.Limiter, key string) (d core.Decision) {
+	t.Helper()
+	testredis.Await(t, "a probe succeeds", func() bool {
+		var err error
+		d, err = l.Allow(t.Context(), key)
+		return err == nil
+	})
+	return d
+}
+
+func TestStartsWhileDownAndSurvivesARestart(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	l := hourly(server.Client(t), brisk)
+	for range 2 {
+		server.Kill()
+		opens(t, l, "a")
+		_, err := l.Usage(t.Context(), "a")
+		assert.ErrorIs(t, err, core.ErrUnavailable)
+		assert.ErrorIs(t, l.Reset(t.Context(), "a"), core.ErrUnavailable)
+		require.NoError(t, server.Restart())
+		recovers(t, l, "a")
+		assert.EqualValues(t, 999, allow(t, l, "b").Remaining)
+	}
+}
+
+func TestFrozenServerPilesNothingUp(t *testing.T) {
+	server := testredis.Start(t)
+	l := hourly(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1})), 20*time.Millisecond)
+	recovers(t, l, "a")
+	before := runtime.NumGoroutine()
+	require.NoError(t, server.Freeze())
+	var wg sync.WaitGroup
+	for range 64 {
+		wg.Go(func() {
+			for range 100 {
+				_, err := l.Allow(t.Context(), "b")
+				assert.ErrorIs(t, err, core.ErrUnavailable)
+				time.Sleep(time.Millisecond)
+			}
+		})
+	}
+	wg.Wait()
+	opens(t, l, "b")
+	testredis.Await(t, "few goroutines are left", func() bool { return runtime.NumGoroutine() <= before+20 })
+	require.NoError(t, server.Thaw())
+	assert.Greater(t, recovers(t, l, "a").Remaining, int64(990), "the counter survived")
+	assert.Greater(t, recovers(t, l, "b").Remaining, int64(500), "calls that failed at once were sent after all")
+}
+
+func TestSlowServer(t *testing.T) {
+	t.Parallel()
+	proxy := testredis.NewProxy(t, testredis.Start(t))
+	l := hourly(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr})), brisk)
+	recovers(t, l, "a")
+	proxy.Lag(4 * time.Second)
+	opens(t, l, "a")
+	proxy.Lag(0)
+	recovers(t, l, "a")
+}
+
+func TestLostReplyCountsOnce(t *testing.T) {
+	t.Parallel()
+	proxy := testredis.NewProxy(t, testredis.Start(t))
+	for name, client := range map[string]redis.UniversalClient{
+		"single": redis.NewClient(&redis.Options{Addr: proxy.Addr}),
+		"ring":   redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": proxy.Addr}, HeartbeatFrequency: time.Hour}),
+		"cluster": redis.NewClusterClient(&redis.ClusterOptions{ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+			return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: proxy.Addr}}}}, nil
+		}}),
+	} {
+		l := hourly(testredis.Closing(t, client), patient)
+		ticket, err := l.Reserve(t.Context(), name, 10)
+		require.NoError(t, err)
+		time.Sleep(100 * time.Millisecond) // for the client's own first calls
+		proxy.DropNextReply()
+		_ = fails(t, l, name)
+		assert.EqualValues(t, 988, allow(t, l, name).Remaining, name)
+
+		proxy.DropNextReply()
+		require.ErrorIs(t, ticket.Settle(t.Context(), 5), core.ErrUnavailable)
+		require.NoError(t, ticket.Settle(t.Context(), 5))
+		assert.EqualValues(t, 992, allow(t, l, name).Remaining, name)
+	}
+}
+
+func TestScriptFlush(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	admin := server.Client(t)
+	ring := testredis.Closing(t, redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": server.Addr}}))
+	for key, l := range map[string]*core.Limiter{"batch": hourly(admin, patient), "pipeline": hourly(ring, patient)} {
+		for round := range 3 {
+			require.NoError(t, admin.ScriptFlush(t.Context()).Err())
+			var wg sync.WaitGroup
+			for range 19 {
+				wg.Go(func() {
+					_, err := l.Allow(t.Context(), key)
+					assert.NoError(t, err)
+				})
+			}
+			wg.Wait()
+			assert.EqualValues(t, 1000-20*(round+1), allow(t, l, key).Remaining)
+		}
+	}
+}
+
+func TestServerErrorsSpendNothing(t *testing.T) {
+	t.Parallel()
+	for want, commands := range map[string][2][]any{
+		"OOM":        {{"config", "set", "maxmemory", "1"}, {"config", "set", "maxmemory", "0"}},
+		"Config.Now": {{"acl", "setuser", "default", "-time"}, {"acl", "setuser", "default", "+time"}},
+		"READONLY":   {{"replicaof", "127.0.0.1", "0"}, {"replicaof", "no", "one"}},
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			client := testredis.Start(t).Client(t)
+			l := hourly(client, patient)
+			ticket, err := l.Reserve(t.Context(), "a", 1)
+			require.NoError(t, err)
+			require.NoError(t, client.Do(t.Context(), commands[0]...).Err())
+			assert.ErrorContains(t, fails(t, l, "a"), want)
+			require.ErrorIs(t, ticket.Settle(t.Context(), 10), core.ErrUnavailable)
+			require.NoError(t, client.Do(t.Context(), commands[1]...).Err())
+			require.NoError(t, ticket.Settle(t.Context(), 10), "it certainly did not run, so it can be repeated")
+			assert.EqualValues(t, 989, allow(t, l, "a").Remaining)
+		})
+	}
+}
+
+func TestLoading(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t, "key-load-delay 1000", "loading-process-events-interval-bytes 1024")
+	client := server.Client(t)
+	l := hourly(client, patient)
+	for i := range 2000 {
+		allow(t, l, strconv.Itoa(i))
+	}
+	require.NoError(t, client.Save(t.Context()).Err())
+	require.NoError(t, server.Restart())
+	assert.ErrorContains(t, fails(t, l, "7"), "LOADING")
+	assert.EqualValues(t, 998, recovers(t, l, "7").Remaining)
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	master, client := testredis.Sentinel(t)
+	l := hourly(client, time.Second)
+	recovers(t, l, "warm")
+	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)
+	// WAIT covers the writes of its own connection, and so all before them.
+	require.NoError(t, client.Set(t.Context(), "fence", 1, 0).Err())
+	require.EqualValues(t, 1, client.Wait(t.Context(), 1, patient).Val())
+	master.Kill()
+	_ = fails(t, l, "b")
+	recovers(t, l, "b")
+	assert.EqualValues(t, 998, allow(t, l, "a").Remaining)
+}
+
+func TestOneClusterNodeLost(t *testing.T) {
+	t.Parallel()
+	nodes, addrs := testredis.Cluster(t)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+	l := hourly(client, time.Second)
+	recovers(t, l, "warm")
+	owned := map[string]string{} // a key of each node
+	for i := 0; len(owned) < len(nodes); i++ {
+		require.Less(t, i, 100, "keys must spread over the slots")
+		key := "{same}" + strconv.Itoa(i)
+		allow(t, l, key)
+		node, err := client.MasterForKey(t.Context(), counterKey(key, "1h:fixed:3600000000"))
+		require.NoError(t, err)
+		owned[node.Options().Addr] = key
+	}
+	var log strings.Builder
+	opts := core.AdmitOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	for _, lose := range []func(){func() { require.NoError(t, nodes[0].Freeze()) }, nodes[0].Kill} {
+		lose()
+		for range 5 {
+			for addr, key := range owned {
+				_, err := l.Admit(t.Context(), key, 1, opts)
+				assert.Equal(t, addr == nodes[0].Addr, err != nil, "%v", err)
+			}
+		}
+	}
+	assert.Equal(t, 1, strings.Count(log.String(), "\n"), "one outage, not one for each key:\n%s", &log)
+}
+
+func TestHangingUpIsNoOutage(t *testing.T) {
+	t.Parallel()
+	proxy := testredis.NewProxy(t, testredis.Start(t))
+	l := core.MustNew(core.Config{
+		Name: "api", Limits: []core.Limit{core.FixedWindow(1, time.Hour)}, OnStoreError: core.FailOpen,
+		Store: open(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr}))),
+	})
+	allow(t, l, "a")
+	proxy.Lag(20 * time.Millisecond)
+	for wait := range time.Duration(10) {
+		ctx, cancel := context.WithTimeout(t.Context(), wait*time.Millisecond)
+		d, err := l.Allow(ctx, "a")
+		cancel()
+		assert.False(t, d.Allowed)
+		assert.NotErrorIs(t, err, core.ErrUnavailable)
+	}
+	assert.False(t, allow(t, l, "a").Degraded)
+}

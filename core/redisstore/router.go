@@ -1,0 +1,103 @@
+package redisstore
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// cluster and ring are the clients that spread keys over several servers.
+type (
+	cluster interface {
+		MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+		ReloadState(ctx context.Context)
+	}
+	ring interface {
+		GetShardClientForKey(key string) (*redis.Client, error)
+	}
+)
+
+// router gives each server a lane, so that a dead one holds up only its own
+// keys. The client still routes every command: a wrong lane costs only speed.
+type router struct {
+	script  *script
+	timeout time.Duration
+	cluster cluster // or nil
+	ring    ring    // or nil
+
+	common *lane       // for a single server, and for keys whose server is unknown
+	mapped atomic.Bool // the cluster's client knows its slots, so asking it cannot block
+
+	mu    sync.RWMutex
+	lanes map[string]*lane // by address
+}
+
+func newRouter(client redis.UniversalClient, timeout time.Duration) *router {
+	r := &router{script: newScript(client), timeout: timeout, lanes: map[string]*lane{}}
+	r.cluster, _ = client.(cluster)
+	r.ring, _ = client.(ring)
+	r.common = r.newLane()
+	return r
+}
+
+func (r *router) newLane() *lane { return &lane{timeout: r.timeout, send: r.send} }
+
+func (r *router) send(ctx context.Context, batch []*request) {
+	if r.cluster == nil {
+		r.script.send(ctx, batch)
+		return
+	}
+	if !r.mapped.Load() {
+		if _, err := r.cluster.MasterForKey(ctx, batch[0].keys[0]); err == nil {
+			r.mapped.Store(true)
+		}
+	}
+	// The client looks for a failover when it retries, which it may not do here.
+	reload := func() { r.cluster.ReloadState(context.Background()) }
+	stop := context.AfterFunc(ctx, reload)
+	r.script.send(ctx, batch)
+	if stop() && failureOf(batch) != nil {
+		reload()
+	}
+}
+
+func (r *router) lane(key string) *lane {
+	var server *redis.Client
+	switch { // with an error the server is unknown, and the call will say why
+	case r.ring != nil:
+		server, _ = r.ring.GetShardClientForKey(key)
+	case r.mapped.Load():
+		server, _ = r.cluster.MasterForKey(context.Background(), key)
+	}
+	if server == nil {
+		return r.common
+	}
+	addr := server.Options().Addr
+	r.mu.RLock()
+	l := r.lanes[addr]
+	r.mu.RUnlock()
+	if l != nil {
+		return l
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lanes[addr] == nil {
+		r.lanes[addr] = r.newLane()
+	}
+	return r.lanes[addr]
+}
+
+// impaired reports whether one of several servers is failing.
+func (r *router) impaired() bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	for _, l := range r.lanes {
+		if l.failing() {
+			return true
+		}
+	}
+	return false
+}
