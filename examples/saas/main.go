@@ -1,0 +1,65 @@
+// A small SaaS API with plans, quotas, true costs, login protection, a shadow
+// limit, a paced backend, metrics and a support desk. Its accounts and secrets
+// are made up; docs/recipes.md walks through it.
+//
+//	go run ./examples/saas [-redis localhost:6379]
+//	curl -i localhost:8080/api/items -H 'Authorization: Bearer key-ada'
+//	curl -i localhost:8080/api/complete -H 'Authorization: Bearer key-ada' -d 'a few words'
+//	curl -i localhost:8080/login -d 'account=ada&password=wrong'
+//	curl localhost:8080/support/ada -H 'Authorization: Bearer support-secret'
+//	curl localhost:8080/metrics
+package main
+
+import (
+	"flag"
+	"log"
+	"net"
+	"net/http"
+	"time"
+	_ "time/tzdata" // quotas need their time zone, even in an empty container
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+)
+
+type config struct {
+	store        core.Store
+	onStoreError core.FailureMode
+	replicas     int
+	perAddress   core.Limit
+	proxies      string
+	allowList    string
+	supportToken string
+}
+
+func main() {
+	var cfg config
+	addr := flag.String("addr", "127.0.0.1:8080", "address to listen on")
+	redisAddr := flag.String("redis", "", "Redis address; without it, counters stay in memory")
+	redisTimeout := flag.Duration("redis-timeout", 100*time.Millisecond, "longest wait for Redis")
+	flag.TextVar(&cfg.onStoreError, "on-store-error", core.FailLocal, "while Redis is down: local, open or closed")
+	flag.IntVar(&cfg.replicas, "replicas", 1, "how many processes share Redis")
+	flag.TextVar(&cfg.perAddress, "per-address", core.TokenBucket(300, time.Minute), "limit for each client address")
+	flag.StringVar(&cfg.proxies, "proxies", "", "trusted proxies, such as 10.0.0.0/8")
+	flag.StringVar(&cfg.allowList, "allow", "", "address ranges that skip the address limit")
+	flag.StringVar(&cfg.supportToken, "support-token", "support-secret", "bearer token of the support desk")
+	flag.Parse()
+
+	cfg.store = core.NewMemoryStore(core.MemoryConfig{})
+	if *redisAddr != "" {
+		client := redis.NewClient(&redis.Options{Addr: *redisAddr})
+		cfg.store = redisstore.New(client, redisstore.Config{Timeout: *redisTimeout})
+	}
+	handler, err := newService(cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	listener, err := net.Listen("tcp", *addr)
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Printf("listening on http://%s", listener.Addr())
+	log.Fatal(http.Serve(listener, handler))
+}
