@@ -9,14 +9,18 @@ import (
 )
 
 func TestMemoryStore(t *testing.T) {
-	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store {
-		return core.NewMemoryStore(core.MemoryConfig{Now: now})
-	})
+	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store { return memoryOnClock(now) })
+}
+
+func TestWrappedMemoryStore(t *testing.T) {
+	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store { return wrappedMemoryOnClock(now) })
+}
+
+func memoryOnClock(now func() time.Time) core.Store {
+	return core.NewMemoryStore(core.MemoryConfig{Now: now})
 }
 
 // A Limiter calls a MemoryStore directly, but one behind a wrapper by its interface.
-func TestWrappedMemoryStore(t *testing.T) {
-	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store {
-		return struct{ core.Store }{core.NewMemoryStore(core.MemoryConfig{Now: now})}
-	})
+func wrappedMemoryOnClock(now func() time.Time) core.Store {
+	return struct{ core.Store }{memoryOnClock(now)}
 }

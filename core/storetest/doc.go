@@ -33,7 +33,7 @@
 //   - A bucket is the exact time at which it will be full, when it last changed,
 //     and the N and Capacity that it refills under. Take, and nothing else, moves
 //     it to the rule's; if either is lower, use is capped at the new capacity.
-//     A leaky bucket's Mark is the end of its queue.
+//     A leaky bucket's Mark is the exact end of its queue, and N.
 //
 // A clock can run backwards. A reading before a bucket's last change, or a
 // log's last entry, counts as that time; Wait and ResetAfter include the gap,

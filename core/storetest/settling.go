@@ -145,6 +145,13 @@ func settleRules() []rule {
 				b.settle(ticket, 0)
 				b.left(l, 6)
 			}},
+			{"a change of rate makes nobody the last in a leaky queue", func(b *bench) {
+				first := b.reserve(b.limiter(core.LeakyBucket(1, second)), 1)
+				fast := b.limiter(core.LeakyBucket(2, second))
+				require.Equal(b, 500*ms, b.passes(fast, 1, 18).Delay) // the queue again ends at 1 s
+				b.settle(first, 0)
+				require.Equal(b, second, b.ask(fast, 1).Delay, "two requests must not share a time")
+			}},
 			{"the last in a leaky queue is told apart within a microsecond", func(b *bench) {
 				l := b.limiter(leakyBucket(1e9, second))
 				first := b.reserve(l, 1)

@@ -49,7 +49,7 @@ func stepRules() []rule {
 		forEach("debt saturates at 10^15 units", func(b *bench, limit algorithm) {
 			b.call(b.store.Take, b.step(limit(1e12, second), 3))
 			step := b.step(limit(1e12, second), 1e15)
-			require.EqualValues(b, int64(1e15-3), b.call(b.store.Adjust, step).Charged)
+			require.Equal(b, int64(1e15-3), b.call(b.store.Adjust, step).Charged)
 			require.Zero(b, b.call(b.store.Adjust, step).Charged)
 		}),
 		forBuckets("a bucket's debt saturates at 100 years, in whole units", func(b *bench, limit algorithm) {
