@@ -2,11 +2,17 @@ GOLANGCI_LINT_VERSION := v2.15.0
 BIN := $(CURDIR)/bin
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: test lint
+# With this set, the Redis tests fail instead of skipping where there is no server.
+export SLUICE_REDIS_SERVER ?= redis-server
+
+.PHONY: test lint redis
 
 # Every test, under the race detector.
-test:
+test: redis
 	go test -race ./...
+
+redis:
+	@scripts/need-redis.sh
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

@@ -17,10 +17,13 @@ import (
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/fiberlimit"
 	"github.com/sluice/sluice/internal/adaptertest"
+	"github.com/sluice/sluice/internal/adaptertest/onredis"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
 func TestSuite(t *testing.T) { adaptertest.Run(t, driver{}) }
+
+func TestOutagesOnRedis(t *testing.T) { adaptertest.RunOutages(t, driver{}, onredis.Backend) }
 
 type driver struct{}
 

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/ginlimit"
 	"github.com/sluice/sluice/internal/adaptertest"
+	"github.com/sluice/sluice/internal/adaptertest/onredis"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -23,6 +24,8 @@ func TestMain(m *testing.M) {
 }
 
 func TestSuite(t *testing.T) { adaptertest.Run(t, driver{}) }
+
+func TestOutagesOnRedis(t *testing.T) { adaptertest.RunOutages(t, driver{}, onredis.Backend) }
 
 type driver struct{}
 

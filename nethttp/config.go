@@ -31,7 +31,8 @@ type Config struct {
 	// left, always counts.
 	Count func(status int) bool
 
-	// KeepTicket makes the request's ticket available to [Ticket].
+	// KeepTicket makes the request's ticket available to [Ticket], on a copy of
+	// the request, as with any context value.
 	KeepTicket bool
 
 	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].

@@ -12,11 +12,14 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/internal/adaptertest"
+	"github.com/sluice/sluice/internal/adaptertest/onredis"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
 
 func TestSuite(t *testing.T) { adaptertest.Run(t, driver{}) }
+
+func TestOutagesOnRedis(t *testing.T) { adaptertest.RunOutages(t, driver{}, onredis.Backend) }
 
 type driver struct{}
 
