@@ -1,0 +1,55 @@
+// The benchmark runs Sluice and its peers interleaved in one process, checks
+// that each admitted or refused what it should, and prints medians as Markdown.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"runtime"
+	"runtime/pprof"
+)
+
+func main() {
+	rounds := flag.Int("rounds", 9, "rounds to take the median of")
+	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, redis, flood, sweep")
+	only := flag.String("only", "", "run only the contenders that match")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	flag.Parse()
+	if *rounds < 1 {
+		log.Fatalf("-rounds is %d, but must be at least 1", *rounds)
+	}
+	if *profile != "" {
+		file := must(os.Create(*profile))
+		check(pprof.StartCPUProfile(file))
+		defer pprof.StopCPUProfile()
+	}
+
+	b := bench{rounds: *rounds, only: must(regexp.Compile(*only))}
+	fmt.Printf("%s %s/%s, %d CPUs, medians of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.rounds)
+	for _, section := range []struct {
+		name string
+		run  func()
+	}{
+		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.middleware},
+		{"redis", b.redis}, {"flood", b.flood}, {"sweep", b.sweep},
+	} {
+		if must(regexp.MatchString(*run, section.name)) {
+			section.run()
+		}
+	}
+}
+
+// check panics, so that deferred calls stop the Redis server.
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}

@@ -1,0 +1,133 @@
+package main
+
+import (
+	"net"
+	"net/http"
+
+	"github.com/gin-gonic/gin"
+	"github.com/go-chi/httprate"
+	"github.com/gofiber/fiber/v2"
+	fiberlimiter "github.com/gofiber/fiber/v2/middleware/limiter"
+	"github.com/labstack/echo/v4"
+	echomiddleware "github.com/labstack/echo/v4/middleware"
+	"github.com/sethvargo/go-limiter/httplimit"
+	"github.com/sethvargo/go-limiter/memorystore"
+	"github.com/throttled/throttled/v2"
+	ululegin "github.com/ulule/limiter/v3/drivers/middleware/gin"
+	ululehttp "github.com/ulule/limiter/v3/drivers/middleware/stdlib"
+
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/echolimit"
+	"github.com/sluice/sluice/fiberlimit"
+	"github.com/sluice/sluice/ginlimit"
+	"github.com/sluice/sluice/nethttp"
+)
+
+const (
+	clients  = 100
+	requests = 200_000
+	bare     = "no limiter"
+)
+
+// app serves client i's request without a socket, and reports whether it passed.
+type app struct {
+	name  string
+	serve func(i int) bool
+}
+
+// middleware times what a limiter by address adds to an empty handler.
+func (b bench) middleware() {
+	t := newTable("Added to a request")
+	for _, framework := range []struct {
+		name string
+		apps func(quota) []app
+	}{{"net/http", httpApps}, {"Gin", ginApps}, {"Echo", echoApps}, {"Fiber", fiberApps}} {
+		for _, work := range []struct {
+			name     string
+			n        int
+			admitted bool
+		}{{"Admitted", requests * b.rounds, true}, {"Refused", 1, false}} {
+			var entries []entry
+			for _, a := range framework.apps(quota{work.n, day}) {
+				if a.name != bare && !b.only.MatchString(framework.name+": "+a.name) {
+					continue
+				}
+				timed(a.name, 1, clients, true, a.serve)
+				entries = append(entries, entry{a.name, func() []float64 {
+					return timed(a.name, 1, requests, work.admitted || a.name == bare, a.serve)
+				}})
+			}
+			medians := b.medians(entries)
+			for _, e := range entries[1:] {
+				row := framework.name + ": " + e.name
+				t.set(row, work.name+", ns", "%.0f", medians[e.name][0]-medians[bare][0])
+				t.set(row, work.name+", allocations", "%.0f", max(medians[e.name][1]-medians[bare][1], 0))
+			}
+		}
+	}
+	t.print()
+}
+
+func httpApps(q quota) []app {
+	empty := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+	byAddress := func(r *http.Request) (string, error) {
+		host, _, err := net.SplitHostPort(r.RemoteAddr)
+		return httprate.CanonicalizeIP(host), err
+	}
+	store := must(memorystore.New(&memorystore.Config{Tokens: uint64(q.n), Interval: q.per}))
+	gcra := throttled.HTTPRateLimiterCtx{RateLimiter: newThrottled(q), VaryBy: &throttled.VaryBy{RemoteAddr: true}}
+	return []app{
+		{bare, serveHTTP(empty)},
+		{"Sluice", serveHTTP(nethttp.New(q.tokenBucket())(empty))},
+		{"httprate", serveHTTP(httprate.LimitBy(q.n, q.per, byAddress)(empty))},
+		{"sethvargo/go-limiter", serveHTTP(must(httplimit.NewMiddleware(store, httplimit.IPKeyFunc())).Handle(empty))},
+		{"throttled", serveHTTP(gcra.RateLimit(empty))},
+		{"ulule/limiter", serveHTTP(ululehttp.NewMiddleware(newUlule(q)).Handler(empty))},
+	}
+}
+
+func ginApps(q quota) []app {
+	gin.SetMode(gin.ReleaseMode)
+	with := func(middleware ...gin.HandlerFunc) func(int) bool {
+		r := gin.New()
+		r.Use(middleware...)
+		r.GET("/", func(*gin.Context) {})
+		return serveHTTP(r)
+	}
+	return []app{
+		{bare, with()},
+		{"Sluice", with(ginlimit.New(q.tokenBucket()))},
+		{"ulule/limiter", with(ululegin.NewMiddleware(newUlule(q)))},
+	}
+}
+
+func echoApps(q quota) []app {
+	with := func(middleware ...echo.MiddlewareFunc) func(int) bool {
+		e := echo.New()
+		e.Use(middleware...)
+		e.GET("/", func(echo.Context) error { return nil })
+		return serveHTTP(e)
+	}
+	return []app{
+		{bare, with()},
+		{"Sluice, headers off", with(echolimit.NewWithConfig(q.tokenBucket(), echolimit.Config{Headers: reply.NoHeaders}))},
+		{"Sluice", with(echolimit.New(q.tokenBucket()))},
+		{"its own (no headers)", with(echomiddleware.RateLimiter(newEchoStore(q)))},
+	}
+}
+
+func fiberApps(q quota) []app {
+	with := func(middleware ...fiber.Handler) func(int) bool {
+		f := fiber.New()
+		for _, m := range middleware {
+			f.Use(m)
+		}
+		f.Get("/", func(*fiber.Ctx) error { return nil })
+		return serveFiber(f)
+	}
+	return []app{
+		{bare, with()},
+		{"Sluice", with(fiberlimit.New(q.tokenBucket()))},
+		{"its own", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per}))},
+	}
+}

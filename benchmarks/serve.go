@@ -1,0 +1,59 @@
+package main
+
+import (
+	"net"
+	"net/http"
+	"net/http/httptest"
+
+	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
+)
+
+// sink is a ResponseWriter that costs next to nothing.
+type sink struct {
+	header http.Header
+	status int
+}
+
+func (s *sink) Header() http.Header               { return s.header }
+func (s *sink) WriteHeader(status int)            { s.status = status }
+func (s *sink) Write(p []byte) (int, error)       { return len(p), nil }
+func (s *sink) WriteString(p string) (int, error) { return len(p), nil }
+
+func serveHTTP(h http.Handler) func(int) bool {
+	var all [clients]*http.Request
+	addrs := newKeys(clients, 1)
+	for i := range all {
+		all[i] = httptest.NewRequest(http.MethodGet, "/", nil)
+		all[i].RemoteAddr = addrs.at(i) + ":50000"
+		all[i].Header = http.Header{"User-Agent": {"bench"}, "Accept": {"*/*"}}
+	}
+	w := &sink{header: http.Header{}}
+	return func(i int) bool {
+		clear(w.header)
+		w.status = http.StatusOK
+		h.ServeHTTP(w, all[i%clients])
+		return w.status == http.StatusOK
+	}
+}
+
+func serveFiber(f *fiber.App) func(int) bool {
+	var peers [clients]net.Addr
+	addrs := newKeys(clients, 1)
+	for i := range peers {
+		peers[i] = &net.TCPAddr{IP: net.ParseIP(addrs.at(i)), Port: 50000}
+	}
+	var req fasthttp.Request
+	req.SetRequestURI("/")
+	req.Header.SetUserAgent("bench")
+	req.Header.Set("Accept", "*/*")
+	ctx, handler := new(fasthttp.RequestCtx), f.Handler()
+	ctx.Init(&req, peers[0], nil)
+	return func(i int) bool {
+		ctx.Response.Reset()
+		ctx.ResetUserValues()
+		ctx.SetRemoteAddr(peers[i%clients])
+		handler(ctx)
+		return ctx.Response.StatusCode() == http.StatusOK
+	}
+}
