@@ -13,8 +13,9 @@ import (
 const anyDelay time.Duration = math.MaxInt64
 
 // Allow is AllowN with a cost of 1.
-func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
-	return l.AllowN(ctx, key, 1)
+func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
+	err = l.decide(ctx, key, &call{cost: 1, maxDelay: anyDelay}, &d)
+	return d, err
 }
 
 // AllowN decides whether key may spend cost units now, and if so spends them.
@@ -24,10 +25,9 @@ func (l *Limiter) Allow(ctx context.Context, key string) (Decision, error) {
 // A cost of 0 spends nothing, but needs a unit left. The error is not nil for
 // a negative cost, for [ErrCostTooHigh], for [ErrUnavailable] under
 // [FailClosed], and if ctx ends before the store has answered.
-func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (Decision, error) {
-	c := call{cost: cost, maxDelay: anyDelay}
-	err := l.decide(ctx, key, &c)
-	return c.Decision, err
+func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	err = l.decide(ctx, key, &call{cost: cost, maxDelay: anyDelay}, &d)
+	return d, err
 }
 
 // AdmitOptions are the options of [Limiter.Admit].
@@ -45,12 +45,12 @@ type Admission struct {
 
 // Admit is AllowN for middleware, which will wait out the Delay: it also
 // refuses, spending nothing, a request whose Delay would outlast ctx's deadline.
-func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (Admission, error) {
+func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
 	c := call{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, logger: opts.Logger}
-	if err := l.decide(ctx, key, &c); err != nil {
-		return Admission{}, err
+	if err = l.decide(ctx, key, &c, &a.Decision); err == nil {
+		a.At, a.Ticket = time.UnixMicro(c.at), c.ticket
 	}
-	return Admission{Decision: c.Decision, At: time.UnixMicro(c.at), Ticket: c.ticket}, nil
+	return a, err
 }
 
 // maxDelay is the longest Delay that ends before ctx does.
@@ -70,14 +70,14 @@ func timeLeft(ctx context.Context) time.Duration {
 	return max(time.Until(deadline), 1) - 1
 }
 
-// call is one decision on its way down to the store and back.
+// call is one request on its way down to the store and back. Its Decision
+// travels beside it, to be written where the caller will read it.
 type call struct {
 	cost       int64
 	maxDelay   time.Duration
 	wantTicket bool
 	logger     *slog.Logger
 
-	Decision
 	at       int64         // the store's wall clock
 	queue    time.Duration // the Delay, even of a refused request
 	ticket   *Ticket
@@ -85,17 +85,23 @@ type call struct {
 }
 
 // decide is ask, observed.
-func (l *Limiter) decide(ctx context.Context, key string, c *call) error {
+func (l *Limiter) decide(ctx context.Context, key string, c *call, d *Decision) error {
+	if f := l.family; f.observe == nil && f.memory != nil && l.canAfford(c.cost) {
+		l.askMemory(f.memory, l.rules, key, c, d) // the usual case, spared a call
+		return nil
+	}
 	if l.family.observe == nil {
-		return l.ask(ctx, key, c)
+		return l.ask(ctx, key, c, d)
 	}
 	start := time.Now()
-	err := l.ask(ctx, key, c)
-	l.report(ctx, key, c, err, time.Since(start))
+	err := l.ask(ctx, key, c, d)
+	l.report(ctx, key, c, d, err, time.Since(start))
 	return err
 }
 
-func (l *Limiter) report(ctx context.Context, key string, c *call, err error, elapsed time.Duration) {
+func (l *Limiter) canAfford(cost int64) bool { return cost >= 0 && cost <= l.maxCost }
+
+func (l *Limiter) report(ctx context.Context, key string, c *call, d *Decision, err error, elapsed time.Duration) {
 	if l.family.observe == nil {
 		return
 	}
@@ -104,54 +110,58 @@ func (l *Limiter) report(ctx context.Context, key string, c *call, err error, el
 	}
 	l.family.observe(ctx, Event{
 		Limiter: l.family.name, Key: strings.Clone(key), // a framework may reuse the key's buffer
-		Cost: c.cost, Decision: c.Decision, Err: err, Elapsed: elapsed,
+		Cost: c.cost, Decision: *d, Err: err, Elapsed: elapsed,
 	})
 }
 
-func (l *Limiter) ask(ctx context.Context, key string, c *call) error {
-	f := l.family
+func (l *Limiter) ask(ctx context.Context, key string, c *call, d *Decision) error {
 	switch {
-	case c.cost < 0 || c.cost > l.maxCost:
+	case !l.canAfford(c.cost):
 		return l.badCost(c.cost)
-	case f.memory != nil:
-		l.askMemory(f.memory, l.rules, key, c)
-		return nil
+	case l.family.memory == nil:
+		return l.askStore(ctx, key, c, d)
 	}
-	step := l.step(key)
+	l.askMemory(l.family.memory, l.rules, key, c, d)
+	return nil
+}
+
+func (l *Limiter) askStore(ctx context.Context, key string, c *call, d *Decision) error {
+	f, step := l.family, l.step(key)
 	step.MaxDelay = c.maxDelay
 	for i := range step.Charges {
 		step.Charges[i].Cost = l.rules[i].price(c.cost)
 	}
 	result, err := run(ctx, f.store.Take, step)
 	if err != nil {
-		return l.degrade(ctx, key, c, err)
+		return l.degrade(ctx, key, c, d, err)
 	}
 	if !result.Impaired {
 		f.logRecovery(ctx, c.logger)
 	}
-	c.at = result.Now.UnixMicro()
-	l.finish(f.store, l.rules, key, c, result.Outcomes)
+	c.at, c.queue = result.Now.UnixMicro(), d.conclude(l.rules, c.cost, result.Outcomes)
+	if c.wantTicket {
+		c.ticket = l.newTicket(key, d).open(f.store, l.rules, c.cost, result.Outcomes)
+	}
 	return nil
 }
 
-func (l *Limiter) askMemory(s *MemoryStore, rules []rule, key string, c *call) {
-	var costs [maxLimits]int64
-	var outcomes [maxLimits]Outcome
-	for i := range rules {
-		costs[i] = rules[i].price(c.cost)
+// askMemory is MemoryStore.Take without its allocations.
+func (l *Limiter) askMemory(s *MemoryStore, rules []rule, key string, c *call, d *Decision) {
+	var v visit
+	v.store, v.rules, v.cost, v.maxDelay = s, rules, c.cost, c.maxDelay
+	v.now = s.clock.read(l.calendar)
+	out := make([]Outcome, 1) // both sizes stay on the stack, and one is quicker to clear
+	v.lock(key)
+	if len(v.rules) == 1 {
+		v.take(&v.rules[0], spend, &out[0])
+	} else {
+		out = make([]Outcome, maxLimits)[:len(v.rules)]
+		v.takeAll(out)
 	}
-	now, out := s.clock.read(l.calendar), outcomes[:len(rules)]
-	s.take(key, rules, costs[:len(rules)], c.maxDelay, now, out)
-	c.at = now.wall
-	l.finish(s, rules, key, c, out)
-}
-
-// finish turns a store's outcomes into the call's answer.
-func (l *Limiter) finish(store Store, rules []rule, key string, c *call, out []Outcome) {
-	c.queue = c.conclude(rules, c.cost, out)
+	v.shard.mu.Unlock()
+	c.at, c.queue = v.now.wall, d.conclude(v.rules, c.cost, out)
 	if c.wantTicket {
-		c.ticket = newTicket(l.family.name, key, c.Decision)
-		c.ticket.open(store, rules, c.cost, out)
+		c.ticket = l.newTicket(key, d).open(s, rules, c.cost, out)
 	}
 }
 

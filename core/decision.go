@@ -46,24 +46,19 @@ type Event struct {
 // conclude fills in d from what each limit's counter said of cost. It returns
 // the leaky bucket's queue, which d shows only if it is allowed.
 func (d *Decision) conclude(rules []rule, cost int64, out []Outcome) (queue time.Duration) {
-	binding := -1
-	for i := range rules {
-		r, o := &rules[i], &out[i]
-		if r.Shadow {
+	var binding *Outcome
+	for i := range out {
+		switch r, o := &rules[i], &out[i]; {
+		case r.Shadow:
 			if d.Shadowed == "" && r.refuses(cost, o) {
 				d.Shadowed = r.Name
 			}
 			continue
+		case binding == nil || o.tighter(binding):
+			binding, d.Name, d.Limit = o, r.Name, r.capacity
+			d.Remaining, d.ResetAfter, d.RetryAfter = o.Remaining, o.ResetAfter, o.Wait
 		}
-		queue = max(queue, o.Delay)
-		if binding < 0 || o.tighter(&out[binding]) {
-			binding = i
-		}
-	}
-	if binding >= 0 {
-		r, o := &rules[binding], &out[binding]
-		d.Name, d.Limit = r.Name, r.capacity
-		d.Remaining, d.ResetAfter, d.RetryAfter = o.Remaining, o.ResetAfter, o.Wait
+		queue = max(queue, out[i].Delay)
 	}
 	if d.Allowed = d.RetryAfter == 0; d.Allowed {
 		d.Delay = queue
@@ -71,6 +66,10 @@ func (d *Decision) conclude(rules []rule, cost int64, out []Outcome) (queue time
 	return queue
 }
 
+// blocks reports whether o keeps the request from being admitted.
+func (r *rule) blocks(o *Outcome) bool { return o.Wait > 0 && !r.Shadow }
+
+// refuses reports whether the rule would, if it were enforced.
 func (r *rule) refuses(cost int64, o *Outcome) bool { return o.Wait > 0 || r.tooHigh(cost) }
 
 func (o *Outcome) tighter(than *Outcome) bool {

@@ -30,7 +30,7 @@ func (m FailureMode) String() string {
 }
 
 // degrade answers a call whose store returned err.
-func (l *Limiter) degrade(ctx context.Context, key string, c *call, err error) error {
+func (l *Limiter) degrade(ctx context.Context, key string, c *call, d *Decision, err error) error {
 	f := l.family
 	// Hanging up must not be a way around the store, nor look like an outage.
 	if gone := callerError(ctx); gone != nil {
@@ -38,7 +38,7 @@ func (l *Limiter) degrade(ctx context.Context, key string, c *call, err error) e
 			return gone
 		}
 		c.storeErr = gone
-		l.admitBlind(key, c)
+		l.admitBlind(key, c, d)
 		return nil
 	}
 	err = unavailable(err)
@@ -46,20 +46,20 @@ func (l *Limiter) degrade(ctx context.Context, key string, c *call, err error) e
 	if f.onError == FailClosed && l.enforces {
 		return err
 	}
-	c.Degraded, c.storeErr = true, err
+	d.Degraded, c.storeErr = true, err
 	if f.onError == FailLocal {
-		l.askMemory(f.local, l.shares, key, c)
+		l.askMemory(f.local, l.shares, key, c, d)
 	} else {
-		l.admitBlind(key, c)
+		l.admitBlind(key, c, d)
 	}
 	return nil
 }
 
 // admitBlind admits a call without counting it.
-func (l *Limiter) admitBlind(key string, c *call) {
-	c.Allowed, c.at = true, time.Now().UnixMicro()
+func (l *Limiter) admitBlind(key string, c *call, d *Decision) {
+	d.Allowed, c.at = true, time.Now().UnixMicro()
 	if c.wantTicket {
-		c.ticket = newTicket(l.family.name, key, c.Decision)
+		c.ticket = l.newTicket(key, d)
 	}
 }
 

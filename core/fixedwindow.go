@@ -11,7 +11,7 @@ type window struct {
 	used int64
 }
 
-func (w window) take(r *rule, a ask, out *Outcome) window {
+func (w window) take(r *rule, a *ask, out *Outcome) window {
 	if w.used+r.need(a.cost) > r.capacity {
 		out.Wait = duration(w.end - a.now)
 	} else if a.spend {

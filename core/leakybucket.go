@@ -1,18 +1,19 @@
 package core
 
+import "time"
+
 // The leaky bucket is the token bucket read as a queue: what is used is the
 // work ahead of a request, which waits until that has drained. So it admits
 // the same requests, but lets them go evenly, at the price of holding them.
 
 // pace is take, with a delay.
-func (b bucket) pace(r *rate, a ask, out *Outcome) bucket {
+func (b bucket) pace(r *rate, a *ask, maxDelay time.Duration, out *Outcome) bucket {
 	out.Delay = duration(b.until - max(a.now, b.seen))
-	if out.Delay <= a.maxDelay {
+	if out.Delay <= maxDelay {
 		return b.take(r, a, out)
 	}
-	a.spend = false
-	b.take(r, a, out)
-	out.Wait = max(out.Wait, duration(b.until-micros(a.maxDelay)-a.now))
+	b.take(r, &ask{now: a.now, cost: a.cost}, out)
+	out.Wait = max(out.Wait, duration(b.until-micros(maxDelay)-a.now))
 	return b
 }
 

@@ -156,7 +156,7 @@ func (l *Limiter) add(limit Limit) error {
 		}
 		l.enforces = true
 		l.paces = l.paces || r.kind == KindLeaky
-		if !r.perRequest {
+		if !r.flat {
 			l.maxCost = min(l.maxCost, r.capacity)
 		}
 	}

@@ -77,79 +77,54 @@ func (s *MemoryStore) Stats() MemoryStats {
 
 // Take implements [Store].
 func (s *MemoryStore) Take(_ context.Context, step Step) (Result, error) {
-	costs := make([]int64, len(step.Charges))
-	for i, c := range step.Charges {
-		costs[i] = c.Cost
-	}
-	out := make([]Outcome, len(step.Charges))
-	now := s.clock.read(true)
-	s.take(step.Key, s.rules(step), costs, step.MaxDelay, now, out)
-	return Result{Now: time.UnixMicro(now.wall), Outcomes: out}, nil
+	return s.visit(step, (*visit).takeAll), nil
 }
 
 // Adjust implements [Store].
 func (s *MemoryStore) Adjust(_ context.Context, step Step) (Result, error) {
-	return s.each(step, func(v *visit, r *rule, c Charge, out *Outcome) {
-		v.adjust(r, c.Cost, c.Mark, out)
+	return s.visit(step, func(v *visit, out []Outcome) {
+		for i, c := range step.Charges {
+			v.adjust(&v.rules[i], c.Cost, c.Mark, &out[i])
+		}
 	}), nil
 }
 
 // Peek implements [Store].
 func (s *MemoryStore) Peek(_ context.Context, step Step) (Result, error) {
-	return s.each(step, func(v *visit, r *rule, _ Charge, out *Outcome) {
-		v.take(r, 0, peek, out)
+	return s.visit(step, func(v *visit, out []Outcome) {
+		for i := range v.rules {
+			v.take(&v.rules[i], peek, &out[i])
+		}
 	}), nil
 }
 
 // Reset implements [Store].
 func (s *MemoryStore) Reset(_ context.Context, step Step) error {
-	s.each(step, func(v *visit, r *rule, _ Charge, _ *Outcome) { v.drop(v.find(r)) })
+	s.visit(step, func(v *visit, _ []Outcome) {
+		for i := range v.rules {
+			v.find(&v.rules[i])
+			v.drop()
+		}
+	})
 	return nil
 }
 
-// take is Take without its allocations, which a Limiter calls directly.
-func (s *MemoryStore) take(key string, rules []rule, costs []int64, maxDelay time.Duration, now instant, out []Outcome) {
-	v := s.lock(key, rules, now)
-	v.maxDelay = maxDelay
-	admit := true
-	if len(rules) > 1 { // a lone counter needs no second opinion
-		for i := range rules {
-			v.take(&rules[i], costs[i], consult, &out[i])
-			admit = admit && (out[i].Wait == 0 || rules[i].Shadow)
-		}
-	}
-	if admit {
-		for i := range rules {
-			v.take(&rules[i], costs[i], spend, &out[i])
-		}
-	}
-	v.shard.mu.Unlock()
-}
-
-// each calls do for every counter of a step, under the key's lock.
-func (s *MemoryStore) each(step Step, do func(*visit, *rule, Charge, *Outcome)) Result {
-	rules := s.rules(step)
-	out := make([]Outcome, len(rules))
-	v := s.lock(step.Key, rules, s.clock.read(true))
+// visit runs a step under its key's lock.
+func (s *MemoryStore) visit(step Step, do func(*visit, []Outcome)) Result {
+	v := &visit{store: s, rules: s.rules(step), now: s.clock.read(true), maxDelay: step.MaxDelay}
+	out := make([]Outcome, len(v.rules))
+	v.lock(step.Key)
 	defer v.shard.mu.Unlock()
-	for i := range rules {
-		do(&v, &rules[i], step.Charges[i], &out[i])
-	}
+	do(v, out)
 	return Result{Now: time.UnixMicro(v.now.wall), Outcomes: out}
 }
 
-// lock locks the one shard that holds all the counters of key.
-func (s *MemoryStore) lock(key string, rules []rule, now instant) visit {
-	hash := maphash.String(s.seed, key)
-	sh := &s.shards[hash&uint64(len(s.shards)-1)]
-	sh.mu.Lock()
-	return visit{store: s, shard: sh, key: hash, rules: rules, now: now}
-}
-
+// rules returns a step's rules, each priced at its charge.
 func (s *MemoryStore) rules(step Step) []rule {
 	rules := make([]rule, len(step.Charges))
 	for i, c := range step.Charges {
 		rules[i] = newRule(c.Rule)
+		rules[i].flat, rules[i].flatPrice = true, c.Cost
 		s.identify(step.Limiter, &rules[i])
 	}
 	return rules

@@ -50,7 +50,3 @@ func (sh *shard) release(s *slot) {
 func (sh *shard) expiresIn(s *slot, now instant) int64 {
 	return s.until - now.of(sh.plans[s.plan()].kind)
 }
-
-func (s *slot) window() window { return window{end: s.until, used: s.value} }
-
-func (s *slot) bucket() bucket { return bucket{seen: s.value, until: s.until, slack: s.detail()} }

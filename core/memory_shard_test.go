@@ -144,7 +144,8 @@ func TestStoreKeepsItsBooksAndSweepsUnseen(t *testing.T) {
 func keysOfShard(s *MemoryStore, shard, n int) (keys []string) {
 	for i := 0; len(keys) < n; i++ {
 		key := strconv.Itoa(i)
-		v := s.lock(key, nil, instant{})
+		v := visit{store: s}
+		v.lock(key)
 		v.shard.mu.Unlock()
 		if v.shard == &s.shards[shard] {
 			keys = append(keys, key)

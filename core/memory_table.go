@@ -52,7 +52,7 @@ func (t *table) find(hash uint64) (i int, found bool) {
 
 // insert adds an absent hash, and returns its slot. Other slots may move.
 func (t *table) insert(hash uint64) *slot {
-	if t.len >= t.homes-t.homes/8 {
+	if t.len >= t.homes-t.homes/9 {
 		t.resize()
 	}
 	i, _ := t.find(hash)
@@ -106,14 +106,14 @@ func (t *table) removeFunc(drop func(*slot) bool) {
 	}
 }
 
-// homesFor is the size for n counters. Small tables double; large ones, where
-// memory matters, stay over three quarters full.
-func homesFor(n int) int { return n + max(n/4, min(n, 256), 4) }
+// homesFor is the size for n counters. Small tables grow by half; large ones,
+// where memory matters, stay over four fifths full.
+func homesFor(n int) int { return n + max(n/5, min(n/2, 128), 4) }
 
 func (t *table) resize() {
 	old := t.slots
 	homes := homesFor(t.len)
-	tail := min(homes/4, 24) + 1
+	tail := min(homes/8, 24) + 1
 	slots := slices.Grow([]slot(nil), homes+tail)
 	slots = slots[:cap(slots)] // use what the allocator rounded up to
 	t.homes = len(slots) - tail

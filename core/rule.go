@@ -1,7 +1,5 @@
 package core
 
-import "time"
-
 // Debt saturates at maxUse units, and in a bucket also at what refills in
 // maxDebt. Both keep a counter's numbers below 2^53.
 const (
@@ -16,6 +14,9 @@ type rate struct {
 	kind        Kind
 }
 
+// samePlan compares the rates of one counter, whose kind and period are fixed.
+func (r *rate) samePlan(other *rate) bool { return r.n == other.n && r.capacity == other.capacity }
+
 // need is how many units must be left to admit cost.
 func (r *rate) need(cost int64) int64 { return min(max(cost, 1), r.capacity) }
 
@@ -23,9 +24,10 @@ func (r *rate) need(cost int64) int64 { return min(max(cost, 1), r.capacity) }
 type rule struct {
 	Rule
 	rate
-	id         uint64 // stands for the counter's identity in one MemoryStore
-	maxCost    int64  // the capacity of the whole limit, even in a replica's share
-	perRequest bool
+	id        uint64 // stands for the counter's identity in one MemoryStore
+	maxCost   int64  // the capacity of the whole limit, even in a replica's share
+	flat      bool   // every request asks flatPrice, whatever its cost
+	flatPrice int64
 }
 
 func newRule(r Rule) rule {
@@ -42,18 +44,18 @@ func (l Limit) compile() rule {
 		Name: l.label(), Kind: l.kind, N: l.n, Capacity: l.capacity(),
 		Period: l.per, Location: l.loc, Shadow: l.shadow,
 	})
-	r.perRequest = l.perRequest
+	r.flat, r.flatPrice = l.perRequest, 1
 	return r
 }
 
 // tooHigh reports whether no amount of waiting would make room for cost.
-func (r *rule) tooHigh(cost int64) bool { return cost > r.maxCost && !r.perRequest }
+func (r *rule) tooHigh(cost int64) bool { return cost > r.maxCost && !r.flat }
 
 // price is what a request of the given cost asks of this rule's counter.
 func (r *rule) price(cost int64) int64 {
 	switch {
-	case r.perRequest:
-		return 1
+	case r.flat:
+		return r.flatPrice
 	case r.tooHigh(cost): // only a shadow limit gets this far, and would have refused
 		return 0
 	}
@@ -70,8 +72,7 @@ func (r rule) share(replicas int64) rule {
 
 // ask is one request as an algorithm sees it.
 type ask struct {
-	now      int64
-	cost     int64
-	maxDelay time.Duration
-	spend    bool // false: only look
+	now   int64
+	cost  int64
+	spend bool // false: only look
 }

@@ -22,7 +22,7 @@ type logEntry struct {
 	units int64
 }
 
-func (l slidingLog) take(r *rule, a ask, out *Outcome) slidingLog {
+func (l slidingLog) take(r *rule, a *ask, out *Outcome) slidingLog {
 	live := l.at(a.now)
 	if excess := live.used + r.need(a.cost) - r.capacity; excess > 0 {
 		out.Wait = duration(live.whenBack(excess) - a.now)

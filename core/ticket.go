@@ -12,7 +12,7 @@ import (
 // is never settled keeps its estimate. With an error, the ticket is nil.
 func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
 	c := call{cost: cost, maxDelay: anyDelay, wantTicket: true}
-	err := l.decide(ctx, key, &c)
+	err := l.decide(ctx, key, &c, new(Decision))
 	return c.ticket, err
 }
 
@@ -42,14 +42,14 @@ type receipt struct {
 	lost  bool // the store failed, and may never have charged it
 }
 
-func newTicket(limiter, key string, d Decision) *Ticket {
-	return &Ticket{limiter: limiter, key: strings.Clone(key), decision: d}
+func (l *Limiter) newTicket(key string, d *Decision) *Ticket {
+	return &Ticket{limiter: l.family.name, key: strings.Clone(key), decision: *d}
 }
 
 // open records what store charged for the decision.
-func (t *Ticket) open(store Store, rules []rule, cost int64, out []Outcome) {
+func (t *Ticket) open(store Store, rules []rule, cost int64, out []Outcome) *Ticket {
 	if !t.decision.Allowed {
-		return
+		return t
 	}
 	t.store = store
 	for i := range rules {
@@ -60,6 +60,7 @@ func (t *Ticket) open(store Store, rules []rule, cost int64, out []Outcome) {
 			t.accounts = append(t.accounts, a)
 		}
 	}
+	return t
 }
 
 // Decision returns the decision as it was made; zero for a nil ticket.
@@ -157,7 +158,7 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 
 // next is the account's next step towards cost; its Cost is 0 once it is there.
 func (a *account) next(cost int64) Charge {
-	if a.rule.perRequest {
+	if a.rule.flat {
 		cost = min(cost, 1)
 	}
 	for _, r := range a.receipts {

@@ -28,23 +28,21 @@ func (b bucket) used(r *rate, now int64) (int64, uint128) {
 	return now, mul(b.until-now, r.n).sub(uint128{lo: uint64(b.slack)})
 }
 
-func (b bucket) take(r *rate, a ask, out *Outcome) bucket {
+func (b bucket) take(r *rate, a *ask, out *Outcome) bucket {
 	now, used := b.used(r, a.now)
 	if allowed := mul(r.capacity-r.need(a.cost), r.per); allowed.less(used) {
 		wait, _ := used.sub(allowed).divUp(r.n)
 		out.Wait = duration(now + wait - a.now)
+	} else if a.spend && a.cost > r.capacity {
+		return b.overdraw(r, a, out)
 	} else if a.spend && a.cost > 0 {
-		out.Charged = a.cost
-		if a.cost > r.capacity {
-			out.Charged = min(a.cost, r.debtRoom(used))
-		}
-		used = used.add(mul(out.Charged, r.per))
+		used = used.add(mul(a.cost, r.per))
 		b = bucketAt(r, now, used)
+		out.Charged = a.cost
 		out.Mark = b.mark(r)
 	}
-	if full := mul(r.capacity, r.per); used.less(full) {
-		out.Remaining = full.sub(used).div(r.per)
-	}
+	units, _ := used.divUp(r.per)
+	out.Remaining = max(r.capacity-units, 0)
 	out.ResetAfter = duration(b.until - a.now)
 	return b
 }
@@ -54,6 +52,13 @@ func (b bucket) charge(r *rate, now, cost int64, out *Outcome) bucket {
 	out.Charged = min(cost, r.debtRoom(used))
 	b = bucketAt(r, now, used.add(mul(out.Charged, r.per)))
 	out.Mark = b.mark(r)
+	return b
+}
+
+// overdraw is the end of a take that puts a full bucket in debt.
+func (b bucket) overdraw(r *rate, a *ask, out *Outcome) bucket {
+	b = b.charge(r, a.now, a.cost, out)
+	out.Remaining, out.ResetAfter = 0, duration(b.until-a.now)
 	return b
 }
 
