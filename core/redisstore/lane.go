@@ -34,8 +34,8 @@ type request struct {
 // lane carries the calls to one server. One trip is under way at a time, and
 // whatever queued meanwhile goes next, so load makes batches and not latency.
 //
-// Trips run on a goroutine of their own, which lives while there is work: by
-// default go-redis ignores deadlines, and a caller must not wait for it.
+// Trips run on a goroutine of their own: by default go-redis ignores deadlines,
+// and a caller must not wait for it.
 type lane struct {
 	timeout time.Duration
 	send    func(context.Context, []*request)

@@ -5,14 +5,29 @@
 -- number below that; only products can pass it, and they go through muldiv.
 -- Times are microseconds since the Unix epoch.
 
-local floor, min, max = math.floor, math.min, math.max
 local spread, pack, unpack = unpack, struct.pack, struct.unpack
 
-local FIXED, SLIDING, TOKEN, LEAKY = 1, 2, 3, 4 -- as core.Kind; the calendar's follow
-
-local MAX_USE = 1e15                -- units at which debt saturates
+local MAX_USE = 1e15                 -- units at which debt saturates
 local MAX_DEBT = 36600 * 86400 * 1e6 -- and time to refill, in a bucket
 local MAX_TIME = 2 ^ 53
+
+-- An algorithm is one function, without tables where it can, since making them
+-- is most of what a script costs:
+--
+--   algorithm(value, verb, now, n, capacity, per, cost, ...)
+--     returns value, ends, used, wait, charged, delay, marks...
+--
+-- A stored value that is absent or invalid counts as unused. The value returned
+-- is nil if nothing changed, and false if the counter is unused again. used is
+-- in whole units, rounded up, and ends is when they are all back. The verbs:
+local SPEND = 1  -- the cost, if there is room
+local ADJUST = 2 -- charge a positive cost, refund a negative one
+local LOOK = 3   -- spend nothing
+
+-- needed is how many units must be left to admit cost.
+local function needed(cost, capacity)
+  return cost < 1 and 1 or cost < capacity and cost or capacity
+end
 
 -- muldiv returns the quotient and remainder of (a*b + c) / m, for a < 2^52 and
 -- b, |c|, m < 2^45. A quotient past 2^53 is only approximate.
@@ -23,27 +38,12 @@ local function muldiv(a, b, c, m)
     local rest = a % m
     r = 0
     for shift = 42, 0, -6 do
-      r = r * 64 + rest * (floor(b / 2 ^ shift) % 64)
-      q, r = q * 64 + floor(r / m), r % m
+      r = r * 64 + rest * (math.floor(b / 2 ^ shift) % 64)
+      q, r = q * 64 + math.floor(r / m), r % m
     end
     q = q + (a - rest) / m * b
   end
   r = r + c
-  return q + floor(r / m), r % m
+  local rest = r % m
+  return q + (r - rest) / m, rest
 end
-
--- whole reports whether a stored number is one that the script could have written.
-local function whole(x, least, most)
-  return x >= least and x <= most and x % 1 == 0
-end
-
--- An algorithm is five functions of a counter c, which holds its rule (n,
--- capacity, per), its time (now) and its state. Of that state every algorithm
--- keeps used, the units in use rounded up, and ends, when none will be. Redis
--- runs the whole script anew for each call, so each is built only if needed.
---
---   load(c, value)    reads the stored value; one that is absent or invalid is unused
---   wait(c, need)     how long until that many units are left
---   charge(c, units)  spends them, and sets c.charged and the marks
---   refund(c, units)  gives them back to where the marks say; true if that changed c
---   dump(c)           the value to store, or false for none

@@ -1,85 +1,75 @@
--- The token and leaky buckets. Stored: "B", seen, ends, slack, and the n and
--- capacity of the plan that last asked. In use are exactly c.units + c.ticks/per.
+-- The token bucket and, with a maxDelay, the leaky bucket. Stored: "B", seen,
+-- ends, slack, and the n and capacity of the plan that last asked. In use are
+-- exactly units + ticks/per. The marks are ends, slack and n.
 
-local function bucket()
-  -- set makes that the bucket's use at c.seen.
-  local function set(c, units, ticks)
-    local refill, rest = muldiv(units, c.per, ticks, c.n)
-    c.units, c.ticks, c.used = units, ticks, ticks > 0 and units + 1 or units
-    if rest > 0 then
-      c.ends, c.slack = c.seen + refill + 1, c.n - rest
-    else
-      c.ends, c.slack = c.seen + refill, 0
-    end
+-- refill is the microseconds that a use takes to come back, rounded up, and the
+-- ticks of that rounding.
+local function refill(units, ticks, n, per)
+  local time, rest = muldiv(units, per, ticks, n)
+  if rest > 0 then
+    return time + 1, n - rest
   end
+  return time, 0
+end
 
-  local function load(c, value)
-    c.seen, c.ends = c.now, c.now
-    if not value or #value ~= 41 then
-      return
-    end
-    local tag, seen, ends, slack, n, capacity = unpack('<c1ddddd', value)
-    if not (tag == 'B' and ends > c.now and whole(seen, 0, MAX_TIME) and whole(ends - seen, 1, MAX_DEBT)
-        and whole(n, 1, 1e12) and whole(capacity, 1, 1e12) and whole(slack, 0, n - 1)) then
-      return
-    end
-    seen = max(seen, c.now)
-    local units, ticks = muldiv(ends - seen, n, -slack, c.per)
-    if units > MAX_USE then
-      return
-    end
-    c.seen, c.ends, c.slack = seen, ends, slack
-    c.units, c.ticks, c.used = units, ticks, ticks > 0 and units + 1 or units
-    if c.settling then -- which is no decision: the plan stays
-      c.n, c.capacity = n, capacity
-    elseif n ~= c.n or capacity ~= c.capacity then
-      if (c.n < n or c.capacity < capacity) and c.used > c.capacity then
-        units, ticks = c.capacity, 0
-      end
-      set(c, units, ticks)
-      c.changed = true
-    end
-  end
-
-  local function wait(c, need)
-    local time = 0
-    if c.used + need > c.capacity then
-      local refill, rest = muldiv(c.units + need - c.capacity, c.per, c.ticks, c.n)
-      time = c.seen - c.now + (rest > 0 and refill + 1 or refill)
-    end
-    if c.kind == LEAKY then
-      c.delay = c.ends - c.seen
-      if c.delay > c.maxDelay then
-        time = max(time, c.ends - c.maxDelay - c.now)
+local function bucket(value, verb, now, n, capacity, per, cost, mark1, mark2, mark3, maxDelay)
+  local seen, units, ticks, changed = now, 0, 0, false
+  if value and #value == 41 then
+    local tag, s, ends, slack, oldN, oldCapacity = unpack('<c1ddddd', value)
+    if tag == 'B' and ends > now and s >= 0 and s < ends and ends - s <= MAX_DEBT and ends <= MAX_TIME
+        and slack >= 0 and slack < oldN and oldN <= 1e12 and oldCapacity >= 1 and oldCapacity <= 1e12
+        and s % 1 + ends % 1 + slack % 1 + oldN % 1 + oldCapacity % 1 == 0 then
+      seen = s > now and s or now
+      units, ticks = muldiv(ends - seen, oldN, -slack, per)
+      if units > MAX_USE then -- not valid either
+        seen, units, ticks = now, 0, 0
+      elseif verb == ADJUST then -- settling is no decision: the plan stays
+        n, capacity = oldN, oldCapacity
+      elseif n ~= oldN or capacity ~= oldCapacity then
+        changed = true
+        if (n < oldN or capacity < oldCapacity) and units >= capacity then
+          units, ticks = capacity, 0
+        end
       end
     end
-    return time
   end
+  local partial = ticks > 0 and 1 or 0
 
-  local function charge(c, units)
-    if c.used + units > c.capacity then
-      units = max(min(units, min(MAX_USE, (muldiv(MAX_DEBT, c.n, 0, c.per))) - c.used), 0)
+  local wait, delay, queueSlack, charged = 0, 0, 0, 0
+  if maxDelay then
+    delay, queueSlack = refill(units, ticks, n, per)
+  end
+  if verb ~= ADJUST then
+    local excess = units + needed(cost, capacity) - capacity
+    if excess + partial > 0 then
+      wait = seen - now + refill(excess, ticks, n, per)
     end
-    set(c, c.units + units, c.ticks)
-    c.charged, c.mark1, c.mark2, c.mark3 = units, c.ends, c.slack, c.n
-  end
-
-  local function refund(c, units)
-    if c.kind == LEAKY and (c.mark1 ~= c.ends or c.mark2 ~= c.slack or c.mark3 ~= c.n) then
-      return -- not the last in the queue
+    if maxDelay and delay > maxDelay then
+      wait = math.max(wait, seen - now + delay - maxDelay)
     end
-    if units > c.units then
-      set(c, 0, 0)
-    else
-      set(c, c.units - units, c.ticks)
+  end
+
+  if cost > 0 and verb ~= LOOK and wait == 0 then
+    charged = cost
+    if units + partial + cost > capacity then
+      local most = math.min(MAX_USE, (muldiv(MAX_DEBT, n, 0, per)))
+      charged = math.max(math.min(cost, most - units - partial), 0)
     end
-    c.mark1, c.mark2 = c.ends, c.slack
-    return true
+    units, changed = units + charged, true
+  elseif verb == ADJUST and cost < 0 and units + partial > 0 then
+    if maxDelay and (mark1 ~= seen + delay or mark2 ~= queueSlack or mark3 ~= n) then
+      return nil, now, 0, 0 -- not the last in the queue
+    end
+    units, changed = units + cost, true
+    if units < 0 then
+      units, ticks, partial = 0, 0, 0
+    end
   end
 
-  local function dump(c)
-    return c.used > 0 and pack('<c1ddddd', 'B', c.seen, c.ends, c.slack, c.n, c.capacity)
+  local time, slack = refill(units, ticks, n, per)
+  value = nil
+  if changed then
+    value = time > 0 and pack('<c1ddddd', 'B', seen, seen + time, slack, n, capacity)
   end
-
-  return {load = load, wait = wait, charge = charge, refund = refund, dump = dump}
+  return value, seen + time, units + partial, wait, charged, delay, seen + time, slack, n
 end

@@ -1,37 +1,25 @@
--- The fixed window, and the calendar's. Stored: "W", ends, used.
+-- The fixed window, and the calendar's, whose per reaches to its next midnight.
+-- Stored: "W", ends, used. The mark is the window's end.
 
-local function fixedWindow()
-  local function load(c, value)
-    if value and #value == 17 then
-      local tag, ends, used = unpack('<c1dd', value)
-      if tag == 'W' and whole(ends, c.now + 1, MAX_TIME) and whole(used, 1, MAX_USE) then
-        c.ends, c.used = ends, used
-      end
+local function fixedWindow(value, verb, now, _, capacity, per, cost, mark)
+  local ends, used = now + per, 0
+  if value and #value == 17 then
+    local tag, e, u = unpack('<c1dd', value)
+    if tag == 'W' and e > now and e <= MAX_TIME and u >= 1 and u <= MAX_USE and e % 1 + u % 1 == 0 then
+      ends, used = e, u
     end
   end
 
-  local function wait(c, need)
-    return c.used + need > c.capacity and c.ends - c.now or 0
+  local charged = 0
+  if verb ~= ADJUST and used + needed(cost, capacity) > capacity then
+    return nil, ends, used, ends - now
+  elseif verb ~= LOOK and cost > 0 then
+    charged = math.min(cost, MAX_USE - used)
+    used = used + charged
+  elseif verb == ADJUST and cost < 0 and used > 0 and mark == ends then
+    used = math.max(used + cost, 0)
+  else
+    return nil, ends, used, 0
   end
-
-  local function charge(c, units)
-    if c.used == 0 then
-      c.ends = c.midnight or c.now + c.per
-    end
-    c.charged, c.mark1 = min(units, MAX_USE - c.used), c.ends
-    c.used = c.used + c.charged
-  end
-
-  local function refund(c, units)
-    if c.mark1 == c.ends then
-      c.used = max(c.used - units, 0)
-      return true
-    end
-  end
-
-  local function dump(c)
-    return c.used > 0 and pack('<c1dd', 'W', c.ends, c.used)
-  end
-
-  return {load = load, wait = wait, charge = charge, refund = refund, dump = dump}
+  return used > 0 and pack('<c1dd', 'W', ends, used), ends, used, 0, charged, 0, ends
 end

@@ -2,43 +2,17 @@
 -- in order; wire.go has the layouts. The reply has one string for each step.
 -- Nothing is written until all are decided, so an error leaves nothing half done.
 
-local TAKE, ADJUST, PEEK, RESET = 1, 2, 3, 4
+local TAKE, PEEK, RESET = SPEND, LOOK, 4 -- a step's verbs, with ADJUST
+local SLIDING, TOKEN, LEAKY = 2, 3, 4    -- as core.Kind; the calendar's follow
 
-local algorithms = {}
-local function algorithmOf(kind)
-  local build = kind == SLIDING and slidingWindow or (kind == TOKEN or kind == LEAKY) and bucket or fixedWindow
-  algorithms[kind] = build()
-  return algorithms[kind]
-end
+local KEYS, ARGV, call = KEYS, ARGV, redis.call
+local values = call('MGET', spread(KEYS)) -- false for a key of another type, which SET replaces
+local changes, ttls = {}, {}              -- by key
 
-local serverTime
-local function readClock()
-  local time = redis.pcall('TIME')
-  if time.err then
-    error({err = 'ERR the server refuses TIME in scripts, so set redisstore.Config.Now (' .. time.err .. ')'})
-  end
-  serverTime = time[1] * 1e6 + time[2]
-  return serverTime
-end
-
--- MGET gives false for a key of another type, and SET replaces it.
-local values = {}
-for i, value in ipairs(redis.call('MGET', spread(KEYS))) do
-  values[KEYS[i]] = value
-end
-
--- ttls holds the milliseconds that each changed key must live.
-local ttls = {}
-
--- readCounter reads the counter at offset in step. Its value is not loaded yet.
-local function readCounter(step, offset, key, now, maxDelay, settling)
+-- visit runs the counter at offset in step, which is KEYS[k]. It returns its
+-- packed outcome, whether it keeps the request out, and the next offset.
+local function visit(step, offset, k, verb, now, maxDelay, grace)
   local kind, shadow, n, capacity, per, cost, mark1, mark2, mark3, rest = unpack('<BBddddddd', step, offset)
-  local c = {
-    key = key, algorithm = algorithms[kind] or algorithmOf(kind), kind = kind, shadow = shadow == 1,
-    n = n, capacity = capacity, per = per, now = now, cost = cost, mark1 = mark1, mark2 = mark2, mark3 = mark3,
-    maxDelay = shadow == 1 and MAX_TIME or maxDelay, settling = settling, changed = false,
-    used = 0, ends = 0, seen = 0, slack = 0, units = 0, ticks = 0, wait = 0, delay = 0, charged = 0,
-  }
   if kind > LEAKY then
     -- Lua has no time zones, so the client sent the midnights around its own time.
     local first, a, b, last
@@ -46,90 +20,86 @@ local function readCounter(step, offset, key, now, maxDelay, settling)
     if now < first or now >= last then
       return nil
     end
-    c.midnight = now < a and a or now < b and b or last
+    per = (now < a and a or now < b and b or last) - now
   end
-  return c, rest
+  local key = KEYS[k]
+  local value = changes[key]
+  if value == nil then
+    value = values[k]
+  end
+
+  local algorithm = kind == SLIDING and slidingWindow or (kind == TOKEN or kind == LEAKY) and bucket or fixedWindow
+  local changed, ends, used, wait, charged, delay, new1, new2, new3 = algorithm(
+    value, verb, now, n, capacity, per, cost, mark1, mark2, mark3, kind == LEAKY and (shadow == 1 and MAX_TIME or maxDelay))
+  local reset = used > 0 and ends > now and ends - now or 0
+  if changed ~= nil and grace then
+    changes[key], ttls[key] = changed, (reset + 999 - (reset + 999) % 1000) / 1000 + grace
+  end
+  return pack('<dddddddd', wait, delay or 0, used < capacity and capacity - used or 0, reset,
+    charged or 0, new1 or mark1, new2 or mark2, new3 or mark3), wait > 0 and shadow == 0, rest
 end
 
-local function take(counters)
-  local admit = true
-  for i = 1, #counters do
-    local c = counters[i]
-    c.wait = c.algorithm.wait(c, min(max(c.cost, 1), c.capacity))
-    admit = admit and (c.wait == 0 or c.shadow)
-  end
-  for i = 1, admit and #counters or 0 do
-    local c = counters[i]
-    if c.wait == 0 and c.cost > 0 then
-      c.algorithm.charge(c, c.cost)
-      c.changed = true
+-- visitAll returns all the outcomes, and whether any keeps the request out.
+-- Without a grace for TTLs, nothing is changed.
+local function visitAll(step, offset, first, count, verb, now, maxDelay, grace)
+  local outcomes, blocked = '', false
+  for k = first, first + count - 1 do
+    local outcome, blocks
+    outcome, blocks, offset = visit(step, offset, k, verb, now, maxDelay, grace)
+    if not outcome then
+      return nil, true
     end
+    outcomes, blocked = outcomes .. outcome, blocked or blocks
   end
+  return outcomes, blocked
 end
 
-local function adjust(c)
-  if c.cost > 0 then
-    c.algorithm.charge(c, c.cost)
-    c.changed = true
-  elseif c.cost < 0 and c.used > 0 then
-    c.changed = c.algorithm.refund(c, -c.cost)
-  end
-end
-
-local function run(step, firstKey)
-  local verb, count, now, maxDelay, offset = unpack('<BBdd', step)
-  local grace = 60000 -- another clock than the one that expires keys
-  if now < 0 then
-    now, grace = serverTime or readClock(), 1000
-  end
-
-  local counters = {}
-  for i = 1, count do
-    local c
-    c, offset = readCounter(step, offset, KEYS[firstKey + i - 1], now, maxDelay, verb == ADJUST)
-    if not c then
-      return '', count
-    end
-    c.algorithm.load(c, values[c.key])
-    counters[i] = c
-  end
-  if verb == TAKE then
-    take(counters)
-  end
-
-  local reply = pack('<d', now)
-  for i = 1, count do
-    local c = counters[i]
-    if verb == ADJUST then
-      adjust(c)
-    end
-    if verb == RESET then
-      values[c.key], ttls[c.key] = false, 0
-    elseif c.changed and verb ~= PEEK then
-      values[c.key], ttls[c.key] = c.algorithm.dump(c), floor(max(c.ends - now + 999, 0) / 1000) + grace
-    end
-    reply = reply .. pack('<dddddddd', c.wait, c.delay, max(c.capacity - c.used, 0),
-      c.used > 0 and c.ends - now or 0, c.charged, c.mark1, c.mark2, c.mark3)
-  end
-  return reply, count
-end
-
-local replies, nextKey = {}, 1
+local replies, first, serverTime = {}, 1, nil
 for i = 1, #ARGV do
-  local count
-  replies[i], count = run(ARGV[i], nextKey)
-  nextKey = nextKey + count
+  local step = ARGV[i]
+  local verb, count, now, maxDelay, offset = unpack('<BBdd', step)
+  local grace = 60000 -- milliseconds, for a clock other than the one that expires keys
+  if now < 0 then
+    if not serverTime then
+      local time = redis.pcall('TIME')
+      if time.err then
+        return redis.error_reply('ERR the server refuses TIME in scripts, so set redisstore.Config.Now: ' .. time.err)
+      end
+      serverTime = time[1] * 1e6 + time[2]
+    end
+    now, grace = serverTime, 1000
+  end
+
+  if verb == RESET then
+    for k = first, first + count - 1 do
+      changes[KEYS[k]] = false
+    end
+    verb = PEEK
+  end
+  if verb == PEEK then
+    grace = nil
+  elseif count > 1 then -- all or nothing, so look first
+    local outcomes, blocked = visitAll(step, offset, first, count, LOOK, now, maxDelay, nil)
+    if not outcomes then
+      grace = nil
+    elseif blocked and verb == TAKE then
+      verb = LOOK
+    end
+  end
+  local outcomes = visitAll(step, offset, first, count, verb, now, maxDelay, grace)
+  replies[i] = outcomes and pack('<d', now) .. outcomes or ''
+  first = first + count
 end
 
 -- A full server checks only a script's first write, and lets DEL through.
 for key, ttl in pairs(ttls) do
-  if values[key] then
-    redis.call('SET', key, values[key], 'PX', string.format('%d', ttl))
+  if changes[key] then
+    call('SET', key, changes[key], 'PX', string.format('%d', ttl))
   end
 end
-for key in pairs(ttls) do
-  if not values[key] then
-    redis.call('DEL', key)
+for key, value in pairs(changes) do
+  if not value then
+    call('DEL', key)
   end
 end
 return replies

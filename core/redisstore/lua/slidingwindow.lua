@@ -1,80 +1,68 @@
 -- The sliding window. Stored: "S", then for each entry, oldest first, when it
--- comes back and its units. c.log holds them flat; those before c.first are back.
+-- comes back and its units. The mark is the start of an entry's slot.
 
-local function slidingWindow()
-  local function slotStart(c, t)
-    return t - t % floor((c.per + 59) / 60)
+-- readLog returns the entries in one flat list, the index of the first that has
+-- not come back, and the units from there on.
+local function readLog(value, now)
+  if not value or #value % 16 ~= 1 or #value > 1 + 61 * 16 or value:sub(1, 1) ~= 'S' then
+    return {}, 1, 0
   end
-
-  local function load(c, value)
-    c.log, c.first = {}, 1
-    if not value or #value % 16 ~= 1 or #value > 1 + 61 * 16 or value:sub(1, 1) ~= 'S' then
-      return
-    end
-    local log, first, used, previous = {}, 1, 0, 0
-    for i = 1, (#value - 1) / 8, 2 do
-      local back, units = unpack('<dd', value, i * 8 - 6)
-      if not (whole(back, previous + 1, MAX_TIME) and whole(units, 1, MAX_USE - used)) then
-        return
-      end
-      log[i], log[i + 1], previous = back, units, back
-      if back <= c.now then
-        first = i + 2
-      else
-        used = used + units
-      end
-    end
-    c.log, c.first, c.used, c.ends = log, first, used, previous
-  end
-
-  local function wait(c, need)
-    local excess, i = c.used + need - c.capacity, c.first
-    if excess <= 0 then
-      return 0
-    end
-    while excess > c.log[i + 1] do
-      excess, i = excess - c.log[i + 1], i + 2
-    end
-    return c.log[i] - c.now
-  end
-
-  local function charge(c, units)
-    local log, back = c.log, c.now + c.per
-    if c.used > 0 then
-      back = max(back, c.ends) -- time may have run backwards
-    end
-    c.charged, c.mark1, c.keep = min(units, MAX_USE - c.used), slotStart(c, back), c.first
-    if c.charged == 0 then
-      return
-    end
-    local last = #log
-    if c.used > 0 and c.ends >= c.mark1 then
-      log[last - 1], log[last] = back, log[last] + c.charged
+  local log = {unpack('<' .. string.rep('d', (#value - 1) / 8), value, 2)}
+  log[#log] = nil -- unpack ends with an offset
+  local first, used, previous = 1, 0, 0
+  for i = 1, #log, 2 do
+    local back, units = log[i], log[i + 1]
+    if not (back > previous and back <= MAX_TIME and units >= 1 and units <= MAX_USE - used and back % 1 + units % 1 == 0) then
+      return {}, 1, 0
+    elseif back <= now then
+      first = i + 2
     else
-      log[last + 1], log[last + 2] = back, c.charged
+      used = used + units
     end
-    c.used, c.ends = c.used + c.charged, back
+    previous = back
+  end
+  return log, first, used
+end
+
+local function writeLog(log, first)
+  return first < #log and pack('<c1' .. string.rep('d', #log - first + 1), 'S', spread(log, first))
+end
+
+local function slidingWindow(value, verb, now, _, capacity, per, cost, mark)
+  local log, first, used = readLog(value, now)
+  local last, width = #log, math.floor((per + 59) / 60)
+  local ends = used > 0 and log[last - 1] or now
+
+  local excess = used + needed(cost, capacity) - capacity
+  if verb ~= ADJUST and excess > 0 then
+    while excess > log[first + 1] do
+      excess, first = excess - log[first + 1], first + 2
+    end
+    return nil, ends, used, log[first] - now
   end
 
-  local function refund(c, units)
-    local log = c.log
-    for i = 1, #log, 2 do
-      if slotStart(c, log[i]) == c.mark1 then
-        log[i + 1] = max(log[i + 1] - units, 0)
-        if log[i + 1] == 0 then
-          table.remove(log, i)
-          table.remove(log, i)
-        end
-        c.ends, c.keep = log[#log - 1] or 0, 1
-        return true
+  if verb ~= LOOK and cost > 0 then
+    local back = math.max(now + per, ends) -- time may have run backwards
+    local slot, charged = back - back % width, math.min(cost, MAX_USE - used)
+    if charged == 0 then -- saturated
+      back = ends
+    elseif used > 0 and ends >= slot then
+      log[last - 1], log[last] = back, log[last] + charged
+    else
+      log[last + 1], log[last + 2] = back, charged
+    end
+    return writeLog(log, first), back, used + charged, 0, charged, 0, slot
+  end
+
+  for i = 1, verb == ADJUST and cost < 0 and used > 0 and last or 0, 2 do
+    if log[i] - log[i] % width == mark then
+      log[i + 1] = log[i + 1] + cost
+      if log[i + 1] <= 0 then
+        table.remove(log, i)
+        table.remove(log, i)
       end
+      return writeLog(log, 1), log[#log - 1] or now, used, 0
     end
   end
-
-  local function dump(c)
-    local count = #c.log - c.keep + 1
-    return count > 0 and pack('<c1' .. string.rep('d', count), 'S', spread(c.log, c.keep))
-  end
-
-  return {load = load, wait = wait, charge = charge, refund = refund, dump = dump}
+  return nil, ends, used, 0
 end
