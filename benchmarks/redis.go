@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"os"
-	"time"
 
 	"github.com/go-redis/redis_rate/v10"
 	"github.com/redis/go-redis/v9"
@@ -49,7 +48,7 @@ func redisContenders(connect func() *redis.Client) []contender {
 		{"Sluice", func(q quota) limiter {
 			return sluiceLimiter(core.Config{
 				Name: "bench", Limits: []core.Limit{q.tokenBucket()}, OnStoreError: core.FailClosed,
-				Store: redisstore.New(connect(), redisstore.Config{Timeout: time.Second}),
+				Store: redisstore.New(connect(), redisstore.Config{}),
 			})
 		}},
 		{"ulule/limiter", func(q quota) limiter {

@@ -33,10 +33,12 @@ func ParseLimit(s string) (Limit, error) {
 	}
 	l, err := parseLimit(s)
 	if err != nil {
-		return Limit{}, fmt.Errorf(`sluice: limit %q: %w; a limit reads like "100/m", "token 100/1m burst=20" or "calendar 5000/day tz=Europe/Paris"`, s, err)
+		err = fmt.Errorf("sluice: limit %q: %w", s, err)
+	} else {
+		err = l.check()
 	}
-	if err := l.check(); err != nil {
-		return Limit{}, err
+	if err != nil {
+		return Limit{}, fmt.Errorf(`%w; a limit reads like "100/m", "token 100/1m burst=20" or "calendar 5000/day tz=Europe/Paris"`, err)
 	}
 	return l, nil
 }
@@ -55,7 +57,7 @@ func parseLimit(s string) (Limit, error) {
 	lower := strings.Map(lowerASCII, text)
 	m := rateSyntax.FindStringSubmatch(lower)
 	if m == nil || len(lower) != len(text) {
-		return Limit{}, errors.New("it has no rate")
+		return Limit{}, fmt.Errorf("%q has no rate: a whole number in digits, a slash and a period", text)
 	}
 	n, err := parseAmount(m[2])
 	if err != nil {

@@ -82,6 +82,9 @@ func TestParseLimitNamesWhatIsWrong(t *testing.T) {
 	} {
 		_, err := core.ParseLimit(text)
 		assert.ErrorContains(t, err, want, "%q", text)
+		if len(text) <= 256 {
+			assert.ErrorContains(t, err, `like "100/m"`, "%q", text)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func counted(ctx context.Context, e *engine.Engine[echo.Context], ticket *core.T
 	switch {
 	case err == nil || recorder.Sent():
 		e.Count(ctx, ticket, recorder.Status())
-	case ctx.Err() == nil:
+	case !engine.ClientLeft(ctx):
 		// The error becomes a status after all middleware has returned, and
 		// some cancel the context as they do.
 		res.Before(func() { e.Count(context.WithoutCancel(ctx), ticket, res.Status) })

@@ -41,8 +41,8 @@ type Config struct {
 	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].
 	Headers reply.Headers
 
-	// OnRefused writes the reply to a request that is not admitted, in place
-	// of the default one. The rate-limit headers are already set.
+	// OnRefused writes the reply, status included, to a request that is not
+	// admitted. The rate-limit headers are already set.
 	OnRefused func(*fiber.Ctx, reply.Refusal) error
 
 	// Logger is told of store outages, and once of a proxy that seems to be

@@ -11,6 +11,9 @@
 //
 // Fiber cannot tell that a client left. So a request that a leaky bucket holds
 // reaches its handler regardless, unless its UserContext ends.
+//
+// A handler that replaces the whole response, as Fiber's proxy does, drops the
+// rate-limit headers with those of all other middleware.
 package fiberlimit
 
 import (

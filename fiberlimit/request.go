@@ -42,13 +42,14 @@ func (r request) Host() string { return strings.ToLower(string(r.c.Request().Hos
 func (r request) Peer() netip.Addr {
 	peer := r.c.Context().RemoteAddr()
 	if tcp, ok := peer.(*net.TCPAddr); ok {
-		return tcp.AddrPort().Addr().Unmap()
+		addr, _ := netip.AddrFromSlice(tcp.IP)
+		return addr.Unmap().WithZone(tcp.Zone)
 	}
 	return view.ParsePeer(peer.String())
 }
 
 func (r request) Header(name string) string {
-	if lines := r.HeaderLines(name); len(lines) > 0 {
+	if lines := r.lines(name); len(lines) > 0 {
 		return strings.Clone(lines[0])
 	}
 	return ""
@@ -69,13 +70,35 @@ func (r request) Route() string { return r.c.Route().Path }
 
 func (r request) RemoteAddr() string { return "" }
 
+func (r request) Proxied() bool { return len(r.c.Request().Header.Peek(fiber.HeaderXForwardedFor)) > 0 }
+
 func (r request) HeaderLines(name string) []string {
-	header := &r.c.Request().Header
+	lines := r.lines(name)
+	if len(lines) < 2 {
+		return lines
+	}
+	// fasthttp appends a chunked body's trailers to the header, which would put
+	// a client's line to the right of a proxy's.
+	sent, chunked := 0, false
+	for line := range bytes.Lines(r.c.Request().Header.RawHeaders()) {
+		key, _, _ := bytes.Cut(line, []byte(":"))
+		key = bytes.TrimRight(key, " \t")
+		chunked = chunked || bytes.EqualFold(key, []byte(fiber.HeaderTransferEncoding))
+		if bytes.EqualFold(key, []byte(name)) {
+			sent++
+		}
+	}
+	if chunked {
+		return lines[:min(sent, len(lines))]
+	}
+	return lines
+}
+
+func (r request) lines(name string) (lines []string) {
 	if r.c.App().Config().DisableHeaderNormalizing {
 		return r.linesInAnyCase(name)
 	}
-	var lines []string
-	for i, line := range header.PeekAll(name) {
+	for i, line := range r.c.Request().Header.PeekAll(name) {
 		if i == 0 {
 			lines = append(lines, r.c.Get(name)) // no copy: a client can make it long
 		} else {

@@ -19,7 +19,7 @@ const (
 type breaker struct {
 	failures int // trips in a row
 	last     error
-	tried    time.Time // the last failure or probe
+	tried    time.Time // the last trip or probe
 }
 
 // admit returns an error for a call that should fail at once.
@@ -36,11 +36,14 @@ func (b *breaker) admit() error {
 
 func (b *breaker) record(err error) {
 	if err == nil {
-		*b = breaker{}
+		*b = breaker{tried: time.Now()}
 		return
 	}
 	b.failures = min(b.failures+1, failuresToOpen)
 	b.last, b.tried = fmt.Errorf("not tried, since the last calls failed: %s", err.Error()), time.Now()
 }
+
+// warm reports whether the client is likely to have a working connection.
+func (b *breaker) warm() bool { return b.failures == 0 && time.Since(b.tried) < probeEvery }
 
 func (b *breaker) failing() bool { return b.failures > 0 && time.Since(b.tried) < failureMemory }

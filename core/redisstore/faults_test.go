@@ -172,6 +172,37 @@ func TestServerErrorsSpendNothing(t *testing.T) {
 	}
 }
 
+func TestRefusalsDoNotEndTheOutageOfAFullServer(t *testing.T) {
+	t.Parallel()
+	client := testredis.Start(t).Client(t)
+	l := strict(open(client), core.FixedWindow(1, time.Hour))
+	allow(t, l, "used up")
+	var log strings.Builder
+	opts := core.AdmitOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	for lines, maxMemory := range []string{"1", "0"} {
+		require.NoError(t, client.ConfigSet(t.Context(), "maxmemory", maxMemory).Err())
+		for _, key := range []string{"a", "used up", "b", "used up", "c"} {
+			_, _ = l.Admit(t.Context(), key, 1, opts)
+		}
+		assert.Equal(t, lines+1, strings.Count(log.String(), "\n"), log.String())
+	}
+}
+
+// A lone caller of a healthy server makes its own trip.
+func TestLoneCallerIsNotHeldByAFreeze(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	for _, readTimeout := range []time.Duration{0, -1, -2} {
+		client := testredis.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: readTimeout}))
+		l := hourly(client, 0)
+		recovers(t, l, "a")
+		require.NoError(t, server.Freeze())
+		opens(t, l, "a")
+		require.NoError(t, server.Thaw())
+		assert.False(t, client.Options().ContextTimeoutEnabled, "the user's client was changed")
+	}
+}
+
 func TestLoading(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t, "key-load-delay 1000", "loading-process-events-interval-bytes 1024")

@@ -23,6 +23,7 @@ type (
 // router gives each server a lane, so that a dead one holds up only its own
 // keys. The client still routes every command: a wrong lane costs only speed.
 type router struct {
+	client  redis.UniversalClient
 	script  *script
 	timeout time.Duration
 	cluster cluster // or nil
@@ -36,10 +37,18 @@ type router struct {
 }
 
 func newRouter(client redis.UniversalClient, timeout time.Duration) *router {
-	r := &router{script: newScript(client), timeout: timeout, lanes: map[string]*lane{}}
+	r := &router{client: client, script: newScript(), timeout: timeout, lanes: map[string]*lane{}}
 	r.cluster, _ = client.(cluster)
 	r.ring, _ = client.(ring)
 	r.common = r.newLane()
+	if single, ok := client.(*redis.Client); ok {
+		r.common.sendNow = func(ctx context.Context, batch []*request) {
+			// A copy shares the pool and today's hooks, but has options of its own.
+			punctual := single.WithTimeout(timeout + overtime)
+			punctual.Options().ContextTimeoutEnabled = true
+			r.script.send(ctx, punctual, batch)
+		}
+	}
 	return r
 }
 
@@ -47,7 +56,7 @@ func (r *router) newLane() *lane { return &lane{timeout: r.timeout, send: r.send
 
 func (r *router) send(ctx context.Context, batch []*request) {
 	if r.cluster == nil {
-		r.script.send(ctx, batch)
+		r.script.send(ctx, r.client, batch)
 		return
 	}
 	if !r.mapped.Load() {
@@ -58,7 +67,7 @@ func (r *router) send(ctx context.Context, batch []*request) {
 	// The client looks for a failover when it retries, which it may not do here.
 	reload := func() { r.cluster.ReloadState(context.Background()) }
 	stop := context.AfterFunc(ctx, reload)
-	r.script.send(ctx, batch)
+	r.script.send(ctx, r.client, batch)
 	if stop() && failureOf(batch) != nil {
 		reload()
 	}
@@ -90,8 +99,11 @@ func (r *router) lane(key string) *lane {
 	return r.lanes[addr]
 }
 
-// impaired reports whether one of several servers is failing.
+// impaired reports whether a server is failing, though one has just answered.
 func (r *router) impaired() bool {
+	if r.cluster == nil && r.ring == nil {
+		return r.common.unwritable.Load()
+	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for _, l := range r.lanes {

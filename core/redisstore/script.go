@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -27,13 +29,12 @@ var errBadReply = errors.New("redis: the script's reply has the wrong shape")
 
 // script sends batches of steps through a client.
 type script struct {
-	client       redis.UniversalClient
 	source, hash string
 }
 
-func newScript(client redis.UniversalClient) *script {
+func newScript() *script {
 	source := arithLua + fixedWindowLua + slidingWindowLua + bucketLua + mainLua
-	return &script{client: client, source: source, hash: redis.NewScript(source).Hash()}
+	return &script{source: source, hash: redis.NewScript(source).Hash()}
 }
 
 // once is a command that the client may not retry: it may have run already.
@@ -42,34 +43,34 @@ type once struct{ *redis.Cmd }
 func (once) NoRetry() bool { return true }
 
 // send makes one round trip, and sets each request's reply or error.
-func (s *script) send(ctx context.Context, batch []*request) {
+func (s *script) send(ctx context.Context, client redis.UniversalClient, batch []*request) {
 	// One script for all is the fast form, but only one server is sure to hold
 	// every key. Elsewhere each step is a script, which the client routes.
 	calls := [][]*request{batch}
-	if _, single := s.client.(*redis.Client); !single {
+	if _, single := client.(*redis.Client); !single {
 		calls = make([][]*request, len(batch))
 		for i := range batch {
 			calls[i] = batch[i : i+1]
 		}
 	}
-	if unknown := s.run(ctx, "evalsha", s.hash, calls); len(unknown) > 0 {
-		s.run(ctx, "eval", s.source, unknown)
+	if unknown := run(ctx, client, "evalsha", s.hash, calls); len(unknown) > 0 {
+		run(ctx, client, "eval", s.source, unknown)
 	}
 }
 
 // run returns the calls that did not run because the server lacks the script.
-func (s *script) run(ctx context.Context, name, body string, calls [][]*request) (unknown [][]*request) {
+func run(ctx context.Context, client redis.UniversalClient, name, body string, calls [][]*request) (unknown [][]*request) {
 	cmds := make([]once, len(calls))
 	for i, call := range calls {
 		cmds[i] = command(ctx, name, body, call)
 	}
 	// Errors are left on the commands.
 	if len(cmds) == 1 {
-		if err := s.client.Process(ctx, cmds[0]); err != nil {
+		if err := client.Process(ctx, cmds[0]); err != nil {
 			cmds[0].SetErr(err)
 		}
 	} else {
-		pipe := s.client.Pipeline()
+		pipe := client.Pipeline()
 		for _, cmd := range cmds {
 			_ = pipe.Process(ctx, cmd)
 		}
@@ -110,6 +111,11 @@ func command(ctx context.Context, name, body string, call []*request) once {
 	return once{cmd}
 }
 
+func refusesWrites(err error) bool {
+	return slices.ContainsFunc([]string{"OOM", "READONLY", "MISCONF", "NOREPLICAS"},
+		func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
+}
+
 // explain turns a client's error into a store's.
 func explain(err error) error {
 	if err == nil {
@@ -118,9 +124,11 @@ func explain(err error) error {
 	_, refused := errors.AsType[redis.Error](err) // and the script writes last
 	netErr, _ := errors.AsType[*net.OpError](err)
 	switch {
-	case refused || netErr != nil && netErr.Op == "dial":
+	case refused:
 		return notRun(fmt.Errorf("redis: %w", err))
-	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded):
+	case netErr != nil && netErr.Op == "dial":
+		return notRun(errors.New("redis: " + err.Error())) // it may wrap a deadline too
+	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
 		return errTimeout // the context was the trip's, and not the caller's
 	}
 	return fmt.Errorf("redis: %w", err)

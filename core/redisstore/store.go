@@ -24,6 +24,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +32,8 @@ import (
 
 	"github.com/sluice/sluice/core"
 )
+
+const defaultTimeout = 100 * time.Millisecond
 
 // Config configures a [Store]. The zero value is ready to use.
 type Config struct {
@@ -69,7 +72,7 @@ func New(client redis.UniversalClient, cfg Config) *Store {
 	return &Store{
 		prefix: strings.NewReplacer("{", "(", "}", ")").Replace(cmp.Or(cfg.Prefix, "sluice")),
 		now:    cfg.Now,
-		router: newRouter(client, cmp.Or(cfg.Timeout, 100*time.Millisecond)),
+		router: newRouter(client, cmp.Or(cfg.Timeout, defaultTimeout)),
 	}
 }
 
@@ -100,11 +103,18 @@ func (s *Store) do(ctx context.Context, v verb, step core.Step) (core.Result, er
 		return core.Result{}, notRun(err)
 	}
 	keys := counterKeys(s.prefix, step)
-	reply, err := s.router.lane(keys[0]).do(ctx, keys, packed)
+	lane := s.router.lane(keys[0])
+	reply, err := lane.do(ctx, keys, packed)
 	if err != nil {
+		if refusesWrites(err) {
+			lane.unwritable.Store(true)
+		}
 		return core.Result{}, err
 	}
 	result, err := unpackResult(reply, len(keys))
+	if slices.ContainsFunc(result.Outcomes, func(o core.Outcome) bool { return o.Charged > 0 }) {
+		lane.unwritable.Store(false)
+	}
 	result.Impaired = s.router.impaired()
 	return result, err
 }

@@ -46,6 +46,10 @@ func TestTopologies(t *testing.T) {
 			server := testredis.Start(t)
 			return func() redis.UniversalClient { return server.Client(t) }
 		},
+		"sentinel": func(t *testing.T) connect {
+			_, client := testredis.Sentinel(t)
+			return func() redis.UniversalClient { return client }
+		},
 		"cluster": func(t *testing.T) connect {
 			_, addrs := testredis.Cluster(t)
 			return func() redis.UniversalClient {

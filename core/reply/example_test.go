@@ -33,5 +33,5 @@ func ExampleRefusal_Body() {
 	refusal := reply.Refusal{Status: http.StatusTooManyRequests, Decision: core.Decision{RetryAfter: 40 * time.Second}}
 	fmt.Print(refusal.Body())
 	// Output:
-	// {"type":"about:blank","title":"Too Many Requests","status":429,"detail":"The rate limit is used up. Retry in 40 s."}
+	// {"type":"about:blank","title":"Too Many Requests","status":429,"detail":"The rate limit is used up."}
 }

@@ -41,28 +41,20 @@ const (
 )
 
 // Write tells the client of a, which l decided, once any Delay is over. It
-// writes nothing for a decision without a binding limit.
+// adds nothing for a decision without a binding limit.
 //
 // Where an earlier limiter has written to the same header, the X-RateLimit
 // headers end up those of the one that refused, else of the one with the fewest
 // units left, and IETF items add up.
 func (h Headers) Write(to Header, l *core.Limiter, a *core.Admission) {
-	if a.Name == "" {
-		return
-	}
-	if h == 0 || h&(XRateLimit|XRateLimitDelta) != 0 {
+	switch {
+	case a.Name != "" && (h == 0 || h&(XRateLimit|XRateLimitDelta) != 0):
 		h.writeXRateLimit(to, a)
-	} else if !a.Allowed && get(to, remainingHeader) != "" {
-		// They would promise units that the client cannot use.
-		to.Del(limitHeader)
-		to.Del(remainingHeader)
-		to.Del(resetHeader)
+	case !a.Allowed:
+		refuseWithoutXRateLimit(to, a)
 	}
-	if h&IETF != 0 {
+	if h&IETF != 0 && a.Name != "" {
 		writeIETF(to, l, a)
-	}
-	if !a.Allowed {
-		set(to, []string{retryAfterHeader}, retryAfter(&a.Decision))
 	}
 }
 
@@ -71,10 +63,24 @@ func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
 	if h&XRateLimitDelta == 0 {
 		reset = (a.At.UnixMicro() + a.ResetAfter.Microseconds() + 999_999) / 1_000_000
 	}
-	if a.Allowed && holdsTighter(to, a.Remaining, reset) {
-		return
+	switch {
+	case !a.Allowed:
+		set(to, []string{limitHeader, remainingHeader, resetHeader, retryAfterHeader}, a.Limit, a.Remaining, reset, retryAfter(&a.Decision))
+	case !holdsTighter(to, a.Remaining, reset):
+		set(to, []string{limitHeader, remainingHeader, resetHeader}, a.Limit, a.Remaining, reset)
 	}
-	set(to, []string{limitHeader, remainingHeader, resetHeader}, a.Limit, a.Remaining, reset)
+}
+
+func refuseWithoutXRateLimit(to Header, a *core.Admission) {
+	// An earlier limiter's would promise units that the client cannot use.
+	if get(to, remainingHeader) != "" {
+		to.Del(limitHeader)
+		to.Del(remainingHeader)
+		to.Del(resetHeader)
+	}
+	if a.Name != "" {
+		set(to, []string{retryAfterHeader}, retryAfter(&a.Decision))
+	}
 }
 
 // holdsTighter reports whether an earlier limiter's headers should stay.
@@ -110,11 +116,11 @@ func get(from Header, name string) string {
 	return ""
 }
 
-// set writes up to three numbers in at most two allocations: one string holds
+// set writes up to four numbers in at most two allocations: one string holds
 // all the digits, and one array all the lines of an http.Header.
 func set(to Header, names []string, numbers ...int64) {
-	var ends [4]int
-	buf := make([]byte, 0, 64)
+	var ends [5]int
+	buf := make([]byte, 0, 48)
 	for i, n := range numbers {
 		buf = strconv.AppendInt(buf, n, 10)
 		ends[i+1] = len(buf)

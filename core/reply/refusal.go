@@ -12,6 +12,8 @@ import (
 // ContentType is the media type of [Refusal.Body].
 const ContentType = "application/problem+json"
 
+const usedUp = "The rate limit is used up."
+
 // Refusal is why a request does not reach its handler.
 //
 //	Status  Err                  Cause
@@ -31,10 +33,13 @@ type Refusal struct {
 // Body is the default body: problem details (RFC 9457) with type, title,
 // status and detail.
 func (r Refusal) Body() string {
+	const tooMany = `{"type":"about:blank","title":"Too Many Requests","status":429,"detail":"`
 	var detail string
 	switch {
+	case r.Err == nil && r.Status == http.StatusTooManyRequests: // the one that floods get
+		return tooMany + usedUp + "\"}\n"
 	case r.Err == nil:
-		detail = "The rate limit is used up. Retry in " + strconv.FormatInt(retryAfter(&r.Decision), 10) + " s."
+		detail = usedUp
 	case errors.Is(r.Err, core.ErrCostTooHigh):
 		detail = "The request costs more than the rate limit ever allows."
 	case r.Status == http.StatusBadRequest:
@@ -49,7 +54,7 @@ func (r Refusal) Body() string {
 // Write sends the default reply: the status and [Refusal.Body]. An OnRefused
 // can call it for the cases that it does not handle itself.
 func (r Refusal) Write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", ContentType)
+	w.Header()["Content-Type"] = []string{ContentType}
 	w.WriteHeader(r.Status)
 	_, _ = io.WriteString(w, r.Body()) // a client that left needs no reply
 }

@@ -21,7 +21,7 @@ func TestRefusalIsAProblemWithoutErrorText(t *testing.T) {
 		err           error
 		title, detail string
 	}{
-		{429, nil, "Too Many Requests", "The rate limit is used up. Retry in 2 s."},
+		{429, nil, "Too Many Requests", "The rate limit is used up."},
 		{429, fmt.Errorf("%w: secret", core.ErrCostTooHigh), "Too Many Requests", "The request costs more than the rate limit ever allows."},
 		{400, errors.New("secret"), "Bad Request", "The request's cost is not valid."},
 		{503, fmt.Errorf("%w: secret", core.ErrUnavailable), "Service Unavailable", later},

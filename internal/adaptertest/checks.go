@@ -49,7 +49,7 @@ func (s suite) checks(t *testing.T) {
 		c.post("bobby").leaves(t, 200, "0")
 		res := c.post("alice")
 		res.is(t, 429, fields{"limit": "1", "remaining": "0", "reset": unix(60), "retry-after": "60"})
-		res.isProblem(t, 429, "The rate limit is used up. Retry in 60 s.")
+		res.isProblem(t, 429, "The rate limit is used up.")
 	})
 
 	rule(t, "a check's empty key means Config.Key, and then the peer", func(t *testing.T) {

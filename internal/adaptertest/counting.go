@@ -17,6 +17,11 @@ func (w *witness) count(status int) bool {
 
 func (s suite) counting(t *testing.T) {
 	for name, target := range map[string]string{"written": "/?status=500", "returned": "/?error=500"} {
+		rule(t, "the server's own deadline is not a client that left", func(t *testing.T) {
+			c := s.serve(t, obey, deadline(-1), limitWith(frozen(perMinute(1)), Config{Count: func(status int) bool { return status < 500 }}))
+			c.expect("/?error=504", 504, 504)
+		})
+
 		rule(t, "successes are given back, and a "+name+" failure is not", func(t *testing.T) {
 			c := s.serve(t, obey, limitWith(frozen(perMinute(1)), Config{Count: failures}))
 			c.expect("/", 200, 200, 200)

@@ -29,7 +29,7 @@ func (s suite) refusals(t *testing.T) {
 		c := s.serve(t, handler, limit(frozen(perMinute(1))), before(func(c Context) { c.SetHeader("Inner", "ran") }))
 		assert.Equal(t, "hello", c.get("/").body)
 		res := c.get("/")
-		res.isProblem(t, 429, "The rate limit is used up. Retry in 60 s.")
+		res.isProblem(t, 429, "The rate limit is used up.")
 		assert.Empty(t, res.header.Get("Inner"))
 		assert.Equal(t, 1, calls())
 	})
@@ -39,7 +39,7 @@ func (s suite) refusals(t *testing.T) {
 		c.expect("/", 200)
 		c.do(c.request(http.MethodHead, "/", "")).leaves(t, 429, "0")
 		c.post("unread").leaves(t, 429, "0")
-		c.get("/").isProblem(t, 429, "The rate limit is used up. Retry in 60 s.")
+		c.get("/").isProblem(t, 429, "The rate limit is used up.")
 	})
 
 	for _, tc := range []struct {

@@ -32,6 +32,11 @@ func (s suite) stacking(t *testing.T) {
 		c.get("/").is(t, 429, fields{"retry-after": "60"})
 	})
 
+	rule(t, "nor does a cost that is too high", func(t *testing.T) {
+		c := s.serve(t, hello, limit(frozen(perMinute(100))), limitWith(frozen(perMinute(1)), Config{Cost: costInQuery}))
+		c.get("/?cost=5").is(t, 429, fields{})
+	})
+
 	rule(t, "each counts what reaches it", func(t *testing.T) {
 		outer, inner := frozen(perMinute(10)), frozen(perMinute(10))
 		s.serve(t, hello, limit(outer), limit(frozen(perMinute(1))), limit(inner)).expect("/", 200, 429, 429)

@@ -99,7 +99,9 @@ func (e *Engine[C]) decide(c C, x *Exchange, key string, cost int64) (*core.Tick
 	if err == nil {
 		// A place in the queue stays spent if its client leaves, or leaving
 		// would be a way to try for free.
-		err = sleep.For(x.Context, a.Delay)
+		if a.Delay > 0 {
+			err = sleep.For(x.Context, a.Delay)
+		}
 		e.cfg.Headers.Write(x.Header, limiter, &a)
 	}
 	if err == nil && a.Allowed {
@@ -108,8 +110,11 @@ func (e *Engine[C]) decide(c C, x *Exchange, key string, cost int64) (*core.Tick
 	refusal := &reply.Refusal{Decision: a.Decision, Status: http.StatusServiceUnavailable, Err: err}
 	refusal.Allowed = false
 	switch {
-	case err == nil || errors.Is(err, core.ErrCostTooHigh):
+	case err == nil:
 		refusal.Status = http.StatusTooManyRequests
+	case errors.Is(err, core.ErrCostTooHigh):
+		refusal.Status = http.StatusTooManyRequests
+		e.cfg.Headers.Write(x.Header, limiter, &a) // withdraws an outer limiter's
 	case cost < 0:
 		refusal.Status = http.StatusBadRequest
 	}
@@ -119,11 +124,14 @@ func (e *Engine[C]) decide(c C, x *Exchange, key string, cost int64) (*core.Tick
 // Count applies Config.Count once the handler has returned. ctx is the
 // Exchange's. An adapter does not get here after a panic, which thus counts.
 func (e *Engine[C]) Count(ctx context.Context, t *core.Ticket, status int) {
-	// A client that hangs up must not decide what it is charged.
-	if ctx.Err() == nil && !t.Settled() && !e.cfg.Count(status) {
+	if !ClientLeft(ctx) && !t.Settled() && !e.cfg.Count(status) {
 		_ = t.Settle(ctx, 0) // if the store fails, the request stays counted
 	}
 }
+
+// ClientLeft tells a hang-up, which must not decide what a client is charged,
+// from a deadline that the server set itself.
+func ClientLeft(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
 
 // logger follows slog.SetDefault, which programs often call after routing.
 func (e *Engine[C]) logger() *slog.Logger {

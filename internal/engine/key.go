@@ -22,7 +22,7 @@ func (e *Engine[C]) key(x *Exchange, given string) string {
 	case key[0] == '!': // so that no client can spell another's !peer: key
 		key = "!" + key
 	}
-	if !e.warned.Load() {
+	if !e.warned.Load() && x.Request.(view.Source).Proxied() {
 		e.warnOfProxy(x, key)
 	}
 	return key
@@ -30,9 +30,6 @@ func (e *Engine[C]) key(x *Exchange, given string) string {
 
 // warnOfProxy logs, once, that key looks like a proxy's and not a client's.
 func (e *Engine[C]) warnOfProxy(x *Exchange, key string) {
-	if len(x.Request.(view.Source).HeaderLines("X-Forwarded-For")) == 0 {
-		return
-	}
 	peer := x.Request.Peer()
 	local := peer.IsPrivate() || peer.IsLoopback() || !peer.IsValid()
 	if local && hasPart(key, e.peerKey(x.Request)) && e.warned.CompareAndSwap(false, true) {

@@ -53,5 +53,8 @@ func (v HTTP) Route() string { return cmp.Or(v.R.Pattern, "/") }
 // HeaderLines implements [Source].
 func (v HTTP) HeaderLines(name string) []string { return v.R.Header[name] }
 
+// Proxied implements [Source].
+func (v HTTP) Proxied() bool { return len(v.R.Header["X-Forwarded-For"]) > 0 }
+
 // RemoteAddr implements [Source].
 func (v HTTP) RemoteAddr() string { return v.R.RemoteAddr }

@@ -20,6 +20,8 @@ type Source interface {
 	// HeaderLines returns every line of a header, in order. The name is in
 	// canonical form. The lines are only valid during the request.
 	HeaderLines(name string) []string
+	// Proxied reports, cheaply, whether there is an X-Forwarded-For header.
+	Proxied() bool
 	// RemoteAddr is the peer as text, where the framework already holds it so,
 	// which lets a key be cut from it without an allocation. Otherwise "", which
 	// also says that the lines of HeaderLines lie in a buffer that is reused.
