@@ -91,14 +91,3 @@ func (cfg *Config) refuse(c *fiber.Ctx, refusal *reply.Refusal) error {
 	c.Response().Header.SetContentType(reply.ContentType)
 	return c.SendString(refusal.Body())
 }
-
-// header is the reply's header.
-type header struct{ c *fiber.Ctx }
-
-func (h header) Get(name string) string { return string(h.c.Response().Header.Peek(name)) }
-
-func (h header) Set(name, value string) {
-	h.c.Response().Header.SetCanonical([]byte(name), []byte(value))
-}
-
-func (h header) Del(name string) { h.c.Response().Header.Del(name) }

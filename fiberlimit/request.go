@@ -42,8 +42,7 @@ func (r request) Host() string { return strings.ToLower(string(r.c.Request().Hos
 func (r request) Peer() netip.Addr {
 	peer := r.c.Context().RemoteAddr()
 	if tcp, ok := peer.(*net.TCPAddr); ok {
-		addr, _ := netip.AddrFromSlice(tcp.IP)
-		return addr.Unmap().WithZone(tcp.Zone)
+		return tcp.AddrPort().Addr().Unmap()
 	}
 	return view.ParsePeer(peer.String())
 }

@@ -21,22 +21,21 @@ func peerKey(r Request) string {
 // it is spelled as its key would be. This spares most requests a parse, a
 // format and an allocation.
 func cutIPv4(hostPort string) (host string, ok bool) {
-	dots, digits, octet := 0, 0, 0
-	for i := range len(hostPort) {
-		switch c := hostPort[i]; {
-		case '0' <= c && c <= '9':
-			leadingZero := digits > 0 && octet == 0
-			digits, octet = digits+1, octet*10+int(c-'0')
-			if leadingZero || octet > 255 {
-				return "", false
-			}
-		case c == '.' && digits > 0:
-			dots, digits, octet = dots+1, 0, 0
-		default:
-			return hostPort[:i], c == ':' && dots == 3 && digits > 0
+	i := 0
+	for field := range 4 {
+		start, octet := i, uint(0)
+		for ; i < len(hostPort) && hostPort[i]-'0' <= 9; i++ {
+			octet = octet*10 + uint(hostPort[i]-'0')
 		}
+		if digits := i - start; digits == 0 || digits > 3 || octet > 255 || digits > 1 && hostPort[start] == '0' {
+			return "", false
+		}
+		if field == 3 || i == len(hostPort) || hostPort[i] != '.' {
+			return hostPort[:i], field == 3 && (i == len(hostPort) || hostPort[i] == ':')
+		}
+		i++
 	}
-	return hostPort, dots == 3 && digits > 0
+	return "", false
 }
 
 // mask is how many leading bits of an address tell clients apart.

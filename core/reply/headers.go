@@ -119,24 +119,32 @@ func get(from Header, name string) string {
 // set writes up to four numbers in at most two allocations: one string holds
 // all the digits, and one array all the lines of an http.Header.
 func set(to Header, names []string, numbers ...int64) {
-	var ends [5]int
-	buf := make([]byte, 0, 48)
-	for i, n := range numbers {
-		buf = strconv.AppendInt(buf, n, 10)
-		ends[i+1] = len(buf)
+	// Written backwards, in place: strconv would take a tenth of a request.
+	var buf [4 * 20]byte
+	var fromEnd [5]int // where each number starts
+	at := len(buf)
+	for i := len(numbers) - 1; i >= 0; i-- {
+		n := uint64(max(numbers[i], 0))
+		for ; n >= 10; n /= 10 {
+			at--
+			buf[at] = '0' + byte(n%10)
+		}
+		at--
+		buf[at], fromEnd[i] = '0'+byte(n), len(buf)-at
 	}
-	digits := string(buf)
+	digits := string(buf[at:])
+	number := func(i int) string { return digits[len(digits)-fromEnd[i] : len(digits)-fromEnd[i+1]] }
 
 	h, ok := to.(http.Header)
 	if !ok {
 		for i, name := range names {
-			to.Set(name, digits[ends[i]:ends[i+1]])
+			to.Set(name, number(i))
 		}
 		return
 	}
 	lines := make([]string, len(names))
 	for i, name := range names {
-		lines[i] = digits[ends[i]:ends[i+1]]
+		lines[i] = number(i)
 		h[name] = lines[i : i+1 : i+1] // capped, so that Add cannot reach a neighbour
 	}
 }
