@@ -102,7 +102,7 @@ func affected(t *traffic, c candidate) chart {
 		within, _ := slices.BinarySearch(needs, size+1)
 		return len(needs) - within
 	}
-	size := "n"
+	size := "the requests allowed in a window"
 	if c.isBucket() {
 		size = "the burst, at the same rate"
 	}
@@ -118,7 +118,7 @@ func affected(t *traffic, c candidate) chart {
 	}
 	ch.Shapes = []shape{
 		{"curve", "clients refused at least once", path.String() + "H1000"},
-		{"marker", fmt.Sprintf("%d at %d", above(c.Capacity), c.Capacity), fmt.Sprintf("M%.1f 0V100", x(c.Capacity))},
+		{"marker", fmt.Sprintf("this limit: %d", above(c.Capacity)), fmt.Sprintf("M%.1f 0V100", x(c.Capacity))},
 	}
 	for size := int64(1); x(size) <= 1000; size *= int64(math.Pow(10, math.Ceil(decades/4))) {
 		ch.Ticks = append(ch.Ticks, tick{math.Round(x(size)) / 10, fmt.Sprint(size)})
