@@ -86,11 +86,11 @@ type call struct {
 
 // decide is ask, observed.
 func (l *Limiter) decide(ctx context.Context, key string, c *call, d *Decision) error {
-	if f := l.family; f.observe == nil && f.memory != nil && l.canAfford(c.cost) {
+	switch f := l.family; {
+	case f.observe == nil && f.memory != nil && l.canAfford(c.cost):
 		l.askMemory(f.memory, l.rules, key, c, d) // the usual case, spared a call
 		return nil
-	}
-	if l.family.observe == nil {
+	case f.observe == nil:
 		return l.ask(ctx, key, c, d)
 	}
 	start := time.Now()

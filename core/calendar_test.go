@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	reference "github.com/sluice/sluice/internal/model"
+	"github.com/sluice/sluice/internal/model"
 )
 
 func TestWindowEnd(t *testing.T) {
@@ -35,7 +35,7 @@ func TestWindowEnd(t *testing.T) {
 			from, err := time.Parse(time.RFC3339, c.from)
 			require.NoError(t, err)
 			require.Equal(t, c.to, core.Rule{Kind: c.kind, Location: zone}.WindowEnd(from).In(zone).Format(time.RFC3339Nano))
-			require.Equal(t, c.to, reference.CalendarEnd(c.kind, zone, from).In(zone).Format(time.RFC3339Nano), "the model")
+			require.Equal(t, c.to, model.CalendarEnd(c.kind, zone, from).In(zone).Format(time.RFC3339Nano), "the model")
 		})
 	}
 }
@@ -46,7 +46,7 @@ func TestWindowEndOffTheCalendar(t *testing.T) {
 }
 
 func TestWindowEndAroundEveryClockChange(t *testing.T) {
-	for _, name := range reference.ZoneNames() {
+	for _, name := range model.ZoneNames() {
 		zone, err := time.LoadLocation(name)
 		require.NoError(t, err)
 		const week = 7 * 24 * time.Hour
@@ -65,6 +65,6 @@ func TestWindowEndAroundEveryClockChange(t *testing.T) {
 func requireWindowEnds(t require.TestingT, zone *time.Location, at time.Time) {
 	for _, kind := range []core.Kind{core.KindDaily, core.KindMonthly} {
 		got := core.Rule{Kind: kind, Location: zone}.WindowEnd(at)
-		require.Equal(t, reference.CalendarEnd(kind, zone, at).UTC(), got.UTC(), "a %v window from %v in %v", kind, at.In(zone), zone)
+		require.Equal(t, model.CalendarEnd(kind, zone, at).UTC(), got.UTC(), "a %v window from %v in %v", kind, at.In(zone), zone)
 	}
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/internal/seeded"
 )
 
 // checkArena checks that the blocks of refs and the free ones tile the arena.
@@ -39,7 +41,7 @@ func checkArena(t require.TestingT, a *logArena, refs []logRef) {
 
 func TestLogArenaAgreesWithSlices(t *testing.T) {
 	const longest = slidingSlots + 1
-	checkSeeded(t, func(t *rapid.T) {
+	seeded.Check(t, 100, func(t *rapid.T) {
 		var (
 			arena  logArena
 			refs   []logRef

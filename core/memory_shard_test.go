@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/internal/seeded"
+
 	"github.com/sluice/sluice/internal/testclock"
 )
 
@@ -72,7 +74,7 @@ func mixedLimits(n int64) []Limit {
 
 func TestStoreKeepsItsBooksAndSweepsUnseen(t *testing.T) {
 	ctx := t.Context()
-	checkSeeded(t, func(t *rapid.T) {
+	seeded.Check(t, 100, func(t *rapid.T) {
 		clock := testclock.New(time.Date(2030, time.January, 15, 23, 55, 0, 0, time.UTC))
 		// All in one shard. The first evicts; the other two have room, and only one is swept.
 		var stores [3]*MemoryStore

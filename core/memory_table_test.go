@@ -1,7 +1,6 @@
 package core
 
 import (
-	"flag"
 	"maps"
 	"math"
 	"reflect"
@@ -11,18 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
-)
 
-// checkSeeded is rapid.Check on the same cases in every run, unless -rapid.seed
-// asks for others. The shared helper imports core, so these tests cannot use it.
-func checkSeeded(t *testing.T, property func(*rapid.T)) {
-	t.Helper()
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		require.NoError(t, seed.Set("1"))
-		defer func() { require.NoError(t, seed.Set("0")) }()
-	}
-	rapid.Check(t, property)
-}
+	"github.com/sluice/sluice/internal/seeded"
+)
 
 // checkTable returns the table's slots, having checked what searches rely on.
 func checkTable(t require.TestingT, tb *table) []slot {
@@ -50,7 +40,7 @@ func TestTableAgreesWithAMap(t *testing.T) {
 		rapid.Uint64Range(1, 40), rapid.Uint64Range(math.MaxUint64-40, math.MaxUint64), rapid.Uint64Min(1))
 	strides := rapid.SampledFrom([]uint64{1, 1 << 55, 0x9e3779b97f4a7c15})
 
-	checkSeeded(t, func(t *rapid.T) {
+	seeded.Check(t, 100, func(t *rapid.T) {
 		var tb table
 		model := map[uint64]int64{}
 		serial := int64(0)

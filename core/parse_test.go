@@ -8,11 +8,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/assert/yaml"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/timeline"
+	"github.com/sluice/sluice/internal/model"
+	"github.com/sluice/sluice/internal/seeded"
 )
 
 func TestParseLimit(t *testing.T) {
@@ -89,8 +91,8 @@ func TestParseLimitNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestLimitTextRoundTrips(t *testing.T) {
-	timeline.Check(t, func(t *rapid.T) {
-		for _, s := range timeline.Draw(t).Plans[0] {
+	seeded.Check(t, 100, func(t *rapid.T) {
+		for _, s := range model.Timelines().Draw(t, "timeline").Plans[0] {
 			got, err := core.ParseLimit(s.Limit().String())
 			require.NoError(t, err)
 			require.Equal(t, s.Limit(), got)
@@ -98,7 +100,7 @@ func TestLimitTextRoundTrips(t *testing.T) {
 	})
 }
 
-func TestTextInJSONAndFlags(t *testing.T) {
+func TestTextInJSONYAMLAndFlags(t *testing.T) {
 	var cfg struct {
 		Limit core.Limit
 		Mode  core.FailureMode
@@ -108,6 +110,10 @@ func TestTextInJSONAndFlags(t *testing.T) {
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"Limit":"fixed 5/15m","Mode":"closed"}`, string(text))
 	assert.ErrorContains(t, cfg.Mode.UnmarshalText([]byte("shut")), `"shut"`)
+
+	require.NoError(t, yaml.Unmarshal([]byte("limit: leaky 10/s\nmode: open\n"), &cfg))
+	assert.Equal(t, core.LeakyBucket(10, time.Second), cfg.Limit)
+	assert.Equal(t, core.FailOpen, cfg.Mode)
 
 	flags := flag.NewFlagSet("", flag.ContinueOnError)
 	flags.TextVar(&cfg.Limit, "limit", core.Limit{}, "")

@@ -15,9 +15,9 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
 	"github.com/sluice/sluice/core/storetest"
-	"github.com/sluice/sluice/internal/testclock"
+	"github.com/sluice/sluice/internal/model"
+	"github.com/sluice/sluice/internal/seeded"
 	"github.com/sluice/sluice/internal/testredis"
-	"github.com/sluice/sluice/internal/timeline"
 )
 
 // patient is a timeout that a busy machine does not reach.
@@ -97,12 +97,14 @@ func TestTopologies(t *testing.T) {
 
 func TestDecidesLikeMemory(t *testing.T) {
 	client, runs := testredis.Start(t).Client(t), 0
-	timeline.Check(t, func(t *rapid.T) {
-		tl, clock := timeline.Draw(t), testclock.New(time.Time{})
+	seeded.Check(t, 300, func(t *rapid.T) {
 		runs++
-		name := "run" + strconv.Itoa(runs)
-		memory := core.NewMemoryStore(core.MemoryConfig{Now: clock.Now})
-		store := redisstore.New(client, redisstore.Config{Now: clock.Now, Timeout: patient})
-		tl.RequireSame(t, tl.Play(t, name, memory, clock), tl.Play(t, name, store, clock))
+		timeline := model.Timelines().Draw(t, "timeline")
+		inMemory := model.Play(t, timeline, func(now func() time.Time) core.Store {
+			return core.NewMemoryStore(core.MemoryConfig{Now: now})
+		})
+		require.Equal(t, inMemory, model.Play(t, timeline, func(now func() time.Time) core.Store {
+			return redisstore.New(client, redisstore.Config{Prefix: strconv.Itoa(runs), Now: now, Timeout: patient})
+		}))
 	})
 }

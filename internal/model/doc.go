@@ -7,7 +7,7 @@
 // charge and finds midnight by searching. Two stores are compared by playing one
 // timeline on both:
 //
-//	model.Check(t, 200, func(t *rapid.T) {
+//	seeded.Check(t, 200, func(t *rapid.T) {
 //		timeline := model.Timelines().Draw(t, "timeline")
 //		require.Equal(t, model.Play(t, timeline, newMemory), model.Play(t, timeline, newOther))
 //	})

@@ -76,7 +76,8 @@ type Spec struct {
 	PerRequest bool
 }
 
-func (s Spec) limit() core.Limit {
+// Limit is the limit that s describes.
+func (s Spec) Limit() core.Limit {
 	var l core.Limit
 	switch s.Kind {
 	case core.KindFixed:
@@ -107,7 +108,7 @@ func (s Spec) limit() core.Limit {
 func limits(plan []Spec) []core.Limit {
 	limits := make([]core.Limit, len(plan))
 	for i, s := range plan {
-		limits[i] = s.limit()
+		limits[i] = s.Limit()
 	}
 	return limits
 }

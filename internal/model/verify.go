@@ -86,7 +86,7 @@ func (m *model) verifyUsage(usage []core.Usage) error {
 	for i, s := range m.plan {
 		u, c := usage[i], m.counter(s)
 		if u.Name != s.Name || u.Limit != s.capacity() || u.Shadow != s.Shadow {
-			return fmt.Errorf("usage %d must describe %q, of capacity %d", i, s.limit(), s.capacity())
+			return fmt.Errorf("usage %d must describe %q, of capacity %d", i, s.Limit(), s.capacity())
 		}
 		if want := c.left(s, m.now); !want.has(u.Remaining) {
 			return fmt.Errorf("%q must have %v remaining", s.Name, want)

@@ -1,4 +1,5 @@
-package model
+// Package seeded makes property tests repeatable.
+package seeded
 
 import (
 	"flag"
