@@ -2,7 +2,9 @@ package redisstore_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"net"
 	"runtime"
 	"strconv"
 	"strings"
@@ -200,6 +202,46 @@ func TestLoneCallerIsNotHeldByAFreeze(t *testing.T) {
 		opens(t, l, "a")
 		require.NoError(t, server.Thaw())
 		assert.False(t, client.Options().ContextTimeoutEnabled, "the user's client was changed")
+	}
+}
+
+func TestLoneCallerIsNotHeldByItsClientsCallbacks(t *testing.T) {
+	t.Parallel()
+	var hang sync.Mutex
+	client := testredis.Closing(t, redis.NewClient(&redis.Options{
+		Addr: testredis.Start(t).Addr, ConnMaxLifetime: 100 * time.Millisecond,
+		CredentialsProvider: func() (string, string) {
+			hang.Lock()
+			defer hang.Unlock()
+			return "", ""
+		},
+	}))
+	l := hourly(client, 0)
+	recovers(t, l, "a")
+	hang.Lock()
+	time.AfterFunc(4*time.Second, hang.Unlock)
+	time.Sleep(300 * time.Millisecond)
+	_ = fails(t, l, "a")
+}
+
+// tunnel is a connection without deadlines, as one through SSH is.
+type tunnel struct{ net.Conn }
+
+func (tunnel) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (tunnel) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+
+func TestConnectionsWithoutDeadlines(t *testing.T) {
+	t.Parallel()
+	l := hourly(testredis.Closing(t, redis.NewClient(&redis.Options{
+		Addr: testredis.Start(t).Addr, ReadTimeout: -2, WriteTimeout: -2,
+		Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
+			conn, err := net.Dial(network, addr)
+			return tunnel{conn}, err
+		},
+	})), patient)
+	for range 5 {
+		_, err := l.Allow(context.Background(), "a")
+		require.NoError(t, err)
 	}
 }
 

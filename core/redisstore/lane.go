@@ -143,7 +143,10 @@ func (l *lane) await(ctx context.Context, r *request) (string, error) {
 }
 
 func (l *lane) work() {
-	for batch := l.next(); len(batch) > 0 && l.trip(batch); batch = l.next() {
+	for batch := l.next(); len(batch) > 0; batch = l.next() {
+		if !l.trip(batch) {
+			return
+		}
 	}
 }
 

@@ -41,7 +41,7 @@ func newRouter(client redis.UniversalClient, timeout time.Duration) *router {
 	r.cluster, _ = client.(cluster)
 	r.ring, _ = client.(ring)
 	r.common = r.newLane()
-	if single, ok := client.(*redis.Client); ok {
+	if single, ok := client.(*redis.Client); ok && canBePunctual(single.Options()) {
 		r.common.sendNow = func(ctx context.Context, batch []*request) {
 			// A copy shares the pool and today's hooks, but has options of its own.
 			punctual := single.WithTimeout(timeout + overtime)
@@ -50,6 +50,13 @@ func newRouter(client redis.UniversalClient, timeout time.Duration) *router {
 		}
 	}
 	return r
+}
+
+// canBePunctual reports whether deadlines alone would bound a client's calls:
+// its connections take them, and setting one up runs none of the user's code.
+func canBePunctual(o *redis.Options) bool {
+	return o.ReadTimeout >= 0 && o.WriteTimeout >= 0 && o.OnConnect == nil && o.Limiter == nil &&
+		o.CredentialsProvider == nil && o.CredentialsProviderContext == nil && o.StreamingCredentialsProvider == nil
 }
 
 func (r *router) newLane() *lane { return &lane{timeout: r.timeout, send: r.send} }
