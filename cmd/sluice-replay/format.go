@@ -3,6 +3,8 @@ package main
 import (
 	"bytes"
 	"errors"
+	"net/url"
+	"strings"
 	"time"
 )
 
@@ -10,6 +12,8 @@ import (
 type format struct {
 	keyField, timeField string
 	pathPrefix          string
+
+	twoAddresses int // lines on which the client was the second of two
 
 	// Neighbouring lines often share their time.
 	lastStamp []byte
@@ -47,7 +51,9 @@ func (f *format) wants(target []byte) bool {
 			target = rest[bytes.IndexByte(rest, '/'):]
 		}
 	}
-	return bytes.HasPrefix(target, []byte(f.pathPrefix))
+	path, _, _ := strings.Cut(string(target), "?")
+	decoded, _ := url.PathUnescape(path)
+	return strings.HasPrefix(decoded, f.pathPrefix) || bytes.HasPrefix(target, []byte(f.pathPrefix))
 }
 
 // targetOf cuts the target from a request line, "GET /path HTTP/1.1".

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/view"
@@ -33,7 +34,7 @@ func (f *format) parseCommon(line []byte) (entry, error) {
 			}
 			f.lastStamp, f.lastTime = append(f.lastStamp[:0], stamp...), t
 		}
-		e := entry{client: clientOf(line[:from-1]), time: f.lastTime}
+		e := entry{client: f.clientOf(line[:from-1]), time: f.lastTime}
 		if f.pathPrefix != "" {
 			_, request, _ := bytes.Cut(line[from:], []byte(`"`))
 			e.path = targetOf(request)
@@ -42,24 +43,34 @@ func (f *format) parseCommon(line []byte) (entry, error) {
 	}
 }
 
-// clientOf picks the client from the fields before the time.
-func clientOf(head []byte) []byte {
-	var first, second []byte
-	count := 0
-	for field := range bytes.FieldsSeq(head) {
-		if count++; count == 1 {
-			first = field
-		} else if count == 2 {
-			second = field
+// clientOf picks the client from the fields before the time: the last address
+// before ident and user, or else the field that stands where it would.
+func (f *format) clientOf(head []byte) []byte {
+	fields := slices.AppendSeq(make([][]byte, 0, 8), bytes.FieldsSeq(head))
+	switch {
+	case len(fields) == 0:
+		return nil
+	case len(fields) < 4 || string(fields[1]) == "-":
+		return fields[0]
+	}
+	var client []byte
+	for _, field := range fields[:len(fields)-2] {
+		if bytes.HasSuffix(field, []byte(",")) {
+			return field // a forwarded list, which names no one client
+		}
+		if isAddress(field) {
+			if client != nil {
+				f.twoAddresses++
+			}
+			client = field
 		}
 	}
-	// A fourth field is a virtual host in front, or a space in the user's name.
-	// A comma makes a list of forwarded addresses, which the first field shows.
-	switch {
-	case count < 4 || string(second) == "-" || bytes.HasSuffix(first, []byte(",")):
-		return first
-	case !bytes.ContainsAny(second, ".:") && view.ParsePeer(string(first)).IsValid():
-		return first
+	if client == nil {
+		return fields[1]
 	}
-	return second
+	return client
+}
+
+func isAddress(field []byte) bool {
+	return view.ParsePeer(string(field)).IsValid() || view.ParsePeer(string(field)+":0").IsValid()
 }

@@ -14,6 +14,9 @@ import (
 // parseJSON knows the fields of Caddy, Traefik, Cloudflare and nginx, in that order.
 func (f *format) parseJSON(raw []byte) (entry, error) {
 	line := string(raw)
+	if logger := gjson.Get(line, "logger").Str; strings.HasPrefix(logger, "http.") && !strings.HasPrefix(logger, "http.log.access") {
+		return entry{}, errors.New("it is from another of Caddy's logs than the access log")
+	}
 	client, err := field(line, f.keyField, "--key-field", "request.client_ip", "request.remote_ip", "ClientHost", "ClientIP", "remote_addr")
 	if err != nil {
 		return entry{}, err
@@ -26,7 +29,7 @@ func (f *format) parseJSON(raw []byte) (entry, error) {
 	if e.time, err = parseTime(stamp); err != nil || f.pathPrefix == "" {
 		return e, err
 	}
-	path, err := field(line, "", "", "request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "uri", "path", "url", "request")
+	path, err := field(line, "", "", "request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "request", "uri", "path", "url")
 	if err != nil {
 		return entry{}, errors.New("it has no field with a path, such as request_uri, for --path")
 	}
@@ -39,9 +42,9 @@ func (f *format) parseJSON(raw []byte) (entry, error) {
 // field returns the given field or, without one, the first known one.
 func field(line, given, flag string, known ...string) (string, error) {
 	if given != "" {
-		// A dot is nesting, or part of the name.
+		// A dot is nesting, or part of the name. Caddy logs a header as a list.
 		name := gjson.Escape(given)
-		known = []string{strings.ReplaceAll(name, `\.`, "."), name}
+		known = []string{strings.ReplaceAll(name, `\.`, "."), name, strings.ReplaceAll(name, `\.`, ".") + ".0"}
 	}
 	for _, path := range known {
 		switch value := gjson.Get(line, path); {

@@ -20,13 +20,19 @@ const (
 	skipsToReport = 5
 )
 
-var errLongLine = errors.New("the line is over 1 MiB")
+var (
+	errLongLine = errors.New("the line is over 1 MiB")
+	errEmpty    = errors.New("it is empty")
+)
 
 // readLogs returns the requests of all the files, in time order.
 func readLogs(names []string, f format, stdin io.Reader, stderr io.Writer) (*traffic, error) {
 	c := newCollector(f)
 	for _, name := range names {
-		if err := readLog(c, name, stdin, stderr); err != nil {
+		err := readLog(c, name, stdin, stderr)
+		if errors.Is(err, errEmpty) && len(c.doubts) < len(names)-1 { // as a log is, just after rotation
+			c.doubts = append(c.doubts, name+" is empty")
+		} else if err != nil {
 			return nil, err
 		}
 	}
@@ -83,13 +89,13 @@ func decode(in io.Reader) (io.Reader, error) {
 
 func readLines(c *collector, name string, text io.Reader) error {
 	lines := bufio.NewReaderSize(text, maxLine+len("\r\n"))
-	readable, why := false, "it is empty"
+	readable, why := false, errEmpty
 	for number, skipped := 1, false; ; number++ {
 		line, err := nextLine(lines)
 		switch {
 		case errors.Is(err, io.EOF):
 			if !readable {
-				return fmt.Errorf("no readable line (%s); expected %s", why, c.format.expected())
+				return fmt.Errorf("no readable line (%w); expected %s", why, c.format.expected())
 			}
 			return nil
 		case err != nil && !errors.Is(err, errLongLine):
@@ -103,7 +109,7 @@ func readLines(c *collector, name string, text io.Reader) error {
 			}
 		}
 		if !skipped {
-			skipped, why = true, fmt.Sprintf("line %d: %v", number, err)
+			skipped, why = true, fmt.Errorf("line %d: %w", number, err)
 		}
 		if c.skipped++; c.skipped <= skipsToReport {
 			c.skips = append(c.skips, fmt.Sprintf("%s:%d: %v", name, number, err))

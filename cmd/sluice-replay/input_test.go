@@ -28,7 +28,7 @@ func formats() []string {
 		`198.51.100.7 - Ada [x] Lovelace` + rest + ` "-" "curl [en]" 0.003`,
 		`198.51.100.7 ident Ada Lovelace` + rest,
 		`example.com:443 198.51.100.7 - -` + rest,
-		`192.0.2.1 198.51.100.7 - -` + rest,
+		`2015-05-17T10:05:03Z web1.example.com nginx: 198.51.100.7 - -` + rest,
 		`[::ffff:198.51.100.7] - -` + rest,
 		"198.51.100.7:4000\t-\t- [17/May/2015:12:05:03 +0200] \"GET / HT",
 		`{"ts":1431857103.0,"request":{"remote_ip":"10.0.0.1","client_ip":"198.51.100.7"}}`,
@@ -49,6 +49,21 @@ func TestFormats(t *testing.T) {
 			assert.Equal(t, &traffic{requests: []request{{second: 1431857103}}, clients: []string{"198.51.100.7"}}, got, text)
 		}
 	}
+}
+
+func TestTwoAddressesAreReadWithADoubt(t *testing.T) {
+	got, err := read(line("192.0.2.1 198.51.100.7", 0, "/"), format{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"198.51.100.7"}, got.clients)
+	assert.Contains(t, got.doubts[0], "two addresses")
+}
+
+func TestCaddysErrorsAreNotRequests(t *testing.T) {
+	const rest = `","ts":1431857103.5,"request":{"client_ip":"192.0.2.1","headers":{"Key":["a"]}}}` + "\n"
+	got, err := read(`{"logger":"http.log.error`+rest+`{"logger":"http.log.access.log0`+rest, format{keyField: "request.headers.Key"})
+	require.NoError(t, err)
+	assert.Len(t, got.requests, 1)
+	assert.Equal(t, []string{"a"}, got.clients)
 }
 
 func TestOwnFields(t *testing.T) {
@@ -84,6 +99,7 @@ func TestUntidyLogsGiveTheSameResult(t *testing.T) {
 		"CR":           strings.ReplaceAll(clean, "\n", "\r"),
 		"empty lines":  strings.ReplaceAll(clean, "\n", "\n \n\n") + "\x1a",
 		"stray bytes":  strings.ReplaceAll(clean, "\n", " \xff\r\x00x\n\x00\xfe"),
+		"NULs":         strings.Replace(clean, "\n", "\x00\x00", 9),
 		"no last end":  strings.TrimSpace(clean),
 		"UTF-16":       utf16,
 	} {

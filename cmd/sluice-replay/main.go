@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
+	"runtime/debug"
 	"strings"
 	_ "time/tzdata" // for calendar limits on a machine without zones
 
@@ -43,7 +43,10 @@ type options struct {
 	html   string
 }
 
-func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+func main() {
+	debug.SetGCPercent(20) // the heap is large and has few pointers, so collecting is cheap
+	os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
 
 // run returns the exit status: 2 for misuse, 1 for any other failure.
 func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
@@ -88,11 +91,8 @@ func parseFlags(args []string, stdout io.Writer) (opts options, err error) {
 	if prefix := &opts.format.pathPrefix; *prefix != "" && !strings.HasPrefix(*prefix, "/") {
 		*prefix = "/" + *prefix
 	}
-	if page, err := os.Stat(opts.html); err == nil && slices.ContainsFunc(opts.files, func(name string) bool {
-		log, err := os.Stat(name)
-		return err == nil && os.SameFile(page, log)
-	}) {
-		return opts, fmt.Errorf("--html %s would overwrite a log", opts.html)
+	if !mayOverwrite(opts.html) {
+		return opts, fmt.Errorf("--html %s would overwrite a file whose name does not end in .html", opts.html)
 	}
 	for _, text := range *limits {
 		limit, err := core.ParseLimit(text)

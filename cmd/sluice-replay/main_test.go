@@ -72,9 +72,9 @@ func TestSuggestionsAreTheSmallestThatWork(t *testing.T) {
 }
 
 func TestPath(t *testing.T) {
-	log := line("192.0.2.1", 0, "/api/a") + line("192.0.2.2", 0, "http://example.com/api/b") + line("192.0.2.3", 0, "/x?to=http://a/api/") +
+	log := line("192.0.2.1", 0, "/%61pi/a") + line("192.0.2.2", 0, "http://example.com/api/b") + line("192.0.2.3", 0, "/x?to=http://a/api/") +
 		`{"ts":1431857103,"request":{"remote_ip":"192.0.2.4","uri":"/api/c"}}` + "\n" +
-		`{"msec":"1431857103.5","remote_addr":"192.0.2.5","request":"GET /api/d HTTP/2.0"}`
+		`{"msec":"1431857103.5","remote_addr":"192.0.2.5","uri":"/index.php","request":"GET /api/d HTTP/2.0"}`
 	assert.Equal(t, 4, replayed(t, log, "--path", "api/").Clients)
 	r := replayed(t, log, "--path", "/none", "-l", "1/s", "--html", filepath.Join(t.TempDir(), "page.html"))
 	assert.Contains(t, r.Warnings[0], "--path")
@@ -87,6 +87,7 @@ func TestWarnings(t *testing.T) {
 		assert.Contains(t, warned(one, limit), "whole seconds", limit)
 		assert.Empty(t, warned(`{"ts":1431857103.25,"ClientIP":"192.0.2.1"}`, limit), limit)
 	}
+	assert.Contains(t, warned(one+one+`{"ts":1431857103.25,"ClientIP":"192.0.2.1"}`, "2/s"), "whole seconds")
 	assert.Empty(t, warned(one, "5/10s"))
 	assert.Contains(t, warned(strings.Repeat(one, 19)+line("192.0.2.2", 0, "/"), "100/m"), "95.0% of requests come from one address")
 }
@@ -99,6 +100,8 @@ func TestLogTextStaysText(t *testing.T) {
 	for _, out := range []string{stdout, stderr} {
 		assert.Contains(t, out, `<script>\x1b[2J\t\u202e`)
 	}
+	_, stdout, _ = execute(log, "--key-field", "user", "-l", "1/h", "--json")
+	assert.Contains(t, stdout, `"client": "\u003cscript\u003e\u001b[2J\t\u202e"`)
 	html, err := os.ReadFile(page)
 	require.NoError(t, err)
 	assert.Contains(t, string(html), "&lt;script&gt;")
@@ -121,6 +124,8 @@ func TestExitStatus(t *testing.T) {
 		{"", []string{log, "--limit", "1.000/h"}, 2, "ambiguous"},
 		{"", []string{log, "--html", log}, 2, "overwrite"},
 		{"", []string{"absent.log"}, 1, "absent.log"},
+		{"", []string{"-", log}, 0, "- is empty"},
+		{"", []string{"--html", log, sample}, 2, "overwrite"},
 		{"", nil, 1, "it is empty"},
 		{"hello\n", []string{log, "-"}, 1, "expected the Common or Combined format"},
 		{`{"who":"a"}`, nil, 1, "name yours with --key-field"},

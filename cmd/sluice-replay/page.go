@@ -7,6 +7,7 @@ import (
 	"html/template"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -43,6 +44,15 @@ type tick struct {
 }
 
 type shape struct{ Class, Legend, Path string }
+
+// mayOverwrite guards a log that "--html access.log*" names by accident.
+func mayOverwrite(name string) bool {
+	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return true
+	}
+	extension := strings.ToLower(filepath.Ext(name))
+	return extension == ".html" || extension == ".htm"
+}
 
 func writePage(name string, r *report, t *traffic) error {
 	p := page{Summary: r.summary(), Tables: r.overview()}

@@ -3,9 +3,14 @@ package main
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
+	"strconv"
+	"sync"
 	"time"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/sluice/sluice/core"
 )
@@ -67,7 +72,7 @@ type peakReport struct {
 }
 
 func newReport(t *traffic, limits []candidate, stderr io.Writer) *report {
-	r := &report{Requests: len(t.requests), Clients: len(t.clients), Skipped: t.skipped, Limits: []limitReport{}}
+	r := &report{Requests: len(t.requests), Clients: len(t.clients), Skipped: t.skipped}
 	if r.Requests > 0 {
 		r.From, r.To = t.requests[0].time(), t.requests[r.Requests-1].time()
 	}
@@ -84,14 +89,24 @@ func newReport(t *traffic, limits []candidate, stderr io.Writer) *report {
 		spans = []time.Duration{time.Second, time.Minute, time.Hour}
 	}
 	bar := newBar(stderr, int64(max(len(limits)+len(spans), 1)), "replaying")
-	for _, c := range limits {
-		r.Limits = append(r.Limits, r.try(t, c, sent))
-		_ = bar.Add(1)
+	r.Limits, r.Peaks = make([]limitReport, len(limits)), make([]peakReport, len(spans))
+	var wg sync.WaitGroup
+	turns := make(chan struct{}, 2) // each replay has a store of its own, so more would cost memory
+	start := func(replay func()) {
+		turns <- struct{}{}
+		wg.Go(func() {
+			replay()
+			_ = bar.Add(1) // it only draws
+			<-turns
+		})
+	}
+	for i, c := range limits {
+		start(func() { r.Limits[i] = r.try(t, c, sent) })
 	}
 	for i, span := range spans {
-		r.Peaks = append(r.Peaks, describe(t, span, []string{"second", "minute", "hour"}[i]))
-		_ = bar.Add(1)
+		start(func() { r.Peaks[i] = describe(t, span, []string{"second", "minute", "hour"}[i]) })
 	}
+	wg.Wait()
 	r.Warnings = warnings(t, r, sent)
 	return r
 }
@@ -152,7 +167,20 @@ func describe(t *traffic, span time.Duration, per string) peakReport {
 }
 
 func (r *report) writeJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
+	text, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		return err
+	}
+	var safe []byte // package json passes some of what a terminal would act on
+	for _, c := range string(text) {
+		if c == '\n' || strconv.IsPrint(c) {
+			safe = utf8.AppendRune(safe, c)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, c) {
+			safe = fmt.Appendf(safe, `\u%04x`, unit)
+		}
+	}
+	_, err = w.Write(append(safe, '\n'))
+	return err
 }

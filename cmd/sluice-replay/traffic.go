@@ -30,6 +30,7 @@ type traffic struct {
 	clients  []string  // keys, by request.client
 	skipped  int
 	skips    []string // the first few, by file and line
+	doubts   []string // about how the files were read
 }
 
 // collector gathers traffic from lines.
@@ -42,12 +43,16 @@ type collector struct {
 
 func newCollector(f format) *collector { return &collector{format: f, ids: map[string]uint32{}} }
 
-// addLine also takes the further lines that lie in one whose ends are bare CRs.
+// addLine also takes the further lines that lie in one, after a bare CR or the
+// NULs of a crash.
 func (c *collector) addLine(line []byte) error {
+	if bytes.IndexByte(line, 0) >= 0 {
+		line = bytes.ReplaceAll(line, []byte{0}, []byte("\r"))
+	}
 	err := c.add(line)
 	for _, rest, more := bytes.Cut(line, []byte("\r")); more; _, rest, more = bytes.Cut(rest, []byte("\r")) {
 		next, _, _ := bytes.Cut(rest, []byte("\r"))
-		if c.add(trimStray(next)) == nil {
+		if len(next) > 0 && c.add(trimStray(next)) == nil {
 			err = nil
 		}
 	}
@@ -110,9 +115,43 @@ func isHostName(s string) bool {
 		strings.Contains(s, ".") && strings.ContainsAny(s[strings.LastIndexByte(s, '.'):], letters))
 }
 
+// finish sorts the requests: first into spans of time, as they are copied, and
+// then within each, which is much quicker than one sort of them all.
 func (c *collector) finish() *traffic {
+	first, last, total := uint32(math.MaxUint32), uint32(0), 0
+	for _, chunk := range c.chunks {
+		for _, r := range chunk {
+			first, last, total = min(first, r.second), max(last, r.second), total+1
+		}
+	}
+	const spans = 1 << 17
+	width, next := (last-first)/spans+1, make([]int, spans+1)
+	for _, chunk := range c.chunks {
+		for _, r := range chunk {
+			next[(r.second-first)/width+1]++
+		}
+	}
+	for i := range spans {
+		next[i+1] += next[i]
+	}
+
 	t := c.traffic
-	t.requests = slices.Concat(c.chunks...)
-	slices.SortFunc(t.requests, func(a, b request) int { return cmp.Compare(a.unixMicro(), b.unixMicro()) })
+	if c.format.twoAddresses > total/2 {
+		t.doubts = append(t.doubts, "most lines begin with two addresses, which were read as the virtual host and then the client; "+
+			"if the client is the first, cut out the second")
+	}
+	t.requests = make([]request, total)
+	for _, chunk := range c.chunks {
+		for _, r := range chunk {
+			at := &next[(r.second-first)/width]
+			t.requests[*at] = r
+			*at++
+		}
+	}
+	start := 0
+	for _, end := range next[:spans] {
+		slices.SortFunc(t.requests[start:end], func(a, b request) int { return cmp.Compare(a.unixMicro(), b.unixMicro()) })
+		start = end
+	}
 	return &t
 }

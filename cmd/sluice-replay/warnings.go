@@ -10,7 +10,7 @@ import (
 
 // warnings says what makes the report less than it seems.
 func warnings(t *traffic, r *report, sent []int) []string {
-	list := []string{}
+	list := append([]string{}, t.doubts...)
 	for _, skip := range t.skips {
 		list = append(list, "skipped "+skip)
 	}
@@ -26,7 +26,13 @@ func warnings(t *traffic, r *report, sent []int) []string {
 			"log the client's address, or pick its field with --key-field", percent(most, r.Requests), t.clients[slices.Index(sent, most)]))
 	}
 
-	if slices.ContainsFunc(t.requests, func(r request) bool { return r.micro != 0 }) {
+	whole := 0
+	for _, req := range t.requests {
+		if req.micro == 0 {
+			whole++
+		}
+	}
+	if whole <= r.Requests/2 {
 		return list
 	}
 	const coarse = "the log's timestamps are whole seconds, so a second's requests seem to arrive together"
