@@ -33,7 +33,13 @@ func (b bench) allow() {
 		inserted, visited := newKeys(work.keys, 1), newKeys(work.keys, 2)
 		var entries []entry
 		var open []limiter
-		for _, c := range b.choose(append(sluices(), peers()...)) {
+		contenders := sluices()
+		if work.admitted { // under a day's window all of a run's requests share one entry
+			contenders = append(contenders, contender{"Sluice, sliding window of 5 s", func(q quota) limiter {
+				return sluiceLimiter(core.Config{Limits: []core.Limit{core.SlidingWindow(int64(q.n), 5*time.Second)}})
+			}})
+		}
+		for _, c := range b.choose(append(contenders, peers()...)) {
 			l := c.open(q)
 			inserted.insert(c.name, l.allow)
 			open = append(open, l)

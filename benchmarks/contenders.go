@@ -125,7 +125,7 @@ func peers() []contender {
 	}
 }
 
-// newThrottled has no bound on keys, which is its fastest and smallest form.
+// newThrottled has no bound on keys, which is its fastest form.
 func newThrottled(q quota) *throttled.GCRARateLimiterCtx {
 	return must(throttled.NewGCRARateLimiterCtx(must(memstore.NewCtx(0)),
 		throttled.RateQuota{MaxRate: throttled.PerDuration(q.n, q.per), MaxBurst: q.n - 1}))

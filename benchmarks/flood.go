@@ -74,6 +74,9 @@ func (b bench) sweep() {
 				worst = max(worst, elapsed)
 			}
 		}
+		if worst == 0 {
+			panic("the sweep was over before any call was timed")
+		}
 		round++
 		return []float64{worst.Seconds() * 1e3}
 	}}})["Sluice"][0]

@@ -17,7 +17,11 @@ func main() {
 	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, redis, flood, sweep")
 	only := flag.String("only", "", "run only the contenders that match")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	serve := flag.Bool("serve", false, "only serve the net/http contenders, for a load generator")
 	flag.Parse()
+	if *serve {
+		listen()
+	}
 	if *rounds < 1 {
 		log.Fatalf("-rounds is %d, but must be at least 1", *rounds)
 	}

@@ -68,7 +68,19 @@ func (b bench) middleware() {
 	t.print()
 }
 
-func httpApps(q quota) []app {
+func httpApps(q quota) (apps []app) {
+	for _, h := range httpHandlers(q) {
+		apps = append(apps, app{h.name, serveHTTP(h)})
+	}
+	return apps
+}
+
+type namedHandler struct {
+	name string
+	http.Handler
+}
+
+func httpHandlers(q quota) []namedHandler {
 	empty := http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
 	byAddress := func(r *http.Request) (string, error) {
 		host, _, err := net.SplitHostPort(r.RemoteAddr)
@@ -76,13 +88,13 @@ func httpApps(q quota) []app {
 	}
 	store := must(memorystore.New(&memorystore.Config{Tokens: uint64(q.n), Interval: q.per}))
 	gcra := throttled.HTTPRateLimiterCtx{RateLimiter: newThrottled(q), VaryBy: &throttled.VaryBy{RemoteAddr: true}}
-	return []app{
-		{bare, serveHTTP(empty)},
-		{"Sluice", serveHTTP(nethttp.New(q.tokenBucket())(empty))},
-		{"httprate", serveHTTP(httprate.LimitBy(q.n, q.per, byAddress)(empty))},
-		{"sethvargo/go-limiter", serveHTTP(must(httplimit.NewMiddleware(store, httplimit.IPKeyFunc())).Handle(empty))},
-		{"throttled", serveHTTP(gcra.RateLimit(empty))},
-		{"ulule/limiter", serveHTTP(ululehttp.NewMiddleware(newUlule(q)).Handler(empty))},
+	return []namedHandler{
+		{bare, empty},
+		{"Sluice", nethttp.New(q.tokenBucket())(empty)},
+		{"httprate", httprate.LimitBy(q.n, q.per, byAddress)(empty)},
+		{"sethvargo/go-limiter", must(httplimit.NewMiddleware(store, httplimit.IPKeyFunc())).Handle(empty)},
+		{"throttled", gcra.RateLimit(empty)},
+		{"ulule/limiter", ululehttp.NewMiddleware(newUlule(q)).Handler(empty)},
 	}
 }
 

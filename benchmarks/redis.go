@@ -30,6 +30,10 @@ func (b bench) redis() {
 	}{{"64 callers", 64, 1000}, {"1 caller", 1, 10_000}} {
 		var entries []entry
 		for _, c := range b.choose(redisContenders(connect)) {
+			strict := c.open(quota{1, day})
+			for _, want := range []bool{true, false} {
+				timed(c.name, 1, 1, want, func(int) bool { return strict.allow(work.name) })
+			}
 			l := c.open(quota{20 * b.rounds, day})
 			entries = append(entries, entry{c.name, func() []float64 {
 				return timed(c.name, work.callers, work.calls, true, func(i int) bool { return l.allow(visited.cycle(i)) })

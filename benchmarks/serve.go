@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -8,6 +9,17 @@ import (
 	"github.com/gofiber/fiber/v2"
 	"github.com/valyala/fasthttp"
 )
+
+// listen serves each net/http contender on a loopback port, and prints its URL.
+func listen() {
+	failed := make(chan error)
+	for _, h := range httpHandlers(quota{100 * million, day}) {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		fmt.Printf("http://%s/ %s\n", listener.Addr(), h.name)
+		go func() { failed <- http.Serve(listener, h) }()
+	}
+	check(<-failed)
+}
 
 // sink is a ResponseWriter that costs next to nothing.
 type sink struct {

@@ -18,7 +18,8 @@ awk 'BEGIN {
 measure() {
 	label=$1
 	shift
-	env time -f "$label: %e s, %M KiB" "$@" "$dir/access.log" >/dev/null
+	env time -f "$label: %e s, %M KiB" "$@" "$dir/access.log" >"$dir/out"
+	[ "$label" = awk ] || grep -q '^10000000 requests' "$dir/out"
 }
 measure awk awk '{c[$1]++}'
 measure 'two limits' "$dir/sluice-replay" --limit 'token 100/m burst=20' --limit 'sliding 60/m'
