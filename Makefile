@@ -1,23 +1,56 @@
-GOLANGCI_LINT_VERSION := v2.15.0
 BIN := $(CURDIR)/bin
+GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
+APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF := $(BIN)/apidiff-$(APIDIFF_VERSION)
+
+SOAK ?= 3m
+FUZZ ?= 2m
 
 # With this set, the Redis tests fail instead of skipping where there is no server.
 export SLUICE_REDIS_SERVER ?= redis-server
 
-.PHONY: test lint redis
+.PHONY: test lint portable api installable soak fuzz bench figures redis
 
 # Every test, under the race detector.
 test: redis
 	go test -race ./...
 
-redis:
-	@scripts/need-redis.sh
-
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	$(GOLANGCI_LINT) run ./...
+	cd benchmarks && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+portable:
+	GOARCH=386 go test ./core ./core/reply ./keyfuncs
+	GOOS=windows GOARCH=amd64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build ./...
+
+api: $(APIDIFF)
+	scripts/check-api.sh $(APIDIFF)
+
+installable:
+	scripts/check-install.sh
+
+soak: redis
+	go test -race -count=1 -timeout=0 -v ./internal/soak -soak $(SOAK)
+
+fuzz: redis
+	scripts/fuzz.sh $(FUZZ)
+
+bench: redis
+	cd benchmarks && go run . $(ARGS)
+
+figures:
+	go run ./internal/figures docs
+
+redis:
+	@scripts/need-redis.sh
 
 $(GOLANGCI_LINT):
 	GOBIN=$(BIN) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
 	mv $(BIN)/golangci-lint $@
+
+$(APIDIFF):
+	GOBIN=$(BIN) go install golang.org/x/exp/cmd/apidiff@$(APIDIFF_VERSION)
+	mv $(BIN)/apidiff $@

@@ -34,8 +34,8 @@ func (e *Engine[C]) warnOfProxy(x *Exchange, key string) {
 	local := peer.IsPrivate() || peer.IsLoopback() || !peer.IsValid()
 	if local && hasPart(key, e.peerKey(x.Request)) && e.warned.CompareAndSwap(false, true) {
 		e.logger().WarnContext(x.Context, "sluice: counting by the address of what looks like a proxy, "+
-			"so all its clients share one budget; set Config.Key to keyfuncs.ClientIP with the proxy as Trusted",
-			"limiter", e.limiter.Name())
+			"so all its clients share one budget; use keyfuncs.ClientIP, with the proxy as Trusted and the header that it sends",
+			"limiter", e.limiter.Name(), "key_missing", strings.HasPrefix(key, "!peer:"))
 	}
 }
 

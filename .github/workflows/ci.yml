@@ -1,0 +1,26 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [test, lint, portable, api, installable]
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # the API check reads releases from history
+      - uses: actions/setup-go@v5
+        with:
+          go-version: 1.26.x
+      - run: make ${{ matrix.target }}

@@ -1,0 +1,58 @@
+package engine_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/dunglas/httpsfv"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/nethttp"
+)
+
+type items = map[string]map[string]int64
+
+// parseList reads a field with an independent Structured Fields parser.
+func parseList(t *testing.T, lines []string) items {
+	list, err := httpsfv.UnmarshalList(lines)
+	require.NoError(t, err)
+	got := items{}
+	for _, member := range list {
+		item, params := member.(httpsfv.Item), map[string]int64{}
+		for _, name := range item.Params.Names() {
+			value, _ := item.Params.Get(name)
+			params[name] = value.(int64)
+		}
+		got[item.Value.(string)] = params
+	}
+	require.Len(t, got, len(list), "a name is repeated")
+	return got
+}
+
+func TestIETFHeadersAreStructuredFields(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := nethttp.Config{Headers: reply.IETF}
+		outer := core.MustNew(core.Config{Limits: []core.Limit{
+			core.FixedWindow(9, time.Minute), core.Monthly(1e12, nil).Named("A_b.c-1"), core.TokenBucket(50, 500*time.Millisecond),
+		}})
+		handler := nethttp.NewWithConfig(outer, cfg)(nethttp.NewWithConfig(core.TokenBucket(1, time.Minute).WithBurst(2), cfg)(http.NotFoundHandler()))
+		var w *httptest.ResponseRecorder
+		for range 3 {
+			w = httptest.NewRecorder()
+			handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		}
+
+		assert.Equal(t, items{
+			"default.1m": {"q": 9, "w": 60}, "default.A_b.c-1": {"q": 1e12}, "default.500ms": {"q": 50, "w": 1}, "default.1m-2": {"q": 1, "w": 60},
+		}, parseList(t, w.Header().Values("RateLimit-Policy")))
+		assert.Equal(t, items{
+			"default.1m": {"a": 6, "w": 60, "r": 6, "t": 60}, "default.1m-2": {"a": 0, "w": 60, "r": 0, "t": 60},
+		}, parseList(t, w.Header().Values("RateLimit")))
+	})
+}

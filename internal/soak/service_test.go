@@ -1,0 +1,135 @@
+package soak
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+)
+
+// The routes, each with one limiter that all four frameworks share.
+const (
+	flooded = "/flooded" // a small memory store under a flood of keys
+	planned = "/planned" // a plan that changes from request to request
+	closed  = "/closed"  // Redis, FailClosed
+	local   = "/local"   // Redis, FailLocal
+	paced   = "/paced"   // a leaky bucket
+
+	exhausted  = "exhausted" // a key that used up its limit before the flood
+	alwaysFree = "-free"     // ends the keys that never change plan
+	quota      = 50
+	pace       = 500 // a second
+	maxKeys    = 2000
+
+	// window outlasts a key's one second of traffic, and ends within the soak.
+	window = 20 * time.Second
+)
+
+type service struct {
+	limiters map[string]*core.Limiter
+	free     *core.Limiter // the smaller plan of planned
+	bounded  *core.MemoryStore
+	logger   *slog.Logger
+	urls     []string
+	restarts atomic.Int64
+
+	mu       sync.Mutex
+	degraded map[string]int64     // by key: what FailLocal admitted
+	admitted map[[2]string]*tally // by route and key
+}
+
+type tally struct {
+	count, firstRestart, lastRestart int64
+	first, last                      time.Time
+}
+
+func newService(t *testing.T, client *redis.Client) *service {
+	s := &service{
+		bounded: core.NewMemoryStore(core.MemoryConfig{MaxKeys: maxKeys}), logger: slog.New(slog.DiscardHandler),
+		degraded: map[string]int64{}, admitted: map[[2]string]*tally{},
+	}
+	shared := redisstore.New(client, redisstore.Config{})
+	limiter := func(name string, store core.Store, mode core.FailureMode, limit core.Limit) *core.Limiter {
+		return core.MustNew(core.Config{Name: name, Store: store, OnStoreError: mode, Limits: []core.Limit{limit}, Observe: s.observe})
+	}
+	s.limiters = map[string]*core.Limiter{
+		flooded: limiter("flooded", s.bounded, core.FailLocal, core.TokenBucket(5, 100*24*time.Hour)),
+		planned: limiter("planned", nil, core.FailLocal, core.SlidingWindow(quota, window)),
+		closed:  limiter("closed", shared, core.FailClosed, core.SlidingWindow(quota, window)),
+		local:   limiter("local", shared, core.FailLocal, core.FixedWindow(quota, window)),
+		paced:   limiter("paced", nil, core.FailLocal, core.LeakyBucket(pace, time.Second).WithBurst(5)),
+	}
+	var err error
+	s.free, err = s.limiters[planned].Plan(core.SlidingWindow(quota/5, window))
+	require.NoError(t, err)
+	_, err = s.limiters[flooded].AllowN(t.Context(), exhausted, 5)
+	require.NoError(t, err)
+	s.urls = s.serve(t)
+	return s
+}
+
+// limiterFor is nil for the route's own limiter.
+func (s *service) limiterFor(route, plan string) *core.Limiter {
+	if route == planned && plan == "free" {
+		return s.free
+	}
+	return nil
+}
+
+func (s *service) observe(_ context.Context, e core.Event) {
+	if e.Decision.Degraded && e.Decision.Allowed {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.degraded[e.Key]++
+	}
+}
+
+// handle notes a request that got past its limiter.
+func (s *service) handle(route, key string) {
+	if route == flooded && key != exhausted {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	id := [2]string{route, key}
+	if s.admitted[id] == nil {
+		s.admitted[id] = &tally{firstRestart: s.restarts.Load(), first: time.Now()}
+	}
+	s.admitted[id].count++
+	s.admitted[id].lastRestart, s.admitted[id].last = s.restarts.Load(), time.Now()
+}
+
+// audit holds what was admitted since the last one against what the docs allow.
+func (s *service) audit(t *testing.T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reached := map[string]bool{}
+	for id, got := range s.admitted {
+		forgotten := quota * (got.lastRestart - got.firstRestart)
+		most := map[string]int64{
+			flooded: 0,
+			planned: quota,
+			closed:  quota + forgotten,
+			local:   quota + forgotten + min(s.degraded[id[1]], quota),       // local counters start unused
+			paced:   int64(got.last.Sub(got.first).Seconds()*pace) + callers, // who may have been held up
+		}[id[0]]
+		if strings.HasSuffix(id[1], alwaysFree) {
+			most = quota / 5
+		}
+		assert.LessOrEqual(t, got.count, most, "%s admitted too much", id[0])
+		reached[id[0]] = reached[id[0]] || got.count >= quota
+	}
+	assert.Equal(t, map[string]bool{planned: true, closed: true, local: true, paced: true}, reached, "which limits the traffic reached")
+	assert.LessOrEqual(t, s.bounded.Stats().Keys, maxKeys)
+	s.degraded, s.admitted = map[string]int64{}, map[[2]string]*tally{}
+}
