@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -20,6 +21,9 @@ func listen() {
 	}
 	check(<-failed)
 }
+
+// Like a real one, a sink takes strings without a copy.
+var _ io.StringWriter = (*sink)(nil)
 
 // sink is a ResponseWriter that costs next to nothing.
 type sink struct {
