@@ -124,7 +124,7 @@ func (c *collector) finish() *traffic {
 			first, last, total = min(first, r.second), max(last, r.second), total+1
 		}
 	}
-	const spans = 1 << 17
+	spans := uint32(min(total/8+2, 1<<17))
 	width, next := (last-first)/spans+1, make([]int, spans+1)
 	for _, chunk := range c.chunks {
 		for _, r := range chunk {
