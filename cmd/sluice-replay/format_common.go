@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/internal/view"
@@ -58,7 +59,7 @@ func (f *format) clientOf(head []byte) []byte {
 		if bytes.HasSuffix(field, []byte(",")) {
 			return field // a forwarded list, which names no one client
 		}
-		if isAddress(field) {
+		if _, isAddress := asPeer(string(field)); isAddress {
 			if client != nil {
 				f.twoAddresses++
 			}
@@ -71,6 +72,11 @@ func (f *format) clientOf(head []byte) []byte {
 	return client
 }
 
-func isAddress(field []byte) bool {
-	return view.ParsePeer(string(field)).IsValid() || view.ParsePeer(string(field)+":0").IsValid()
+// asPeer spells a logged client as a request's RemoteAddr, where brackets need
+// a port, and reports whether it is an address.
+func asPeer(client string) (peer string, isAddress bool) {
+	if strings.HasSuffix(client, "]") {
+		client += ":0"
+	}
+	return client, view.ParsePeer(client).IsValid()
 }

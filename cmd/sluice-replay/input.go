@@ -90,7 +90,7 @@ func decode(in io.Reader) (io.Reader, error) {
 func readLines(c *collector, name string, text io.Reader) error {
 	lines := bufio.NewReaderSize(text, maxLine+len("\r\n"))
 	readable, why := false, errEmpty
-	for number, skipped := 1, false; ; number++ {
+	for number := 1; ; number++ {
 		line, err := nextLine(lines)
 		switch {
 		case errors.Is(err, io.EOF):
@@ -108,8 +108,8 @@ func readLines(c *collector, name string, text io.Reader) error {
 				continue
 			}
 		}
-		if !skipped {
-			skipped, why = true, fmt.Errorf("line %d: %w", number, err)
+		if errors.Is(why, errEmpty) {
+			why = fmt.Errorf("line %d: %w", number, err)
 		}
 		if c.skipped++; c.skipped <= skipsToReport {
 			c.skips = append(c.skips, fmt.Sprintf("%s:%d: %v", name, number, err))

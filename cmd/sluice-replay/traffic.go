@@ -93,12 +93,8 @@ func (c *collector) add(line []byte) error {
 
 // keyOf groups addresses by asking the key function that middleware uses.
 func (c *collector) keyOf(client string) (string, error) {
-	peer := client
-	if strings.HasSuffix(client, "]") {
-		peer += ":0"
-	}
-	switch {
-	case view.ParsePeer(peer).IsValid() || client == "unix:" || client == "@":
+	switch peer, isAddress := asPeer(client); {
+	case isAddress || client == "unix:" || client == "@":
 		return keyfuncs.IP()(view.HTTP{R: &http.Request{RemoteAddr: peer}}), nil
 	case c.format.keyField != "":
 		return client, nil

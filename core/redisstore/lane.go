@@ -13,8 +13,8 @@ const (
 	maxBatch = 128    // keeps a script short, and its keys within Lua's stack
 	maxQueue = 16_384 // calls that wait for a trip
 
-	// A trip that has timed out may go on this long, since it may be setting
-	// up the connection that the next will use.
+	// A client that keeps to deadlines may go on this long with a trip that has
+	// timed out, since it may be setting up the connection that the next will use.
 	overtime = 5 * time.Second
 )
 
