@@ -33,7 +33,7 @@ installable:
 	scripts/check-install.sh
 
 soak: redis
-	go test -race -count=1 -timeout=0 -v ./internal/soak -soak $(SOAK)
+	go test -race -count=1 -timeout=0 -v ./internal/testkit/soak -soak $(SOAK)
 
 fuzz: redis
 	scripts/fuzz.sh $(FUZZ)

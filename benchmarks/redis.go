@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 // redis counts decisions on a server of its own, with default client options.

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/model"
+	"github.com/sluice/sluice/internal/testkit/model"
 )
 
 func TestWindowEnd(t *testing.T) {

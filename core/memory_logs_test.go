@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
 // checkArena checks that the blocks of refs and the free ones tile the arena.

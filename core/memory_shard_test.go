@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 
-	"github.com/sluice/sluice/internal/testclock"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
 // checkStore checks the bookkeeping of a store that nobody is calling.

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/testclock"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
 // idleFor lets a bubble's time pass, and any sweep that is then due finish.

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
 // checkTable returns the table's slots, having checked what searches rely on.

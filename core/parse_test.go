@@ -13,8 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/model"
-	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/internal/testkit/model"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
 func TestParseLimit(t *testing.T) {

@@ -8,8 +8,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/model"
-	"github.com/sluice/sluice/internal/seeded"
+	"github.com/sluice/sluice/internal/testkit/model"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
 // The tests below draw the same cases in every run. To search further:

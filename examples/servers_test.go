@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testproc"
+	"github.com/sluice/sluice/internal/testkit/testproc"
 )
 
 func TestServersAdmitWhatTheySay(t *testing.T) {

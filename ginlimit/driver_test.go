@@ -13,8 +13,8 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/ginlimit"
-	"github.com/sluice/sluice/internal/adaptertest"
-	"github.com/sluice/sluice/internal/adaptertest/onredis"
+	"github.com/sluice/sluice/internal/testkit/adaptertest"
+	"github.com/sluice/sluice/internal/testkit/adaptertest/onredis"
 	"github.com/sluice/sluice/keyfuncs"
 )
 

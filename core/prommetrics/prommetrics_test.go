@@ -15,7 +15,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/prommetrics"
-	"github.com/sluice/sluice/internal/testclock"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
 func scrape(metrics *prommetrics.Collector) string {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 // brisk is a timeout for tests that wait for it. The client's own are 5 s.

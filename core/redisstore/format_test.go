@@ -16,8 +16,8 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
-	"github.com/sluice/sluice/internal/testclock"
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/testclock"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 func counterKey(key, counter string) string {

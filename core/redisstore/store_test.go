@@ -15,9 +15,9 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
 	"github.com/sluice/sluice/core/storetest"
-	"github.com/sluice/sluice/internal/model"
-	"github.com/sluice/sluice/internal/seeded"
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/model"
+	"github.com/sluice/sluice/internal/testkit/seeded"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 // patient is a timeout that a busy machine does not reach.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/testclock"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
 // Run checks a store against every rule. For each case newStore must return an

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/testclock"
-	"github.com/sluice/sluice/internal/testproc"
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/testclock"
+	"github.com/sluice/sluice/internal/testkit/testproc"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 const desk = "support-secret"

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/testclock"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
 // algorithmsPicture draws what the real algorithms do with the same requests.

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 var length = flag.Duration("soak", 0, "how long to soak; 0 skips")

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core/redisstore"
-	"github.com/sluice/sluice/internal/adaptertest"
-	"github.com/sluice/sluice/internal/testredis"
+	"github.com/sluice/sluice/internal/testkit/adaptertest"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 // Backend is a store whose server is killed and restarted.
