@@ -60,6 +60,16 @@ func (b bench) allow() {
 	t.print()
 }
 
+// spin makes admitted calls on one key, and measures nothing itself.
+func (b bench) spin(calls int) {
+	key := newKeys(1, 1).at(0)
+	loop := contender{"loop", func(quota) limiter { return limiter{allow: func(string) bool { return true }} }}
+	for _, c := range b.choose(append(append(sluices(), peers()...), loop)) {
+		l := c.open(quota{20 * million, day})
+		timed(c.name, 1, calls, true, func(int) bool { return l.allow(key) })
+	}
+}
+
 // memory weighs each contender alone.
 func (b bench) memory() {
 	inserted := newKeys(million, 1)

@@ -18,6 +18,7 @@ func main() {
 	only := flag.String("only", "", "run only the contenders that match")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	serve := flag.Bool("serve", false, "only serve the net/http contenders, for a load generator")
+	spin := flag.Int("spin", 0, "only make so many calls on one key, for a tool that counts instructions")
 	flag.Parse()
 	if *serve {
 		listen()
@@ -32,6 +33,10 @@ func main() {
 	}
 
 	b := bench{rounds: *rounds, only: must(regexp.Compile(*only))}
+	if *spin > 0 {
+		b.spin(*spin)
+		return
+	}
 	fmt.Printf("%s %s/%s, %d CPUs, medians of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.rounds)
 	for _, section := range []struct {
 		name string

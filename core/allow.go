@@ -11,7 +11,7 @@ const anyDelay time.Duration = math.MaxInt64
 
 // Allow is AllowN with a cost of 1.
 func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
-	err = l.decide(ctx, key, &call{cost: 1, maxDelay: anyDelay}, &d)
+	err = l.allow(ctx, key, 1, &d)
 	return d, err
 }
 
@@ -23,8 +23,18 @@ func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error)
 // a negative cost, for [ErrCostTooHigh], for [ErrUnavailable] under
 // [FailClosed], and if ctx ends before the store has answered.
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
-	err = l.decide(ctx, key, &call{cost: cost, maxDelay: anyDelay}, &d)
+	err = l.allow(ctx, key, cost, &d)
 	return d, err
+}
+
+// allow goes straight to the counter if nothing else needs doing.
+func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision) error {
+	if p := l.plan; p.single && p.holds(cost) && l.family.observe == nil {
+		out, _ := p.memory.TakeOne(key, cost)
+		d.describe(&p.rules[0], out)
+		return nil
+	}
+	return l.decide(ctx, key, &request{cost: cost, maxDelay: anyDelay}, d)
 }
 
 // AdmitOptions are the options of [Limiter.Admit].
@@ -43,22 +53,22 @@ type Admission struct {
 // Admit is AllowN for middleware, which will wait out the Delay: it also
 // refuses, spending nothing, a request whose Delay would outlast ctx's deadline.
 func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
-	c := call{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, logger: opts.Logger}
-	if err = l.decide(ctx, key, &c, &a.Decision); err == nil {
-		a.At, a.Ticket = time.UnixMicro(c.at), c.ticket
+	req := request{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, logger: opts.Logger}
+	if err = l.decide(ctx, key, &req, &a.Decision); err == nil {
+		a.At, a.Ticket = time.UnixMicro(req.at), req.ticket
 	}
 	return a, err
 }
 
-// maxDelay is the longest Delay that ends before ctx does.
+// maxDelay returns the longest Delay that ends before ctx does.
 func (l *Limiter) maxDelay(ctx context.Context) time.Duration {
-	if !l.paces {
+	if !l.plan.paces {
 		return anyDelay
 	}
 	return timeLeft(ctx)
 }
 
-// timeLeft is the longest sleep that ends before ctx's deadline.
+// timeLeft returns the longest sleep that ends before ctx's deadline.
 func timeLeft(ctx context.Context) time.Duration {
 	deadline, ok := ctx.Deadline()
 	if !ok {

@@ -4,128 +4,122 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// call is one request on its way down to the store and back. Its Decision
-// travels beside it, to be written where the caller will read it.
-type call struct {
+// request is one call on its way down to the store and back. Its key and its
+// Decision travel beside it: the key so that it need not be on the heap, and the
+// Decision so that it is written where the caller will read it.
+type request struct {
 	cost       int64
 	maxDelay   time.Duration
 	wantTicket bool
 	logger     *slog.Logger
 
-	at       int64         // the store's wall clock
-	queue    time.Duration // the Delay, even of a refused request
+	// What comes back, besides the Decision.
+	at       int64         // the store's clock, in Unix microseconds
+	queue    time.Duration // the length of a leaky bucket's queue, even after a refusal
 	ticket   *Ticket
-	storeErr error // behind a Degraded decision
+	storeErr error // why the decision is Degraded
 }
 
-// decide is ask, observed.
-func (l *Limiter) decide(ctx context.Context, key string, c *call, d *Decision) error {
-	switch f := l.family; {
-	case f.observe == nil && f.memory != nil && l.canAfford(c.cost):
-		l.askMemory(f.memory, l.rules, key, c, d) // the usual case, spared a call
-		return nil
-	case f.observe == nil:
-		return l.ask(ctx, key, c, d)
+// decide makes one decision, and reports it to Config.Observe.
+func (l *Limiter) decide(ctx context.Context, key string, req *request, d *Decision) error {
+	if l.family.observe == nil {
+		return l.take(ctx, key, req, d)
 	}
 	start := time.Now()
-	err := l.ask(ctx, key, c, d)
-	l.report(ctx, key, c, d, err, time.Since(start))
+	err := l.take(ctx, key, req, d)
+	l.report(ctx, key, req, d, err, time.Since(start))
 	return err
 }
 
-func (l *Limiter) canAfford(cost int64) bool { return cost >= 0 && cost <= l.maxCost }
-
-func (l *Limiter) report(ctx context.Context, key string, c *call, d *Decision, err error, elapsed time.Duration) {
+func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decision, err error, elapsed time.Duration) {
 	if l.family.observe == nil {
 		return
 	}
 	if err == nil {
-		err = c.storeErr
+		err = req.storeErr
 	}
 	l.family.observe(ctx, Event{
 		Limiter: l.family.name, Key: strings.Clone(key), // a framework may reuse the key's buffer
-		Cost: c.cost, Decision: *d, Err: err, Elapsed: elapsed,
+		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed,
 	})
 }
 
-func (l *Limiter) ask(ctx context.Context, key string, c *call, d *Decision) error {
-	switch {
-	case !l.canAfford(c.cost):
-		return l.badCost(c.cost)
-	case l.family.memory == nil:
-		return l.askStore(ctx, key, c, d)
+// take makes one decision, and tells no observer.
+func (l *Limiter) take(ctx context.Context, key string, req *request, d *Decision) error {
+	switch p := l.plan; {
+	case !p.holds(req.cost):
+		return p.badCost(req.cost)
+	case p.memory == nil:
+		return l.takeFromStore(ctx, key, req, d)
+	case p.single && !req.wantTicket:
+		out, at := p.memory.TakeOne(key, req.cost)
+		d.describe(&p.rules[0], out)
+		req.at = at
+	default:
+		l.takeFromMemory(p, key, req, d)
 	}
-	l.askMemory(l.family.memory, l.rules, key, c, d)
 	return nil
 }
 
-func (l *Limiter) askStore(ctx context.Context, key string, c *call, d *Decision) error {
-	f, step := l.family, l.step(key)
-	step.MaxDelay = c.maxDelay
-	for i := range step.Charges {
-		step.Charges[i].Cost = l.rules[i].price(c.cost)
+// takeFromMemory calls the counters directly. Through the Store interface, the
+// step and its outcomes would have to be on the heap.
+func (l *Limiter) takeFromMemory(p *plan, key string, req *request, d *Decision) {
+	n := len(p.rules)
+	costs, out := make([]int64, maxLimits)[:n], make([]memory.Outcome, maxLimits)[:n] // of a fixed size, to stay on the stack
+	for i := range costs {
+		costs[i] = p.rules[i].units(req.cost)
 	}
-	result, err := run(ctx, f.store.Take, step)
+	req.at = p.memory.Take(key, costs, req.maxDelay, out)
+	req.queue = d.conclude(p.rules, req.cost, out)
+	if req.wantTicket {
+		req.ticket = l.newTicket(key, d).open(p, req.cost, out)
+	}
+}
+
+func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d *Decision) error {
+	p, step := l.plan, l.step(key)
+	step.MaxDelay = req.maxDelay
+	for i := range step.Charges {
+		step.Charges[i].Cost = p.rules[i].units(req.cost)
+	}
+	result, err := run(ctx, p.store.Take, step)
 	if err != nil {
-		return l.degrade(ctx, key, c, d, err)
+		return l.degrade(ctx, key, req, d, err)
 	}
 	if !result.Impaired {
-		f.logRecovery(ctx, c.logger)
+		l.family.logRecovery(ctx, req.logger)
 	}
-	c.at, c.queue = result.Now.UnixMicro(), d.conclude(l.rules, c.cost, result.Outcomes)
-	if c.wantTicket {
-		c.ticket = l.newTicket(key, d).open(f.store, l.rules, c.cost, result.Outcomes)
+	out := make([]memory.Outcome, maxLimits)[:len(p.rules)]
+	for i, o := range result.Outcomes {
+		out[i] = memory.Outcome{
+			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: p.rules[i].Capacity - o.Remaining, ResetAfter: o.ResetAfter},
+			Delay:   o.Delay, Mark: algorithm.Mark(o.Mark),
+		}
+	}
+	req.at, req.queue = result.Now.UnixMicro(), d.conclude(p.rules, req.cost, out)
+	if req.wantTicket {
+		req.ticket = l.newTicket(key, d).open(p, req.cost, out)
 	}
 	return nil
 }
 
-// askMemory is MemoryStore.Take without its allocations.
-func (l *Limiter) askMemory(s *MemoryStore, rules []rule, key string, c *call, d *Decision) {
-	var v visit
-	v.store, v.rules, v.cost, v.maxDelay = s, rules, c.cost, c.maxDelay
-	v.now = s.clock.read(l.calendar)
-	out := make([]Outcome, 1) // both sizes stay on the stack, and one is quicker to clear
-	v.lock(key)
-	if len(v.rules) == 1 {
-		v.take(&v.rules[0], spend, &out[0])
-	} else {
-		out = make([]Outcome, maxLimits)[:len(v.rules)]
-		v.takeAll(out)
-	}
-	v.shard.mu.Unlock()
-	c.at, c.queue = v.now.wall, d.conclude(v.rules, c.cost, out)
-	if c.wantTicket {
-		c.ticket = l.newTicket(key, d).open(s, rules, c.cost, out)
-	}
-}
-
-func (l *Limiter) badCost(cost int64) error {
-	if cost < 0 {
-		return negativeCost(cost)
-	}
-	r := &l.rules[slices.IndexFunc(l.rules, func(r rule) bool { return !r.Shadow && r.tooHigh(cost) })]
-	return fmt.Errorf("%w: %d is more than limit %q ever holds, which is %d", ErrCostTooHigh, cost, r.Name, r.capacity)
-}
-
-func negativeCost(cost int64) error {
-	return fmt.Errorf("sluice: the cost is %d, but cannot be negative", cost)
-}
-
-// step names the limiter's counters for key, at no cost.
+// step names the limiter's counters for key, each with a cost of 0.
 func (l *Limiter) step(key string) Step {
-	charges := make([]Charge, len(l.rules))
+	charges := make([]Charge, len(l.plan.rules))
 	for i := range charges {
-		charges[i].Rule = l.rules[i].Rule
+		charges[i].Rule = l.plan.rules[i].Rule
 	}
 	return Step{Limiter: l.family.name, Key: key, Charges: charges}
 }
 
-// run calls one of a store's methods, and holds it to one outcome per charge.
+// run calls one of a store's methods, and checks that each charge has an outcome.
 func run(ctx context.Context, method func(context.Context, Step) (Result, error), step Step) (Result, error) {
 	result, err := method(ctx, step)
 	if err == nil && len(result.Outcomes) != len(step.Charges) {

@@ -3,6 +3,9 @@ package core
 import (
 	"errors"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
 var (
@@ -43,22 +46,21 @@ type Event struct {
 	Elapsed  time.Duration // spent deciding, without any waiting
 }
 
-// conclude fills in d from what each limit's counter said of cost. It returns
-// the leaky bucket's queue, which d shows only if it is allowed.
-func (d *Decision) conclude(rules []rule, cost int64, out []Outcome) (queue time.Duration) {
-	var binding *Outcome
+// conclude fills in d from what each rule's counter said of cost. It returns the
+// length of the leaky bucket's queue, which d shows only if it is allowed.
+func (d *Decision) conclude(rules []rule, cost int64, out []memory.Outcome) (queue time.Duration) {
 	for i := range out {
-		switch r, o := &rules[i], &out[i]; {
-		case r.Shadow:
+		r, o := &rules[i], &out[i]
+		if r.Shadow {
 			if d.Shadowed == "" && r.refuses(cost, o) {
 				d.Shadowed = r.Name
 			}
 			continue
-		case binding == nil || o.tighter(binding):
-			binding, d.Name, d.Limit = o, r.Name, r.capacity
-			d.Remaining, d.ResetAfter, d.RetryAfter = o.Remaining, o.ResetAfter, o.Wait
 		}
-		queue = max(queue, out[i].Delay)
+		if d.Name == "" || d.isLooserThan(r, o.Outcome) {
+			d.describe(r, o.Outcome)
+		}
+		queue = max(queue, o.Delay)
 	}
 	if d.Allowed = d.RetryAfter == 0; d.Allowed {
 		d.Delay = queue
@@ -66,18 +68,25 @@ func (d *Decision) conclude(rules []rule, cost int64, out []Outcome) (queue time
 	return queue
 }
 
-// blocks reports whether o keeps the request from being admitted.
-func (r *rule) blocks(o *Outcome) bool { return o.Wait > 0 && !r.Shadow }
-
-// refuses reports whether the rule would, if it were enforced.
-func (r *rule) refuses(cost int64, o *Outcome) bool { return o.Wait > 0 || r.tooHigh(cost) }
-
-func (o *Outcome) tighter(than *Outcome) bool {
-	switch {
-	case o.Wait != than.Wait:
-		return o.Wait > than.Wait
-	case o.Remaining != than.Remaining:
-		return o.Remaining < than.Remaining
-	}
-	return o.ResetAfter > than.ResetAfter
+// describe makes r, whose counter said o, the binding limit.
+func (d *Decision) describe(r *rule, o algorithm.Outcome) {
+	d.Allowed, d.RetryAfter = o.Wait == 0, o.Wait
+	d.Name, d.Limit, d.Remaining, d.ResetAfter = r.Name, r.Capacity, r.remaining(o), o.ResetAfter
 }
+
+// isLooserThan reports whether r, whose counter said o, binds before the limit
+// that d describes.
+func (d *Decision) isLooserThan(r *rule, o algorithm.Outcome) bool {
+	switch {
+	case o.Wait != d.RetryAfter:
+		return o.Wait > d.RetryAfter
+	case r.remaining(o) != d.Remaining:
+		return r.remaining(o) < d.Remaining
+	}
+	return o.ResetAfter > d.ResetAfter
+}
+
+func (r *rule) remaining(o algorithm.Outcome) int64 { return max(r.Capacity-o.Used, 0) }
+
+// refuses reports whether the rule would refuse cost, if it were enforced.
+func (r *rule) refuses(cost int64, o *memory.Outcome) bool { return o.Wait > 0 || r.tooHigh(cost) }

@@ -29,37 +29,37 @@ func (m FailureMode) String() string {
 	return [...]string{"local", "open", "closed"}[m]
 }
 
-// degrade answers a call whose store returned err.
-func (l *Limiter) degrade(ctx context.Context, key string, c *call, d *Decision, err error) error {
+// degrade answers a request whose store returned err.
+func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Decision, err error) error {
 	f := l.family
 	// Hanging up must not be a way around the store, nor look like an outage.
 	if gone := callerError(ctx); gone != nil {
-		if l.enforces {
+		if l.plan.enforces {
 			return gone
 		}
-		c.storeErr = gone
-		l.admitBlind(key, c, d)
+		req.storeErr = gone
+		l.admitBlind(key, req, d)
 		return nil
 	}
 	err = unavailable(err)
-	f.logOutage(ctx, c.logger, err)
-	if f.onError == FailClosed && l.enforces {
+	f.logOutage(ctx, req.logger, err)
+	if f.onError == FailClosed && l.plan.enforces {
 		return err
 	}
-	d.Degraded, c.storeErr = true, err
+	d.Degraded, req.storeErr = true, err
 	if f.onError == FailLocal {
-		l.askMemory(f.local, l.shares, key, c, d)
+		l.takeFromMemory(l.share, key, req, d)
 	} else {
-		l.admitBlind(key, c, d)
+		l.admitBlind(key, req, d)
 	}
 	return nil
 }
 
-// admitBlind admits a call without counting it.
-func (l *Limiter) admitBlind(key string, c *call, d *Decision) {
-	d.Allowed, c.at = true, time.Now().UnixMicro()
-	if c.wantTicket {
-		c.ticket = l.newTicket(key, d)
+// admitBlind admits a request without counting it.
+func (l *Limiter) admitBlind(key string, req *request, d *Decision) {
+	d.Allowed, req.at = true, time.Now().UnixMicro()
+	if req.wantTicket {
+		req.ticket = l.newTicket(key, d)
 	}
 }
 
@@ -75,7 +75,8 @@ func callerError(ctx context.Context) error {
 	return nil
 }
 
-// blame is the error for a call whose store returned err.
+// blame returns the caller's own error if its context has ended, and otherwise
+// err as a failure of the store.
 func blame(ctx context.Context, err error) error {
 	if gone := callerError(ctx); gone != nil {
 		return gone

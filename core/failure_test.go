@@ -132,6 +132,18 @@ func TestLocalCountersStayApartFromTheStores(t *testing.T) {
 	assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")
 }
 
+func TestAReloadKeepsItsLocalShareOnlyThroughPlan(t *testing.T) {
+	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
+	store.fail(io.EOF)
+	decide(t, l, "k", 10)
+
+	reloaded, err := l.Plan(hourlyLimits(1)...)
+	require.NoError(t, err)
+	assert.False(t, decide(t, reloaded, "k", 1).Allowed)
+	rebuilt := core.MustNew(core.Config{Name: l.Name(), Store: store, Limits: hourlyLimits(1)})
+	assert.True(t, decide(t, rebuilt, "k", 1).Allowed, "docs/redis.md warns of this")
+}
+
 func TestUsageAndResetReportAFailure(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
 		l, store := failingOver(mode, 1, hourlyLimits(1)...)

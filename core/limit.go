@@ -7,14 +7,15 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
-// The range of a limit. Within it, every quantity that a store handles stays
-// below 2^53, so that stores that count in doubles can be exact.
+// The range of a limit.
 const (
-	maxUnits  = 1_000_000_000_000
+	maxUnits  = algorithm.MaxUnits
 	minPeriod = time.Millisecond
-	maxPeriod = 366 * 24 * time.Hour
+	maxPeriod = algorithm.MaxPeriod
 	maxRefill = 10 * maxPeriod
 	maxName   = 64
 	maxLimits = 8
@@ -104,18 +105,24 @@ func (l Limit) PerRequest() Limit {
 	return l
 }
 
-// capacity is how many units an unused counter holds. n and per must be valid.
+// capacity returns how many units an unused counter holds. n and per must be valid.
 func (l Limit) capacity() int64 {
 	switch {
 	case l.hasBurst:
 		return l.burst
 	case l.kind == KindLeaky:
-		return min(max(mul(l.n, micros(leakyQueue)).div(micros(l.per)), 1), maxUnits)
+		return min(max(l.unitsIn(leakyQueue), 1), maxUnits)
 	}
 	return l.n
 }
 
-// label is the limit's name, given or default.
+// unitsIn returns how many whole units come back to a bucket in d.
+func (l Limit) unitsIn(d time.Duration) int64 {
+	rate := algorithm.Rate{N: l.n, Period: l.per.Microseconds()}
+	return rate.UnitsIn(d)
+}
+
+// label returns the limit's name, given or default.
 func (l Limit) label() string {
 	if l.name != "" {
 		return l.name
@@ -168,7 +175,7 @@ func (l Limit) check() error {
 		fault = fmt.Sprintf("a window cannot have a burst (%d): use a token or leaky bucket", l.burst)
 	case l.hasBurst && (l.burst < 1 || l.burst > maxUnits):
 		fault = fmt.Sprintf("the burst is %d, but must be from 1 to 10^12", l.burst)
-	case l.hasBurst && mul(l.n, micros(maxRefill)).less(mul(l.burst, micros(l.per))):
+	case l.hasBurst && l.unitsIn(maxRefill) < l.burst:
 		fault = fmt.Sprintf("a burst of %d takes over 10 years to refill: lower it or raise the rate", l.burst)
 	case !validName(l.name, "-_."):
 		fault = fmt.Sprintf("the name %.80q must be at most %d ASCII letters, digits, '-', '_' and '.'", l.name, maxName)

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
-	"strings"
 	"sync/atomic"
 )
 
@@ -41,21 +38,15 @@ type Config struct {
 // is safe for concurrent use, and there is nothing to close.
 type Limiter struct {
 	family *family
-	rules  []rule
-	shares []rule // what FailLocal enforces in their place
-
-	maxCost  int64
-	enforces bool // some limit is no shadow
-	paces    bool // some enforced limit is a leaky bucket
-	calendar bool // some limit goes by the wall clock
+	plan   *plan
+	share  *plan // under FailLocal: this replica's share of the plan, in family.local
 }
 
 // family is what a Limiter shares with its plans.
 type family struct {
 	name     string
 	store    Store
-	memory   *MemoryStore // store, if it is one: it cannot fail, and is called directly
-	local    *MemoryStore // FailLocal's counters
+	local    *MemoryStore // FailLocal's counters; nil if the store cannot fail
 	onError  FailureMode
 	replicas int64
 	observe  func(context.Context, Event)
@@ -85,11 +76,9 @@ func New(cfg Config) (*Limiter, error) {
 		f.store = NewMemoryStore(MemoryConfig{})
 	}
 	switch memory, ok := f.store.(*MemoryStore); {
-	case ok && (memory == nil || memory.shards == nil):
+	case ok && (memory == nil || memory.counters == nil):
 		return nil, errors.New("sluice: Config.Store is a nil or zero MemoryStore: make it with NewMemoryStore")
-	case ok:
-		f.memory = memory
-	case f.onError == FailLocal:
+	case !ok && f.onError == FailLocal:
 		f.local = NewMemoryStore(MemoryConfig{})
 	}
 	return f.limiter(cfg.Limits)
@@ -108,9 +97,11 @@ func MustNew(cfg Config) *Limiter {
 // otherwise the same configuration. It is cheap enough to call per request.
 //
 // A counter is identified by its limit's name, algorithm and period, not by n
-// or the burst, so a key that changes plan keeps what it has used. A bucket
-// refills at the rate of the plan that last asked for a decision, and a move to
-// a smaller plan caps its use at the new capacity.
+// or the burst, so a key that changes plan keeps what it has used. An admitted
+// request moves a bucket to its plan's rate, and a refused one only to a faster
+// rate. So after a move to a smaller plan, use above the new capacity drains at
+// the old rate, and no mix of plans gives a key more than the largest burst plus
+// the fastest rate.
 func (l *Limiter) Plan(limits ...Limit) (*Limiter, error) { return l.family.limiter(limits) }
 
 // Name returns [Config.Name], or "default".
@@ -118,55 +109,28 @@ func (l *Limiter) Name() string { return l.family.name }
 
 // Rules describes the limiter's limits, in the order given.
 func (l *Limiter) Rules() []Rule {
-	rules := make([]Rule, len(l.rules))
+	rules := make([]Rule, len(l.plan.rules))
 	for i := range rules {
-		rules[i] = l.rules[i].Rule
+		rules[i] = l.plan.rules[i].Rule
 	}
 	return rules
 }
 
 func (f *family) limiter(limits []Limit) (*Limiter, error) {
-	if len(limits) < 1 || len(limits) > maxLimits {
-		return nil, fmt.Errorf("sluice: a limiter needs 1 to %d limits, but has %d", maxLimits, len(limits))
+	rules, err := compile(limits)
+	if err != nil {
+		return nil, err
 	}
-	if f.memory != nil && f.memory.maxKeys < int64(len(limits)) {
-		return nil, fmt.Errorf("sluice: MaxKeys is %d, but one key needs %d counters", f.memory.maxKeys, len(limits))
+	if memory, ok := f.store.(*MemoryStore); ok && memory.counters.MaxKeys() < len(rules) {
+		return nil, fmt.Errorf("sluice: MaxKeys is %d, but one key needs %d counters", memory.counters.MaxKeys(), len(rules))
 	}
-	l := &Limiter{family: f, rules: make([]rule, 0, len(limits)), maxCost: math.MaxInt64}
-	for _, limit := range limits {
-		if err := l.add(limit); err != nil {
-			return nil, err
+	l := &Limiter{family: f, plan: newPlan(f.name, f.store, rules)}
+	if f.local != nil {
+		shares := make([]rule, len(rules))
+		for i, r := range rules {
+			shares[i] = r.share(f.replicas)
 		}
+		l.share = newPlan(f.name, f.local, shares)
 	}
 	return l, nil
-}
-
-func (l *Limiter) add(limit Limit) error {
-	if err := limit.check(); err != nil {
-		return err
-	}
-	f, r := l.family, limit.compile()
-	// Clients compare the names in headers without regard to case.
-	if slices.ContainsFunc(l.rules, func(other rule) bool { return strings.EqualFold(other.Name, r.Name) }) {
-		return fmt.Errorf("sluice: limit %q: another limit is named %q too: tell them apart with Named", limit, r.Name)
-	}
-	if !r.Shadow {
-		if l.paces && r.kind == KindLeaky {
-			return fmt.Errorf("sluice: limit %q: only one leaky bucket can set a limiter's pace: make the other a token bucket", limit)
-		}
-		l.enforces = true
-		l.paces = l.paces || r.kind == KindLeaky
-		if !r.flat {
-			l.maxCost = min(l.maxCost, r.capacity)
-		}
-	}
-	l.calendar = l.calendar || r.kind.calendar()
-	if memory := cmp.Or(f.memory, f.local); memory != nil {
-		memory.identify(f.name, &r)
-	}
-	l.rules = append(l.rules, r)
-	if f.local != nil {
-		l.shares = append(l.shares, r.share(f.replicas))
-	}
-	return nil
 }

@@ -2,11 +2,12 @@ package core
 
 import (
 	"context"
-	"hash/maphash"
-	"math"
-	"math/bits"
-	"sync/atomic"
+	"errors"
+	"fmt"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
 const defaultMaxKeys = 1 << 20
@@ -36,16 +37,7 @@ type MemoryStats struct {
 // within two minutes of its being fully refilled. There is nothing to close:
 // the store runs no goroutine between sweeps, and is collected once dropped.
 type MemoryStore struct {
-	clock   clock
-	seed    maphash.Seed
-	shards  []shard // a power of two of them
-	maxKeys int64
-
-	_ [64]byte // keeps what every call reads apart from what inserts write
-
-	keys      atomic.Int64
-	evictions atomic.Int64
-	sweeper   sweeper
+	counters *memory.Store
 }
 
 // NewMemoryStore returns an empty store.
@@ -53,91 +45,93 @@ func NewMemoryStore(cfg MemoryConfig) *MemoryStore {
 	if cfg.MaxKeys <= 0 {
 		cfg.MaxKeys = defaultMaxKeys
 	}
-	s := &MemoryStore{
-		seed:    maphash.MakeSeed(),
-		shards:  make([]shard, shardCount(cfg.MaxKeys)),
-		maxKeys: int64(cfg.MaxKeys),
-	}
-	s.clock.start(cfg.Now)
-	s.sweeper.due.Store(math.MaxInt64)
-	return s
-}
-
-// shardCount keeps a full shard large enough to sample for eviction, and small
-// enough to resize or sweep in microseconds.
-func shardCount(maxKeys int) int {
-	n := max(min(maxKeys/256, 256), min(maxKeys/2048, 4096), 1)
-	return 1 << (bits.Len(uint(n)) - 1)
+	return &MemoryStore{memory.New(cfg.MaxKeys, cfg.Now)}
 }
 
 // Stats returns the store's current figures.
 func (s *MemoryStore) Stats() MemoryStats {
-	return MemoryStats{Keys: int(s.keys.Load()), Evictions: s.evictions.Load()}
+	if s.counters == nil {
+		return MemoryStats{}
+	}
+	return MemoryStats{Keys: s.counters.Keys(), Evictions: s.counters.Evictions()}
 }
 
 // Take implements [Store].
 func (s *MemoryStore) Take(_ context.Context, step Step) (Result, error) {
-	return s.visit(step, (*visit).takeAll), nil
+	return s.run(step, 0, func(p *memory.Plan, costs []int64, out []memory.Outcome) int64 {
+		return p.Take(step.Key, costs, step.MaxDelay, out)
+	})
 }
 
 // Adjust implements [Store].
 func (s *MemoryStore) Adjust(_ context.Context, step Step) (Result, error) {
-	return s.visit(step, func(v *visit, out []Outcome) {
-		for i, c := range step.Charges {
-			v.adjust(&v.rules[i], c.Cost, c.Mark, &out[i])
-		}
-	}), nil
+	marks := make([]algorithm.Mark, len(step.Charges))
+	for i, c := range step.Charges {
+		marks[i] = algorithm.Mark(c.Mark)
+	}
+	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, costs []int64, out []memory.Outcome) int64 {
+		return p.Adjust(step.Key, costs, marks, out)
+	})
 }
 
 // Peek implements [Store].
 func (s *MemoryStore) Peek(_ context.Context, step Step) (Result, error) {
-	return s.visit(step, func(v *visit, out []Outcome) {
-		for i := range v.rules {
-			v.take(&v.rules[i], peek, &out[i])
-		}
-	}), nil
+	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, out []memory.Outcome) int64 {
+		return p.Peek(step.Key, out)
+	})
 }
 
 // Reset implements [Store].
 func (s *MemoryStore) Reset(_ context.Context, step Step) error {
-	s.visit(step, func(v *visit, _ []Outcome) {
-		for i := range v.rules {
-			v.find(&v.rules[i])
-			v.drop()
-		}
+	_, err := s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, _ []memory.Outcome) int64 {
+		p.Reset(step.Key)
+		return 0
 	})
+	return err
+}
+
+// run converts a step for the counters, and their outcomes back. A limiter spares
+// itself both for its decisions, by keeping a memory.Plan of its own.
+func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int64, []memory.Outcome) int64) (Result, error) {
+	if err := s.check(step, minCost); err != nil {
+		return Result{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	n := len(step.Charges)
+	rules, costs, out := make([]memory.Rule, n), make([]int64, n), make([]memory.Outcome, n)
+	for i, c := range step.Charges {
+		rules[i], costs[i] = c.forMemory(), c.Cost
+	}
+	now := do(s.counters.Plan(step.Limiter, rules), costs, out)
+
+	result := Result{Now: time.UnixMicro(now), Outcomes: make([]Outcome, n)}
+	for i, o := range out {
+		result.Outcomes[i] = Outcome{
+			Wait: o.Wait, Delay: o.Delay, Remaining: max(rules[i].Capacity-o.Used, 0),
+			ResetAfter: o.ResetAfter, Charged: o.Charged, Mark: Mark(o.Mark),
+		}
+	}
+	return result, nil
+}
+
+func (s *MemoryStore) check(step Step, minCost int64) error {
+	if s.counters == nil {
+		return errors.New("the MemoryStore is zero: make it with NewMemoryStore")
+	}
+	if len(step.Charges) < 1 || len(step.Charges) > maxLimits {
+		return fmt.Errorf("a step names 1 to %d counters, but this has %d", maxLimits, len(step.Charges))
+	}
+	for _, c := range step.Charges {
+		if r := c.forMemory(); r.Check() != nil {
+			return fmt.Errorf("rule %.80q: %w", c.Name, r.Check())
+		}
+		if c.Cost < minCost || c.Cost > algorithm.MaxUsed {
+			return fmt.Errorf("rule %.80q: a cost of %d is out of range", c.Name, c.Cost)
+		}
+	}
 	return nil
 }
 
-// visit runs a step under its key's lock.
-func (s *MemoryStore) visit(step Step, do func(*visit, []Outcome)) Result {
-	v := &visit{store: s, rules: s.rules(step), now: s.clock.read(true), maxDelay: step.MaxDelay}
-	out := make([]Outcome, len(v.rules))
-	v.lock(step.Key)
-	defer v.shard.mu.Unlock()
-	do(v, out)
-	return Result{Now: time.UnixMicro(v.now.wall), Outcomes: out}
-}
-
-// rules returns a step's rules, each priced at its charge.
-func (s *MemoryStore) rules(step Step) []rule {
-	rules := make([]rule, len(step.Charges))
-	for i, c := range step.Charges {
-		rules[i] = newRule(c.Rule)
-		rules[i].flat, rules[i].flatPrice = true, c.Cost
-		s.identify(step.Limiter, &rules[i])
-	}
-	return rules
-}
-
-// identify sets r.id. It leaves out n and the burst, so that plans share counters.
-func (s *MemoryStore) identify(limiter string, r *rule) {
-	type identity struct {
-		limiter, limit uint64
-		kind           Kind
-		per            int64
-	}
-	r.id = maphash.Comparable(s.seed, identity{
-		maphash.String(s.seed, limiter), maphash.String(s.seed, r.Name), r.kind, r.per,
-	})
+func (r Rule) forMemory() memory.Rule {
+	rate := algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.Location)
+	return memory.Rule{Rate: rate, Name: r.Name, Shadow: r.Shadow}
 }

@@ -190,3 +190,19 @@ func TestMemoryFollowsTrafficNotTheLimitOrTheKey(t *testing.T) {
 	assert.Less(t, liveHeap()-before, int64(1000*300))
 	assert.Equal(t, 1000, store.Stats().Keys)
 }
+
+// Logs that grow in step outgrow their blocks together, so none can reuse another's.
+func TestBusySlidingWindowsTakeWhatTheDocsSay(t *testing.T) {
+	const keys = 5000
+	for _, c := range []struct{ requests, bytesEach int64 }{{2, 150}, {10, 400}, {36, 900}, {60, 1400}} {
+		clock := testclock.New(noon())
+		store := core.NewMemoryStore(core.MemoryConfig{MaxKeys: 2 * keys, Now: clock.Now})
+		l, before := limiterIn(store, core.SlidingWindow(100, time.Hour)), liveHeap()
+		for range c.requests {
+			flood(t, l, "", keys)
+			clock.Advance(time.Hour / time.Duration(c.requests+1))
+		}
+		assert.Less(t, (liveHeap()-before)/keys, c.bytesEach, "%d requests", c.requests)
+		assert.Equal(t, keys, store.Stats().Keys)
+	}
+}

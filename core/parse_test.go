@@ -126,6 +126,22 @@ func TestTextInJSONYAMLAndFlags(t *testing.T) {
 	}
 }
 
+func TestAZoneComesBackFromTextTheSameOrNotAtAll(t *testing.T) {
+	for _, zone := range []*time.Location{
+		time.FixedZone("CET", 3600), time.FixedZone("UTC", 3600), time.FixedZone("Asia/Tokyo", 0), time.FixedZone("", 0),
+	} {
+		limit := core.Daily(5, zone)
+		_, err := limit.MarshalText()
+		assert.ErrorContains(t, err, "time zone", zone)
+		_, err = core.ParseLimit(limit.String())
+		assert.ErrorContains(t, err, "time zone", zone)
+	}
+
+	text, err := core.Daily(5, time.FixedZone("Asia/Tokyo", 9*3600)).MarshalText()
+	require.NoError(t, err, "this one has the midnights that its name loads")
+	assert.Equal(t, "calendar 5/day tz=Asia/Tokyo", string(text))
+}
+
 func FuzzParseLimit(f *testing.F) {
 	for _, seed := range []string{"100/m", "leaky 1_0 per 1.5 h 3s burst = 2 shadow per request", "calendar 5/day tz=Europe/Paris name=a", "1/\xff 1"} {
 		f.Add(seed)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/testkit/model"
 	"github.com/sluice/sluice/internal/testkit/seeded"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
 // The tests below draw the same cases in every run. To search further:
@@ -81,5 +82,34 @@ func TestPropertyWindowEndMatchesSearch(t *testing.T) {
 	seeded.Check(t, 1000, func(t *rapid.T) {
 		zone := model.Zones().Draw(t, "zone")
 		requireWindowEnds(t, zone, model.Instants(zone).Draw(t, "instant"))
+	})
+}
+
+// Whatever the order of plans, a key gets at most the largest burst plus what
+// the fastest rate refills. That must hold for every stretch of the timeline.
+func TestPropertyNoMixOfPlansBeatsTheLargest(t *testing.T) {
+	seeded.Check(t, 200, func(t *rapid.T) {
+		clock := testclock.New(noon())
+		store := memoryOnClock(clock.Now)
+		bucket := rapid.SampledFrom([]func(int64, time.Duration) core.Limit{core.TokenBucket, core.LeakyBucket}).Draw(t, "kind")
+		var plans []*core.Limiter
+		var fastest, largest int64
+		for range rapid.IntRange(2, 4).Draw(t, "plans") {
+			n, burst := rapid.Int64Range(1, 50).Draw(t, "n"), rapid.Int64Range(3, 50).Draw(t, "burst")
+			plans = append(plans, limiterIn(store, bucket(n, time.Second).WithBurst(burst)))
+			fastest, largest = max(fastest, n), max(largest, burst)
+		}
+		var level int64 // of the one bucket that bounds them all, in thousandths of a unit
+		for range 300 {
+			gap, cost := rapid.SampledFrom([]int64{0, 0, 0, 1, 20, 300}).Draw(t, "ms"), rapid.Int64Range(0, 3).Draw(t, "cost")
+			clock.Advance(time.Duration(gap) * time.Millisecond)
+			level = max(level-gap*fastest, 0)
+			d, err := rapid.SampledFrom(plans).Draw(t, "plan").AllowN(t.Context(), "k", cost)
+			require.NoError(t, err)
+			if d.Allowed {
+				level += 1000 * cost
+			}
+			require.LessOrEqual(t, level, 1000*largest)
+		}
 	})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
 // Store keeps the counters of limiters and runs the algorithms on them, on a
@@ -14,6 +16,10 @@ import (
 // Calls come from many goroutines at once, and must not keep the Step's key or
 // slice after they return.
 //
+// A store bounds the time of its own calls, and must not count on the context to
+// end: a request may have no deadline, and [Ticket.Settle] passes a context that
+// has neither a deadline nor a cancellation.
+//
 // An error that wraps [ErrUnavailable] says that the step was not carried out.
 // After any other error it may have been.
 type Store interface {
@@ -21,8 +27,10 @@ type Store interface {
 	// Wait; then each counter without a Wait, shadow or not, is charged.
 	//
 	// A counter has room for a cost if that many units are left. A cost of 0
-	// needs one unit, and a cost above the capacity needs them all. Whatever
-	// the decision, a bucket moves to the rule's rate and capacity.
+	// needs one unit, and a cost above the capacity needs them all.
+	//
+	// A bucket always keeps what was used. It moves to the rule's rate and
+	// capacity if it is charged, even with a cost of 0, or if that rate is faster.
 	Take(context.Context, Step) (Result, error)
 
 	// Adjust settles: it adds each positive Cost whether or not there is room,
@@ -91,6 +99,15 @@ type Rule struct {
 	Shadow   bool
 }
 
+// WindowEnd returns when a window of this rule that opens at t ends: on the
+// calendar, the first instant of the next day or month; otherwise t + Period.
+func (r Rule) WindowEnd(t time.Time) time.Time {
+	if !r.Kind.calendar() {
+		return t.Add(r.Period)
+	}
+	return algorithm.CalendarEnd(algorithm.Kind(r.Kind), r.Location, t)
+}
+
 // Kind is a limit's algorithm.
 type Kind uint8
 
@@ -112,6 +129,6 @@ func (k Kind) String() string {
 	return [...]string{"fixed", "sliding", "token", "leaky", "daily", "monthly"}[k-KindFixed]
 }
 
-func (k Kind) bucket() bool { return k == KindToken || k == KindLeaky }
+func (k Kind) bucket() bool { return algorithm.Kind(k).IsBucket() }
 
-func (k Kind) calendar() bool { return k == KindDaily || k == KindMonthly }
+func (k Kind) calendar() bool { return algorithm.Kind(k).IsCalendar() }

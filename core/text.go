@@ -7,7 +7,8 @@ import (
 )
 
 // String returns the limit as text, such as "token 100/1m burst=20", which
-// [ParseLimit] reads back.
+// [ParseLimit] reads back. A time zone that its name would not load, such as most
+// from [time.FixedZone], is marked "(custom)", which ParseLimit rejects.
 func (l Limit) String() string {
 	var b strings.Builder
 	algorithm := l.kind.String()
@@ -18,7 +19,11 @@ func (l Limit) String() string {
 	if l.hasBurst {
 		fmt.Fprintf(&b, " burst=%d", l.burst)
 	}
-	if l.kind.calendar() && l.loc.String() != "UTC" {
+	switch {
+	case !l.kind.calendar():
+	case checkZone(l.loc) != nil: // so that it is not read back as another zone
+		fmt.Fprintf(&b, " tz=%s(custom)", l.loc)
+	case l.loc.String() != "UTC":
 		fmt.Fprintf(&b, " tz=%s", l.loc)
 	}
 	if l.name != "" {
@@ -39,7 +44,7 @@ func (l Limit) MarshalText() ([]byte, error) {
 		return nil, err
 	}
 	if l.kind.calendar() {
-		if _, err := loadZone(l.loc.String()); err != nil {
+		if err := checkZone(l.loc); err != nil {
 			return nil, fmt.Errorf("sluice: limit %q has no text form: %w", l, err)
 		}
 	}
@@ -61,6 +66,23 @@ func loadZone(name string) (*time.Location, error) {
 		return nil, fmt.Errorf("%q is not a known time zone (letter case matters, and a system without zones needs time/tzdata)", name)
 	}
 	return loc, nil
+}
+
+// checkZone returns an error unless loc's name loads a zone with the same
+// midnights. A name proves nothing: FixedZone("CET", 3600) has no summer time,
+// but the zone that "CET" loads does.
+func checkZone(loc *time.Location) error {
+	named, err := loadZone(loc.String())
+	if err != nil || named == loc {
+		return err
+	}
+	for t := time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC); t.Year() < 2050; t = t.AddDate(0, 0, 14) {
+		_, ours := t.In(loc).Zone()
+		if _, theirs := t.In(named).Zone(); ours != theirs {
+			return fmt.Errorf("its time zone is not the one that %q names: get it from time.LoadLocation", loc)
+		}
+	}
+	return nil
 }
 
 // MarshalText is String, but an error for an unknown mode.

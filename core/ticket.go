@@ -5,15 +5,18 @@ import (
 	"errors"
 	"strings"
 	"sync"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
 // Reserve is [Limiter.AllowN] for a cost that is an estimate: the ticket holds
 // the decision, and can be settled once the true cost is known. A ticket that
 // is never settled keeps its estimate. With an error, the ticket is nil.
 func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
-	c := call{cost: cost, maxDelay: anyDelay, wantTicket: true}
-	err := l.decide(ctx, key, &c, new(Decision))
-	return c.ticket, err
+	req := request{cost: cost, maxDelay: anyDelay, wantTicket: true}
+	err := l.decide(ctx, key, &req, new(Decision))
+	return req.ticket, err
 }
 
 // Ticket is a decision whose cost can still be corrected. It is safe for
@@ -46,17 +49,17 @@ func (l *Limiter) newTicket(key string, d *Decision) *Ticket {
 	return &Ticket{limiter: l.family.name, key: strings.Clone(key), decision: *d}
 }
 
-// open records what store charged for the decision.
-func (t *Ticket) open(store Store, rules []rule, cost int64, out []Outcome) *Ticket {
+// open records what the plan's store charged for the decision.
+func (t *Ticket) open(p *plan, cost int64, out []memory.Outcome) *Ticket {
 	if !t.decision.Allowed {
 		return t
 	}
-	t.store = store
-	for i := range rules {
+	t.store = p.store
+	for i := range p.rules {
 		// Under a shadow limit that refuses, the request would not have run.
-		if !rules[i].refuses(cost, &out[i]) {
-			a := account{rule: &rules[i]}
-			a.record(receipt{units: out[i].Charged, mark: out[i].Mark})
+		if !p.rules[i].refuses(cost, &out[i]) {
+			a := account{rule: &p.rules[i]}
+			a.record(receipt{units: out[i].Charged, mark: Mark(out[i].Mark)})
 			t.accounts = append(t.accounts, a)
 		}
 	}
@@ -108,7 +111,7 @@ func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 	if cost < 0 {
 		return negativeCost(cost)
 	}
-	ctx, cost = context.WithoutCancel(ctx), min(cost, maxUse)
+	ctx, cost = context.WithoutCancel(ctx), min(cost, algorithm.MaxUsed)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.settled && cost == t.cost {
@@ -156,9 +159,10 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 	return again, err
 }
 
-// next is the account's next step towards cost; its Cost is 0 once it is there.
+// next returns the charge or refund that brings the account nearer to cost. Its
+// Cost is 0 once the account is there.
 func (a *account) next(cost int64) Charge {
-	if a.rule.flat {
+	if a.rule.perRequest {
 		cost = min(cost, 1)
 	}
 	for _, r := range a.receipts {
@@ -170,7 +174,9 @@ func (a *account) next(cost int64) Charge {
 		if !last.lost {
 			return Charge{Rule: a.rule.Rule, Cost: units, Mark: last.mark}
 		}
-		a.record(receipt{units: units, lost: true}) // a refund could be of what others spent
+		// A charge that may never have arrived is only struck off the account. Sent
+		// to the store, its refund could free units that other requests spent.
+		a.record(receipt{units: units, lost: true})
 		cost -= units
 	}
 	return Charge{Rule: a.rule.Rule, Cost: cost}

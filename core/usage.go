@@ -21,10 +21,10 @@ func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
 	if err != nil {
 		return nil, blame(ctx, err)
 	}
-	usage := make([]Usage, len(l.rules))
+	usage := make([]Usage, len(l.plan.rules))
 	for i, o := range result.Outcomes {
-		r := &l.rules[i]
-		usage[i] = Usage{Name: r.Name, Limit: r.capacity, Remaining: o.Remaining, ResetAfter: o.ResetAfter, Shadow: r.Shadow}
+		r := &l.plan.rules[i]
+		usage[i] = Usage{Name: r.Name, Limit: r.Capacity, Remaining: o.Remaining, ResetAfter: o.ResetAfter, Shadow: r.Shadow}
 	}
 	return usage, nil
 }

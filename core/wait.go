@@ -22,31 +22,31 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 //
 // Callers who wait out a refusal are not served in order; a leaky bucket's are.
 func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (Decision, error) {
-	c, d := call{cost: cost}, Decision{}
-	elapsed, err := l.awaitRoom(ctx, key, &c, &d)
-	l.report(ctx, key, &c, &d, err, elapsed)
+	req, d := request{cost: cost}, Decision{}
+	elapsed, err := l.awaitRoom(ctx, key, &req, &d)
+	l.report(ctx, key, &req, &d, err, elapsed)
 	if err != nil {
 		return d, err
 	}
 	if err := sleep.For(ctx, d.Delay); err != nil {
-		_ = c.ticket.Settle(ctx, 0) // if it fails, the place merely goes unused
+		_ = req.ticket.Settle(ctx, 0) // if it fails, the place merely goes unused
 		return Decision{}, err
 	}
 	return d, nil
 }
 
-// awaitRoom asks until c is admitted, and returns how long the last try took.
-func (l *Limiter) awaitRoom(ctx context.Context, key string, c *call, d *Decision) (elapsed time.Duration, err error) {
+// awaitRoom asks until req is admitted, and returns how long the last try took.
+func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *Decision) (elapsed time.Duration, err error) {
 	for err = ctx.Err(); err == nil; err = sleep.For(ctx, d.RetryAfter) {
-		*c = call{cost: c.cost, maxDelay: l.maxDelay(ctx), wantTicket: l.paces && ctx.Done() != nil}
+		*req = request{cost: req.cost, maxDelay: l.maxDelay(ctx), wantTicket: l.plan.paces && ctx.Done() != nil}
 		*d = Decision{}
 		start := time.Now()
-		err = l.ask(ctx, key, c, d)
+		err = l.take(ctx, key, req, d)
 		elapsed = time.Since(start)
 		if err != nil || d.Allowed {
 			return elapsed, err
 		}
-		if wait := max(d.RetryAfter, c.queue); wait > timeLeft(ctx) {
+		if wait := max(d.RetryAfter, req.queue); wait > timeLeft(ctx) {
 			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
 		}
 	}

@@ -22,6 +22,9 @@
 // counter that has none. Only a charge creates a counter, and one that is back
 // to nothing used is gone.
 //
+// Bound the time of each call yourself. Its context may have no deadline, and the
+// one that Settle passes never does.
+//
 // Read the clock once for a step, and round it down to a microsecond. Count in
 // integers, and round waits up; an amount times a period can pass 2^64.
 //
@@ -31,8 +34,10 @@
 //     with those spent up to a sixtieth of the period later, and wait for them.
 //     A Mark names an entry.
 //   - A bucket is the exact time at which it will be full, when it last changed,
-//     and the N and Capacity that it refills under. Take, and nothing else, moves
-//     it to the rule's; if either is lower, use is capped at the new capacity.
+//     and the N and Capacity that it refills under. It always keeps what was
+//     used. Only Take moves it to the rule's N and Capacity: when it is charged,
+//     even with a cost of 0, or when the rule's N is higher. Until then, use
+//     above a smaller capacity drains at the old rate, and Wait says so.
 //     A leaky bucket's Mark is the exact end of its queue, and N.
 //
 // A clock can run backwards. A reading before a bucket's last change, or a

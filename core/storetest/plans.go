@@ -26,7 +26,7 @@ func planRules() []rule {
 			require.Zero(b, b.refused(b.limiter(limit(5, hour)), 1, hour).Remaining)
 			b.left(pro, 40)
 		}),
-		forBuckets("a bucket refills at the rate of the plan that last asked", func(b *bench, limit algorithm) {
+		forBuckets("a refusal moves a bucket to a faster rate, and an admission to any", func(b *bench, limit algorithm) {
 			slow, fast := b.limiter(limit(1, second).WithBurst(100)), b.limiter(limit(10, second).WithBurst(100))
 			b.passes(slow, 100, 0)
 			b.left(fast, 0) // looking is not asking
@@ -38,7 +38,7 @@ func planRules() []rule {
 			b.at(4 * second)
 			b.left(fast, 13)
 		}),
-		forBuckets("a request that another limit refuses moves a bucket too", func(b *bench, limit algorithm) {
+		forBuckets("a request that another limit refuses moves a bucket to a faster rate too", func(b *bench, limit algorithm) {
 			b.passes(b.limiter(limit(1, second).WithBurst(100), core.FixedWindow(100, hour)), 100, 0)
 			fast := b.limiter(limit(10, second).WithBurst(100), core.FixedWindow(100, hour))
 			b.refused(fast, 1, hour)
@@ -53,20 +53,39 @@ func planRules() []rule {
 			b.at(second)
 			b.left(fast, 60)
 		}),
-		forBuckets("a smaller plan caps a bucket's use", func(b *bench, limit algorithm) {
-			b.passes(b.limiter(limit(1_000_000, day)), 1_000_000, 0)
-			free := b.limiter(limit(24, day))
-			require.Equal(b, day, b.refused(free, 1, hour).ResetAfter)
-			b.at(hour)
-			b.passes(free, 1, 0)
+		forBuckets("a request that another limit refuses does not slow a bucket", func(b *bench, limit algorithm) {
+			b.passes(b.limiter(limit(10, second).WithBurst(100), core.FixedWindow(50, hour)), 50, 0)
+			slow := b.limiter(limit(1, second).WithBurst(100), core.FixedWindow(50, hour))
+			b.refused(slow, 1, hour)
+			b.at(second)
+			b.left(slow, 60, 0)
 		}),
-		forBuckets("a lower burst or rate caps debt, and a larger plan does not", func(b *bench, limit algorithm) {
-			for _, move := range []struct{ n, burst, used int64 }{{2, 5, 5}, {1, 20, 20}, {2, 20, 100}, {4, 10, 100}} {
+		forEach("two plans in turn admit no more than the larger", func(b *bench, limit algorithm) {
+			plans, admitted := []*core.Limiter{b.limiter(limit(100, hour)), b.limiter(limit(50, hour))}, 0
+			for i := range 400 {
+				if b.ask(plans[i%2], 1).Allowed {
+					admitted++
+				}
+			}
+			require.Equal(b, 100, admitted)
+		}),
+		forBuckets("use above a smaller plan drains at the old rate", func(b *bench, limit algorithm) {
+			b.passes(b.limiter(limit(1000, minute)), 1000, 0)
+			small := b.limiter(limit(10, minute))
+			require.Equal(b, minute, b.refused(small, 1, 59_460*ms).ResetAfter)
+			b.at(59_460*ms - us)
+			b.refused(small, 1, us)
+			b.at(59_460 * ms)
+			require.Equal(b, minute, b.passes(small, 1, 0).ResetAfter, "it is on the new rate now")
+			b.refused(small, 1, 6*second)
+		}),
+		forBuckets("no change of plan forgives debt", func(b *bench, limit algorithm) {
+			for _, move := range []struct{ n, burst, drainsAt int64 }{{2, 5, 2}, {1, 20, 2}, {2, 20, 2}, {4, 10, 4}, {4, 5, 4}} {
 				l := b.limiter(limit(2, second).WithBurst(10))
 				require.NoError(b, l.Reset(b.Context(), b.key))
 				b.settle(b.reserve(l, 1), 100)
 				d := b.ask(b.limiter(limit(move.n, second).WithBurst(move.burst)), 1)
-				require.EqualValues(b, move.used*int64(second)/move.n, d.ResetAfter, "%+v", move)
+				require.EqualValues(b, 100*int64(second)/move.drainsAt, d.ResetAfter, "%+v", move)
 			}
 		}),
 		forBuckets("a change of plan keeps a fraction of a unit", func(b *bench, limit algorithm) {
@@ -74,7 +93,16 @@ func planRules() []rule {
 			b.at(300 * ms)
 			b.refused(b.limiter(limit(7, second).WithBurst(1)), 1, 100*ms)
 		}),
-		[]rule{{"a quota keeps its use and its end through a change of plan", func(b *bench) {
+		[]rule{{"a queue that is too long for a slower plan drains at the old rate", func(b *bench) {
+			b.passes(b.limiter(leakyBucket(10, second)), 10, 0)
+			step := b.step(leakyBucket(1, second).WithBurst(20), 1)
+			step.MaxDelay = 2500 * ms
+			require.Equal(b, 750*ms, b.call(b.store.Take, step).Wait)
+			b.at(750 * ms)
+			o := b.call(b.store.Take, step)
+			require.Zero(b, o.Wait)
+			require.Equal(b, 2500*ms, o.Delay)
+		}}, {"a quota keeps its use and its end through a change of plan", func(b *bench) {
 			b.passes(b.limiter(core.Daily(5, nil), core.Monthly(50, nil)), 5, 0)
 			b.at(20 * hour)
 			pro := b.limiter(core.Daily(100, nil), core.Monthly(1000, nil))

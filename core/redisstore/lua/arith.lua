@@ -1,5 +1,5 @@
 -- The files of this directory are joined into one script. They are the
--- algorithms of package core, which explains them, and must decide alike.
+-- algorithms of package core/internal/algorithm, which explains them, and must decide alike.
 --
 -- Lua's numbers are doubles, exact up to 2^53. Every quantity here is a whole
 -- number below that; only products can pass it, and they go through muldiv.

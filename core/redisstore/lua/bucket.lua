@@ -1,9 +1,10 @@
--- The token bucket and, with a maxDelay, the leaky bucket. Stored: "B", seen,
--- ends, slack, and the n and capacity of the plan that last asked. In use are
--- exactly units + ticks/per. The marks are ends, slack and n.
+-- The token bucket and, when it is given a maxDelay, the leaky bucket. Its value
+-- is "B", then when it last changed, when it is full, the slack, and the n and
+-- capacity that it refills under. Ticks can pass 2^53, so the amount in use is
+-- held as whole units and the ticks left over. Its marks are ends, slack and n.
 
--- refill is the microseconds that a use takes to come back, rounded up, and the
--- ticks of that rounding.
+-- refill returns how many microseconds an amount takes to come back, rounded up,
+-- and how many ticks that rounding added.
 local function refill(units, ticks, n, per)
   local time, rest = muldiv(units, per, ticks, n)
   if rest > 0 then
@@ -14,6 +15,7 @@ end
 
 local function bucket(value, verb, now, n, capacity, per, cost, mark1, mark2, mark3, maxDelay)
   local seen, units, ticks, changed = now, 0, 0, false
+  local heldN, heldCapacity = n, capacity -- what the bucket refills under
   if value and #value == 41 then
     local tag, s, ends, slack, oldN, oldCapacity = unpack('<c1ddddd', value)
     if tag == 'B' and ends > now and s >= 0 and s < ends and ends - s <= MAX_DEBT and ends <= MAX_TIME
@@ -25,28 +27,32 @@ local function bucket(value, verb, now, n, capacity, per, cost, mark1, mark2, ma
         seen, units, ticks = now, 0, 0
       elseif verb == ADJUST then -- settling is no decision: the plan stays
         n, capacity = oldN, oldCapacity
-      elseif n ~= oldN or capacity ~= oldCapacity then
+        heldN, heldCapacity = n, capacity
+      elseif n > oldN then -- even a refusal moves it to a faster rate
         changed = true
-        if (n < oldN or capacity < oldCapacity) and units >= capacity then
-          units, ticks = capacity, 0
-        end
+      else
+        heldN, heldCapacity = oldN, oldCapacity
       end
     end
   end
   local partial = ticks > 0 and 1 or 0
 
   local wait, delay, queueSlack, charged = 0, 0, 0, 0
-  if maxDelay then
-    delay, queueSlack = refill(units, ticks, n, per)
-  end
   if verb ~= ADJUST then
     local excess = units + needed(cost, capacity) - capacity
     if excess + partial > 0 then
-      wait = seen - now + refill(excess, ticks, n, per)
+      wait = seen - now + refill(excess, ticks, heldN, per)
     end
-    if maxDelay and delay > maxDelay then
-      wait = math.max(wait, seen - now + delay - maxDelay)
+    if maxDelay and refill(units, ticks, n, per) > maxDelay then
+      local longest, rest = muldiv(maxDelay, n, 0, per)
+      wait = math.max(wait, seen - now + refill(units - longest, ticks - rest, heldN, per))
     end
+  end
+  if verb == SPEND and wait == 0 and (n ~= heldN or capacity ~= heldCapacity) then
+    heldN, heldCapacity, changed = n, capacity, true
+  end
+  if maxDelay then
+    delay, queueSlack = refill(units, ticks, heldN, per)
   end
 
   if cost > 0 and verb ~= LOOK and wait == 0 then
@@ -66,10 +72,10 @@ local function bucket(value, verb, now, n, capacity, per, cost, mark1, mark2, ma
     end
   end
 
-  local time, slack = refill(units, ticks, n, per)
+  local time, slack = refill(units, ticks, heldN, per)
   value = nil
   if changed then
-    value = time > 0 and pack('<c1ddddd', 'B', seen, seen + time, slack, n, capacity)
+    value = time > 0 and pack('<c1ddddd', 'B', seen, seen + time, slack, heldN, heldCapacity)
   end
-  return value, seen + time, units + partial, wait, charged, delay, seen + time, slack, n
+  return value, seen + time, units + partial, wait, charged, delay, seen + time, slack, heldN
 end

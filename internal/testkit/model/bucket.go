@@ -25,20 +25,23 @@ func (b *bucket) at(s Spec, now int64) bucket {
 	return bucket{whole(0), now, s}
 }
 
-// under is at, moved to the plan s.
+// under is the bucket as a refusal under the plan s would leave it: it keeps
+// what was used, and takes the plan's rate only if that is faster.
 func (b *bucket) under(s Spec, now int64) bucket {
 	moved := b.at(s, now)
-	if s.N < moved.plan.N || s.capacity() < moved.plan.capacity() {
-		moved.used = least(moved.used, whole(s.capacity()))
+	if s.N > moved.plan.N {
+		moved.plan = s
 	}
-	moved.plan = s
 	return moved
 }
 
-// ask notes that the plan s asked for a decision.
-func (b *bucket) ask(s Spec, now int64) {
-	if plan := b.at(s, now).plan; plan.N != s.N || plan.capacity() != s.capacity() {
-		*b = b.under(s, now)
+// decided notes that the plan s admitted or refused a request.
+func (b *bucket) decided(s Spec, now int64, admitted bool) {
+	current := b.at(s, now)
+	differs := s.N != current.plan.N || s.capacity() != current.plan.capacity()
+	if current.used.Sign() > 0 && (s.N > current.plan.N || admitted && differs) {
+		current.plan = s
+		*b = current
 	}
 }
 
@@ -59,7 +62,7 @@ func (b *bucket) wait(s Spec, now, units int64) span {
 	return exactly(ceil(moved.drained(s.capacity()-units)) - now)
 }
 
-// delay is how long what is queued takes to drain.
+// delay is how long an admitted request waits for what is queued to drain.
 func (b *bucket) delay(s Spec, now int64) int64 { return ceil(div(b.under(s, now).used, s.rate())) }
 
 func (b *bucket) charge(s Spec, now, units int64) (receipt, bool) {

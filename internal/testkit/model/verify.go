@@ -118,12 +118,6 @@ func (m *model) decide(a Answer) error {
 	var shadowed []string
 	want := core.Decision{Allowed: true}
 	for i, s := range m.plan {
-		if b, ok := m.counter(s).(*bucket); ok {
-			b.ask(s, m.now)
-			if s.Kind == core.KindLeaky && !s.Shadow {
-				want.Delay = time.Duration(b.delay(s, m.now)) * time.Microsecond
-			}
-		}
 		switch {
 		case a.Before[i].Remaining >= max(s.price(cost), 1):
 			admitting = append(admitting, s)
@@ -139,7 +133,17 @@ func (m *model) decide(a Answer) error {
 		return fmt.Errorf("one of %q must be Shadowed", shadowed)
 	}
 	if !want.Allowed {
-		want.Delay, want.RetryAfter = 0, max(d.RetryAfter, time.Microsecond)
+		want.RetryAfter = max(d.RetryAfter, time.Microsecond)
+	}
+	for i, s := range m.plan {
+		if b, ok := m.counter(s).(*bucket); ok {
+			// A shadow limit that could never hold the cost is asked for a cost of 0.
+			askedNothing := s.price(cost) > s.capacity() && a.Before[i].Remaining > 0
+			b.decided(s, m.now, want.Allowed && (askedNothing || slices.Contains(admitting, s)))
+			if want.Allowed && s.Kind == core.KindLeaky && !s.Shadow {
+				want.Delay = time.Duration(b.delay(s, m.now)) * time.Microsecond
+			}
+		}
 	}
 	if err := m.bind(a, &want); err != nil {
 		return err

@@ -1,4 +1,4 @@
-package core
+package memory
 
 import (
 	"maps"
@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
@@ -91,7 +92,7 @@ func TestTableAgreesWithAMap(t *testing.T) {
 }
 
 func TestBulkMemoryHoldsNoPointers(t *testing.T) {
-	for _, typ := range []reflect.Type{reflect.TypeFor[slot](), reflect.TypeFor[logEntry]()} {
+	for _, typ := range []reflect.Type{reflect.TypeFor[slot](), reflect.TypeFor[algorithm.Entry]()} {
 		for field := range typ.Fields() {
 			assert.Contains(t, []reflect.Kind{reflect.Int64, reflect.Uint64}, field.Type.Kind(), "%v.%s", typ, field.Name)
 		}
@@ -99,12 +100,12 @@ func TestBulkMemoryHoldsNoPointers(t *testing.T) {
 	assert.EqualValues(t, 32, reflect.TypeFor[slot]().Size())
 }
 
-func TestSlotKeepsTheLargestPlanAndDetailApart(t *testing.T) {
-	for _, plan := range []int{0, 1<<24 - 1} {
-		for _, detail := range []int64{0, maxUnits - 1} {
+func TestSlotKeepsTheLargestRateIndexAndDetailApart(t *testing.T) {
+	for _, index := range []int{0, 1<<24 - 1} {
+		for _, detail := range []int64{0, algorithm.MaxUnits - 1} {
 			var s slot
-			s.setExtra(plan, detail)
-			assert.Equal(t, plan, s.plan())
+			s.setExtra(index, detail)
+			assert.Equal(t, index, s.rateIndex())
 			assert.Equal(t, detail, s.detail())
 		}
 	}

@@ -1,4 +1,4 @@
-package core
+package memory
 
 import (
 	"math"
@@ -18,7 +18,7 @@ type sweeper struct {
 }
 
 // sweepBy notes that there will be something to sweep at t.
-func (s *MemoryStore) sweepBy(t int64) {
+func (s *Store) sweepBy(t int64) {
 	for due := s.sweeper.due.Load(); t < due; due = s.sweeper.due.Load() {
 		if s.sweeper.due.CompareAndSwap(due, t) {
 			s.armSweeper()
@@ -27,7 +27,7 @@ func (s *MemoryStore) sweepBy(t int64) {
 	}
 }
 
-func (s *MemoryStore) armSweeper() {
+func (s *Store) armSweeper() {
 	if !s.sweeper.armed.CompareAndSwap(false, true) {
 		return
 	}
@@ -43,10 +43,10 @@ func (s *MemoryStore) armSweeper() {
 }
 
 // sweep locks one shard at a time, so that no call waits for more than one.
-func (s *MemoryStore) sweep() {
+func (s *Store) sweep() {
 	skew := s.clock.skew.Load()
 	now := s.clock.sync()
-	calendarJumped := now.wall-now.steady > skew+micros(time.Second)
+	calendarJumped := now.wall-now.steady > skew+time.Second.Microseconds()
 	if now.steady >= s.sweeper.due.Load() || calendarJumped {
 		s.sweeper.due.Store(math.MaxInt64)
 		for i := range s.shards {
@@ -59,7 +59,7 @@ func (s *MemoryStore) sweep() {
 	}
 }
 
-func (s *MemoryStore) sweepShard(sh *shard, now instant) {
+func (s *Store) sweepShard(sh *shard, now instant) {
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	before, soonest := sh.len, int64(math.MaxInt64)
@@ -69,12 +69,12 @@ func (s *MemoryStore) sweepShard(sh *shard, now instant) {
 			soonest = min(soonest, now.steady+left)
 			return false
 		}
-		sh.release(c)
+		sh.releaseRate(c)
 		return true
 	})
-	sh.compactLogs()
+	sh.shrinkLogs()
 	if sh.len == 0 {
-		sh.plans = nil
+		sh.rates = nil
 	}
 	s.keys.Add(int64(sh.len - before))
 	s.sweepBy(soonest)

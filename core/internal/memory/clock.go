@@ -1,8 +1,10 @@
-package core
+package memory
 
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
 // instant is one reading of a clock, in microseconds since the Unix epoch.
@@ -11,14 +13,15 @@ type instant struct {
 	wall   int64 // what the calendar and the client go by
 }
 
-func (t instant) of(kind Kind) int64 {
-	if kind.calendar() {
+// of returns the reading that a limit of that kind goes by.
+func (t instant) of(kind algorithm.Kind) int64 {
+	if kind.IsCalendar() {
 		return t.wall
 	}
 	return t.steady
 }
 
-// clock is a MemoryStore's time.
+// clock is a Store's time.
 type clock struct {
 	custom func() time.Time
 	origin time.Time
@@ -40,13 +43,19 @@ func (c *clock) read(exactWall bool) instant {
 		return instant{now, now}
 	case exactWall:
 		now := time.Now()
-		return instant{c.base + micros(now.Sub(c.origin)), now.UnixMicro()}
+		return instant{c.base + now.Sub(c.origin).Microseconds(), now.UnixMicro()}
 	}
-	steady := c.base + micros(time.Since(c.origin))
+	return c.after(time.Since(c.origin))
+}
+
+// after returns the instant that lies so long after the origin.
+func (c *clock) after(elapsed time.Duration) instant {
+	steady := c.base + elapsed.Microseconds()
 	return instant{steady, steady + c.skew.Load()}
 }
 
-// sync is read, and makes later readings follow a system clock that was set.
+// sync reads the clock and measures the skew anew, so that later readings follow
+// a system clock that has been set.
 func (c *clock) sync() instant {
 	now := c.read(true)
 	c.skew.Store(now.wall - now.steady)

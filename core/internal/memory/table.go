@@ -1,38 +1,48 @@
-package core
+package memory
 
 import (
 	"math/bits"
 	"slices"
 )
 
-// slot is one counter: 32 bytes, two to a cache line, and no pointers.
+// slot holds one counter in 32 bytes, without pointers. What value and the detail
+// mean depends on the algorithm: see state.go.
 type slot struct {
 	hash  uint64 // 0 in an empty slot
 	until int64  // when the counter is unused again
-	value int64  // a window's or a log's units; when a bucket last changed
-	extra uint64 // a plan's index, above a bucket's slack or a logRef
+	value int64
+	extra uint64 // high 24 bits: the index of its rate in the shard; low 40: the detail
 }
 
-// A bucket's slack is below n, and 10^12 < 2^40.
-const detailBits = 40
+// The largest detail is a bucket's slack, which is below 10^12 and so below 2^40.
+const (
+	detailBits = 40
+	detailMask = 1<<detailBits - 1
+)
 
-func (s *slot) plan() int { return int(s.extra >> detailBits) }
+func (s *slot) rateIndex() int { return int(s.extra >> detailBits) }
 
-func (s *slot) detail() int64 { return int64(s.extra & (1<<detailBits - 1)) }
+func (s *slot) detail() int64 { return int64(s.extra & detailMask) }
 
-func (s *slot) setExtra(plan int, detail int64) { s.extra = uint64(plan)<<detailBits | uint64(detail) }
+func (s *slot) setExtra(rate int, detail int64) { s.extra = uint64(rate)<<detailBits | uint64(detail) }
+
+// set leaves the slot's rate as it is.
+func (s *slot) set(until, value, detail int64) {
+	s.until, s.value, s.extra = until, value, s.extra&^detailMask|uint64(detail)
+}
 
 // table is a hash table with linear probing that keeps its slots in the order
 // of their hashes. A search can then stop early even when the table is nearly
 // full, the table can have any size, and resizing is one sequential copy: that
 // is what makes it affordable to grow in small steps.
 type table struct {
-	slots []slot // homes, then room for the last run, then an empty slot
-	homes int
+	slots []slot // the homes, a few more for those pushed past the last home, and an empty one
+	homes int    // how many slots can be a hash's home
 	len   int
 }
 
-// home is the first slot that hash may lie in.
+// home returns the first slot that hash may lie in. If that is taken by a
+// smaller hash, it lies further on.
 func (t *table) home(hash uint64) int {
 	i, _ := bits.Mul64(hash, uint64(t.homes))
 	return int(i)
@@ -42,12 +52,21 @@ func (t *table) home(hash uint64) int {
 func (t *table) find(hash uint64) (i int, found bool) {
 	slots := t.slots
 	for i = t.home(hash); i < len(slots); i++ {
-		// An empty slot's 0 wraps around, and so ends the search too.
+		// The search ends at the first hash that is not smaller. Subtracting 1
+		// turns an empty slot's 0 into the largest of all.
 		if h := slots[i].hash; h-1 >= hash-1 {
 			return i, h == hash
 		}
 	}
 	return i, false
+}
+
+// get returns hash's slot, or nil. It is valid until the next insert or removal.
+func (t *table) get(hash uint64) *slot {
+	if i, found := t.find(hash); found {
+		return &t.slots[i]
+	}
+	return nil
 }
 
 // insert adds an absent hash, and returns its slot. Other slots may move.
@@ -106,7 +125,7 @@ func (t *table) removeFunc(drop func(*slot) bool) {
 	}
 }
 
-// homesFor is the size for n counters. Small tables grow by half; large ones,
+// homesFor returns the size for n counters. Small tables grow by half; large ones,
 // where memory matters, stay over four fifths full.
 func homesFor(n int) int { return n + max(n/5, min(n/2, 128), 4) }
 

@@ -1,0 +1,24 @@
+// Package algorithm holds the four ways in which Sluice counts. Each has a file
+// of its own, and they are easiest to read in this order:
+//
+//	fixedwindow.go    Window.Take   n in a window, which then resets
+//	slidingwindow.go  Log.Take      n in any span of the period
+//	tokenbucket.go    Bucket.Take   a burst, then a steady rate
+//	leakybucket.go    Bucket.Pace   the same, but requests wait their turn
+//
+// A [Window], [Log] or [Bucket] is a counter: what one key has used of one
+// limit. Its zero value is unused. Its methods take a [Rate] and the time, and
+// return the new counter beside their answer. They read no clock and take no
+// lock; keeping the counter is a store's job.
+//
+// Each counter has the same three jobs:
+//
+//   - Take (or Pace) decides a [Request]. A request that has no room spends nothing.
+//   - Charge adds units whether or not there is room, when a request turns out to
+//     have cost more than its estimate. Use above the capacity is called debt.
+//   - Refund (or Leave) gives units back, when it cost less.
+//
+// Times are whole microseconds since the Unix epoch, and all arithmetic is in
+// integers, so that nothing drifts. A wait is rounded up to a microsecond. A
+// clock that runs backwards never makes room.
+package algorithm

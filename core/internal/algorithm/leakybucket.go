@@ -1,0 +1,60 @@
+package algorithm
+
+import "time"
+
+// Pace is the leaky bucket, in the form that is a queue and not only a meter.
+//
+// Its promise: requests go on evenly, at N units each Period. It admits what
+// [Bucket.Take] does, but reads the units in use as a queue ahead of the request,
+// and returns the delay until those have drained. A request's own cost delays
+// only those behind it.
+//
+// Its trade-off: nothing downstream sees a burst, but requests have to be held.
+//
+// At 1 unit each 2 s, with a capacity of 3:
+//
+//	time  queue ahead  cost  answer                   goes on at
+//	 0 s            0     1  admitted, no delay              0 s
+//	 0 s            1     1  admitted, delay 2 s             2 s
+//	 0 s            2     1  admitted, delay 4 s             4 s
+//	 0 s            3     1  wait 2 s, and ask again
+//	 3 s          1.5     1  admitted, delay 3 s             6 s
+//
+// A request whose delay would be over maxDelay has no room either, and its Wait
+// lasts until the queue is short enough. For a request that does not spend, the
+// delay only says how long the queue is.
+func (b Bucket) Pace(r *Rate, req Request, maxDelay time.Duration) (_ Bucket, out Outcome, delay time.Duration) {
+	_, ahead := b.ticksAt(req.Now)
+	longest := mul(micros(max(maxDelay, 0)), r.N) // the longest queue that drains in time
+	tooLong := longest.less(ahead)
+	req.Spend = req.Spend && !tooLong
+	b, out = b.Take(r, req)
+	if ahead.isZero() {
+		return b, out, 0
+	}
+	if tooLong {
+		out.Wait = max(out.Wait, b.waitFor(longest, req.Now))
+	}
+	return b, out, duration(b.Rate.byN.divUp(ahead))
+}
+
+// Leave is [Bucket.Refund] for the last request in the queue, which is the one
+// whose mark is still the bucket's. For any other it does nothing: those behind
+// have been given their times, and a newcomer would share a time with one of them.
+// It returns the mark under which the rest of the request's units can leave.
+func (b Bucket) Leave(now, units int64, mark Mark) (Bucket, Mark) {
+	if mark != b.Mark() {
+		return b, mark
+	}
+	b = b.Refund(now, units)
+	return b, b.Mark()
+}
+
+// Mark names the exact end of the queue. It holds the rate too, since a longer
+// queue at a faster rate can end at the same time.
+func (b Bucket) Mark() Mark {
+	if b.Rate == nil {
+		return Mark{}
+	}
+	return Mark{b.Until, b.Slack, b.Rate.N}
+}

@@ -1,0 +1,139 @@
+package algorithm
+
+import (
+	"time"
+)
+
+// Bucket is the token bucket, in the form known as GCRA, the generic cell rate
+// algorithm: it keeps no count of tokens, only the time when it will be full.
+//
+// Its promise: a bucket holds Capacity units and starts full. A request takes
+// its cost out, or is refused if less is left. Units flow back evenly, N in each
+// Period, until the bucket is full again.
+//
+// Its trade-off: it allows a burst, so one Period can see Capacity + N units.
+//
+// At 1 unit each 2 s, with a capacity of 3:
+//
+//	time  used before  cost  answer    used after  full at
+//	 0 s            0     2  admitted           2      4 s
+//	 1 s          1.5     1  admitted         2.5      6 s
+//	 1 s          2.5     1  wait 1 s         2.5      6 s  (until only 2 are used)
+//	 2 s            2     1  admitted           3      8 s
+//	20 s            0     3  admitted           3     26 s
+//
+// To keep fractions exact, use is measured in ticks. A unit is Period ticks, and
+// N ticks come back each microsecond. At 3 a second, a unit is 1,000,000 ticks
+// and 3 ticks come back each microsecond.
+//
+// # When the rate changes
+//
+// A key that changes plan keeps its bucket, so a request may bring another rate
+// than the one that the bucket refills at. The Period is always the same.
+//
+//   - What was used stays used, and the request's Capacity says whether it has room.
+//   - A request that spends moves the bucket to its own rate.
+//   - Any other request moves it only to a faster rate.
+//
+// So a key that used up 1,000 a minute and then moves to 10 a minute waits 59.46 s,
+// while 991 units flow back at the old rate. No mix of plans gives a key more
+// than the largest capacity plus the fastest rate.
+type Bucket struct {
+	Rate  *Rate // what it refills at; nil in an unused bucket
+	Seen  int64 // when it last changed; an earlier reading of the clock counts as this
+	Until int64 // when it will be full, rounded up to a microsecond
+	Slack int64 // how many ticks that rounding added, which is fewer than Rate.N
+}
+
+// Take decides a request.
+func (b Bucket) Take(r *Rate, req Request) (Bucket, Outcome) {
+	now, ticks := b.ticksAt(req.Now)
+	used := r.byPeriod.divUp(ticks) + req.Cost
+	if !req.Spend || req.Cost == 0 || used > r.Capacity {
+		return b.takeOtherwise(r, req)
+	}
+	b = newBucket(r, now, ticks.add(r.ticks(req.Cost)))
+	return b, Outcome{Charged: req.Cost, Used: used, ResetAfter: duration(b.Until - req.Now)}
+}
+
+// takeOtherwise is the rest of Take: a refusal, a look, a cost of 0, and a cost
+// above the capacity.
+func (b Bucket) takeOtherwise(r *Rate, req Request) (Bucket, Outcome) {
+	now, ticks := b.ticksAt(req.Now)
+	out := Outcome{Used: r.byPeriod.divUp(ticks)}
+	most := r.mostUsed(req.Cost)
+	spends := req.Spend && out.Used <= most
+
+	switch {
+	case spends && req.Cost > r.Capacity: // the bucket is full, and goes into debt
+		b, out.Charged = b.Charge(r, req.Now, req.Cost)
+		out.Used = out.Charged
+	case out.Used == 0:
+		return b, out
+	case r.N > b.Rate.N, spends && !r.Same(b.Rate):
+		b = newBucket(r, now, ticks)
+	}
+	if !spends && out.Used > most {
+		out.Wait = b.waitFor(r.ticks(most), req.Now)
+	}
+	out.ResetAfter = duration(b.Until - req.Now)
+	return b, out
+}
+
+// Charge adds units whether or not there is room, and returns how many it
+// added. That is all of them, unless the debt has reached its bound. A bucket
+// that is in use stays on its rate, since r may be a plan that the key has left.
+func (b Bucket) Charge(r *Rate, now, units int64) (Bucket, int64) {
+	now, ticks := b.ticksAt(now)
+	if !ticks.isZero() {
+		r = b.Rate
+	}
+	room := min(MaxUsed, r.UnitsIn(maxDebt)) - r.byPeriod.divUp(ticks)
+	units = min(units, max(room, 0))
+	return newBucket(r, now, ticks.add(r.ticks(units))), units
+}
+
+// Refund gives units back, up to a full bucket.
+func (b Bucket) Refund(now, units int64) Bucket {
+	now, ticks := b.ticksAt(now)
+	if ticks.isZero() {
+		return b
+	}
+	if back := b.Rate.ticks(units); back.less(ticks) {
+		return newBucket(b.Rate, now, ticks.sub(back))
+	}
+	return Bucket{}
+}
+
+// UsedAt returns how many units are in use at now, rounded up.
+func (b Bucket) UsedAt(now int64) int64 {
+	if _, ticks := b.ticksAt(now); !ticks.isZero() {
+		return b.Rate.byPeriod.divUp(ticks)
+	}
+	return 0
+}
+
+// newBucket returns the bucket that has so many ticks in use at now.
+func newBucket(r *Rate, now int64, ticks uint128) Bucket {
+	refill := r.byN.divUp(ticks)
+	return Bucket{Rate: r, Seen: now, Until: now + refill, Slack: refill*r.N - int64(ticks.lo)}
+}
+
+// ticksAt returns the time that counts as now, and the ticks in use then: those
+// that will come back before the bucket is full.
+func (b Bucket) ticksAt(now int64) (int64, uint128) {
+	if b.Rate == nil || now >= b.Until {
+		return now, uint128{}
+	}
+	now = max(now, b.Seen)
+	return now, mulSub(b.Until-now, b.Rate.N, b.Slack)
+}
+
+// waitFor returns how long it is from now until no more than most ticks are in
+// use. More must be in use now.
+func (b Bucket) waitFor(most uint128, now int64) time.Duration {
+	from, ticks := b.ticksAt(now)
+	return duration(from + b.Rate.byN.divUp(ticks.sub(most)) - now)
+}
+
+func (r *Rate) ticks(units int64) uint128 { return mul(units, r.Period) }

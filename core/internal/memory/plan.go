@@ -1,0 +1,142 @@
+package memory
+
+import (
+	"hash/maphash"
+	"math"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+)
+
+// Rule is one limit, as the store needs it.
+type Rule struct {
+	algorithm.Rate
+	Name   string
+	Shadow bool // it counts, but never keeps a request out
+
+	id uint64 // set by Store.Plan
+}
+
+// hash identifies the rule's counter for a key. It is never 0, which marks an
+// empty slot.
+func (r *Rule) hash(key uint64) uint64 { return max(key^r.id, 1) }
+
+// Outcome is what a step came to for one rule.
+type Outcome struct {
+	algorithm.Outcome
+	Delay time.Duration  // only from a leaky bucket
+	Mark  algorithm.Mark // where the units were charged
+}
+
+// Plan is a limiter's rules, made ready for one store. Each of its methods is
+// one atomic step on a key's counters. They take a slice with an element for each
+// rule, and return the time of the step in Unix microseconds. The outcomes go
+// into a slice of the caller's, so that a step allocates nothing.
+type Plan struct {
+	store    *Store
+	rules    []Rule
+	calendar bool // some rule goes by the wall clock
+}
+
+// Plan keeps rules. A counter is identified without its rule's N and Capacity,
+// so that a key which changes plan keeps its counters.
+func (s *Store) Plan(limiter string, rules []Rule) *Plan {
+	type identity struct {
+		limiter, limit uint64
+		kind           algorithm.Kind
+		period         int64
+	}
+	p := &Plan{store: s, rules: rules}
+	for i := range rules {
+		r := &rules[i]
+		r.id = maphash.Comparable(s.seed, identity{maphash.String(s.seed, limiter), maphash.String(s.seed, r.Name), r.Kind, r.Period})
+		p.calendar = p.calendar || r.Kind.IsCalendar()
+	}
+	return p
+}
+
+// Take decides a request. If every enforced rule has room for its cost, all the
+// rules that have room are charged; otherwise none is.
+func (p *Plan) Take(key string, costs []int64, maxDelay time.Duration, out []Outcome) int64 {
+	var s step
+	s.begin(p, key)
+
+	// The last rule is asked when all the others have answered, so it can spend
+	// at once, and its counter is found only once.
+	last, may := len(p.rules)-1, spend
+	for i := range last {
+		if !s.take(&p.rules[i], costs[i], maxDelay, look, &out[i]) {
+			may = look
+		}
+	}
+	if s.take(&p.rules[last], costs[last], maxDelay, may, &out[last]) && may == spend {
+		for i := range last {
+			s.take(&p.rules[i], costs[i], maxDelay, spend, &out[i])
+		}
+	}
+	return s.end()
+}
+
+// TakeOne is Take for the commonest plan: one rule, which is no leaky bucket. It
+// runs the same algorithms, but passes no slices, and for a token bucket makes
+// no call that it can do without. That saves a third of a decision's time.
+func (p *Plan) TakeOne(key string, cost int64) (algorithm.Outcome, int64) {
+	store, r := p.store, &p.rules[0]
+	var now instant
+	if store.clock.custom == nil && !p.calendar {
+		now = store.clock.after(time.Since(store.clock.origin))
+	} else {
+		now = store.clock.read(true)
+	}
+	hash := maphash.Comparable(store.seed, key)
+	sh := store.shardOf(hash)
+	sh.mu.Lock()
+
+	if c := sh.get(r.hash(hash)); c != nil && r.Kind == algorithm.Token && sh.rateOf(c) == &r.Rate {
+		// The bucket is on this very rate, so it needs nothing but its slot.
+		b, out := sh.bucket(c).Take(&r.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
+		c.setBucket(b)
+		sh.mu.Unlock()
+		return out, now.wall
+	}
+	var out Outcome
+	s := step{p, now, hash, sh}
+	s.take(r, cost, 0, spend, &out)
+	return out.Outcome, s.end()
+}
+
+// Peek reports what is used, and changes nothing.
+func (p *Plan) Peek(key string, out []Outcome) int64 {
+	var s step
+	s.begin(p, key)
+	for i := range p.rules {
+		s.take(&p.rules[i], 0, math.MaxInt64, peek, &out[i])
+	}
+	return s.end()
+}
+
+// Adjust charges each positive cost whether or not there is room, and refunds
+// each negative one to its mark. It sets only Charged and Mark in the outcomes.
+func (p *Plan) Adjust(key string, costs []int64, marks []algorithm.Mark, out []Outcome) int64 {
+	var s step
+	s.begin(p, key)
+	for i := range p.rules {
+		switch out[i].Mark = marks[i]; {
+		case costs[i] > 0:
+			out[i].Charged, out[i].Mark = s.charge(&p.rules[i], costs[i])
+		case costs[i] < 0:
+			out[i].Mark = s.refund(&p.rules[i], -costs[i], marks[i])
+		}
+	}
+	return s.end()
+}
+
+// Reset forgets the counters.
+func (p *Plan) Reset(key string) {
+	var s step
+	s.begin(p, key)
+	for i := range p.rules {
+		s.drop(&p.rules[i])
+	}
+	s.end()
+}
