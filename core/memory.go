@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
@@ -90,8 +91,8 @@ func (s *MemoryStore) Reset(_ context.Context, step Step) error {
 	return err
 }
 
-// run converts a step for the counters, and their outcomes back. A limiter spares
-// itself both for its decisions, by keeping a memory.Plan of its own.
+// run converts a step for the counters, and their outcomes back. A limiter's own
+// decisions skip this, since it keeps a memory.Plan.
 func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int64, []memory.Outcome) int64) (Result, error) {
 	if err := s.check(step, minCost); err != nil {
 		return Result{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
@@ -120,7 +121,10 @@ func (s *MemoryStore) check(step Step, minCost int64) error {
 	if len(step.Charges) < 1 || len(step.Charges) > maxLimits {
 		return fmt.Errorf("a step names 1 to %d counters, but this has %d", maxLimits, len(step.Charges))
 	}
-	for _, c := range step.Charges {
+	for i, c := range step.Charges {
+		if slices.ContainsFunc(step.Charges[:i], func(other Charge) bool { return other.Name == c.Name }) {
+			return fmt.Errorf("two rules are named %.80q", c.Name)
+		}
 		if r := c.forMemory(); r.Check() != nil {
 			return fmt.Errorf("rule %.80q: %w", c.Name, r.Check())
 		}

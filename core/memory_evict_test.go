@@ -158,3 +158,16 @@ func TestBoundHoldsEvenBelowWhatOneKeyNeeds(t *testing.T) {
 	flood(t, l, "", 3)
 	assert.Equal(t, core.MemoryStats{Keys: 1, Evictions: 5}, store.Stats())
 }
+
+func TestKeyRefusedUnderASmallerPlanCountsAsUsedUp(t *testing.T) {
+	for _, kind := range []func(int64, time.Duration) core.Limit{core.FixedWindow, core.SlidingWindow, core.TokenBucket} {
+		store := core.NewMemoryStore(core.MemoryConfig{MaxKeys: 100, Now: noon})
+		large, small := limiterIn(store, kind(1000, time.Hour)), limiterIn(store, kind(10, time.Hour))
+		decide(t, large, "downgraded", 100)
+		assert.False(t, decide(t, small, "downgraded", 1).Allowed)
+		for i := range 5000 {
+			decide(t, small, strconv.Itoa(i), 2)
+		}
+		assert.False(t, decide(t, small, "downgraded", 1).Allowed)
+	}
+}

@@ -66,7 +66,7 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 	return p
 }
 
-// holds reports whether cost is one that some wait would admit.
+// holds reports whether cost is neither negative nor above a limit's capacity.
 func (p *plan) holds(cost int64) bool { return uint64(cost) <= uint64(p.maxCost) }
 
 // badCost returns the error for a cost that the plan does not hold.

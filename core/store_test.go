@@ -49,6 +49,7 @@ func TestMemoryStoreRejectsAStepThatNoLimiterWouldSend(t *testing.T) {
 	for want, charges := range map[string][]core.Charge{
 		"this has 0":       nil,
 		"this has 9":       make([]core.Charge, 9),
+		"two rules":        {{Rule: token}, {Rule: token}},
 		"kind 0":           {{}},
 		"n is 0":           with(func(c *core.Charge) { c.N = 0 }),
 		"capacity -1":      with(func(c *core.Charge) { c.Capacity = -1 }),

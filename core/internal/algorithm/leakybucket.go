@@ -2,7 +2,7 @@ package algorithm
 
 import "time"
 
-// Pace is the leaky bucket, in the form that is a queue and not only a meter.
+// Pace is the leaky bucket, in the form that delays requests as well as counting them.
 //
 // Its promise: requests go on evenly, at N units each Period. It admits what
 // [Bucket.Take] does, but reads the units in use as a queue ahead of the request,
@@ -21,8 +21,11 @@ import "time"
 //	 3 s          1.5     1  admitted, delay 3 s             6 s
 //
 // A request whose delay would be over maxDelay has no room either, and its Wait
-// lasts until the queue is short enough. For a request that does not spend, the
-// delay only says how long the queue is.
+// lasts until the queue is short enough. That delay is reckoned at the request's
+// own rate. For a refused request, the delay returned only says how long the queue is.
+//
+// When the rate changes, those in the queue keep their times, so new requests may
+// go on among them.
 func (b Bucket) Pace(r *Rate, req Request, maxDelay time.Duration) (_ Bucket, out Outcome, delay time.Duration) {
 	_, ahead := b.ticksAt(req.Now)
 	longest := mul(micros(max(maxDelay, 0)), r.N) // the longest queue that drains in time
@@ -41,7 +44,7 @@ func (b Bucket) Pace(r *Rate, req Request, maxDelay time.Duration) (_ Bucket, ou
 // Leave is [Bucket.Refund] for the last request in the queue, which is the one
 // whose mark is still the bucket's. For any other it does nothing: those behind
 // have been given their times, and a newcomer would share a time with one of them.
-// It returns the mark under which the rest of the request's units can leave.
+// To give back more of the same request later, pass the mark that it returns.
 func (b Bucket) Leave(now, units int64, mark Mark) (Bucket, Mark) {
 	if mark != b.Mark() {
 		return b, mark

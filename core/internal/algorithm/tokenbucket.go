@@ -22,9 +22,9 @@ import (
 //	 2 s            2     1  admitted           3      8 s
 //	20 s            0     3  admitted           3     26 s
 //
-// To keep fractions exact, use is measured in ticks. A unit is Period ticks, and
-// N ticks come back each microsecond. At 3 a second, a unit is 1,000,000 ticks
-// and 3 ticks come back each microsecond.
+// To keep fractions exact, use is measured in small parts of a unit, called ticks.
+// A unit has a tick for each microsecond of the Period, so N ticks come back each
+// microsecond. At 3 a second, a unit is 1,000,000 ticks and 3 come back each microsecond.
 //
 // # When the rate changes
 //
@@ -32,15 +32,16 @@ import (
 // than the one that the bucket refills at. The Period is always the same.
 //
 //   - What was used stays used, and the request's Capacity says whether it has room.
-//   - A request that spends moves the bucket to its own rate.
+//   - A request that has room and Spend set moves the bucket to its own rate, even
+//     at a cost of 0.
 //   - Any other request moves it only to a faster rate.
 //
 // So a key that used up 1,000 a minute and then moves to 10 a minute waits 59.46 s,
 // while 991 units flow back at the old rate. No mix of plans gives a key more
-// than the largest capacity plus the fastest rate.
+// in one Period than the largest Capacity plus the largest N.
 type Bucket struct {
 	Rate  *Rate // what it refills at; nil in an unused bucket
-	Seen  int64 // when it last changed; an earlier reading of the clock counts as this
+	Seen  int64 // when it last changed; a clock that reads earlier is taken to read Seen
 	Until int64 // when it will be full, rounded up to a microsecond
 	Slack int64 // how many ticks that rounding added, which is fewer than Rate.N
 }
@@ -56,8 +57,8 @@ func (b Bucket) Take(r *Rate, req Request) (Bucket, Outcome) {
 	return b, Outcome{Charged: req.Cost, Used: used, ResetAfter: duration(b.Until - req.Now)}
 }
 
-// takeOtherwise is the rest of Take: a refusal, a look, a cost of 0, and a cost
-// above the capacity.
+// takeOtherwise is the rest of Take: a refusal, a request without Spend, a cost of
+// 0, and a cost above the capacity.
 func (b Bucket) takeOtherwise(r *Rate, req Request) (Bucket, Outcome) {
 	now, ticks := b.ticksAt(req.Now)
 	out := Outcome{Used: r.byPeriod.divUp(ticks)}
@@ -71,6 +72,7 @@ func (b Bucket) takeOtherwise(r *Rate, req Request) (Bucket, Outcome) {
 	case out.Used == 0:
 		return b, out
 	case r.N > b.Rate.N, spends && !r.Same(b.Rate):
+		// Any request moves the bucket to a faster rate, and an admitted one to any rate.
 		b = newBucket(r, now, ticks)
 	}
 	if !spends && out.Used > most {

@@ -84,6 +84,9 @@ func (s *step) evict(sh *shard, hash uint64) {
 // holds a single unit ranks below zero, so that a flood of one-request keys is
 // evicted first even under a limit of 1.
 func (sh *shard) worth(c *slot, now instant) float64 {
+	if c.extra&overCapacity != 0 {
+		return 1
+	}
 	r, units := sh.rateOf(c), c.value
 	if r.Kind.IsBucket() {
 		units = sh.bucket(c).UsedAt(now.steady)

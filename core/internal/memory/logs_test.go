@@ -98,3 +98,7 @@ func TestLogsAgreeWithSlices(t *testing.T) {
 		})
 	})
 }
+
+func TestCopyingShrinksTheBlockOfAShrunkenLog(t *testing.T) {
+	require.Equal(t, 4, newLogRef(0, maxBlock, 2).keptSize())
+}

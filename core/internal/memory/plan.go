@@ -38,8 +38,8 @@ type Plan struct {
 	calendar bool // some rule goes by the wall clock
 }
 
-// Plan keeps rules. A counter is identified without its rule's N and Capacity,
-// so that a key which changes plan keeps its counters.
+// Plan takes over the slice of rules. A counter is identified without its rule's N
+// and Capacity, so that a key which changes plan keeps its counters.
 func (s *Store) Plan(limiter string, rules []Rule) *Plan {
 	type identity struct {
 		limiter, limit uint64
@@ -65,8 +65,8 @@ func (p *Plan) Take(key string, costs []int64, maxDelay time.Duration, out []Out
 	// at once, and its counter is found only once.
 	last, may := len(p.rules)-1, spend
 	for i := range last {
-		if !s.take(&p.rules[i], costs[i], maxDelay, look, &out[i]) {
-			may = look
+		if !s.take(&p.rules[i], costs[i], maxDelay, check, &out[i]) {
+			may = check
 		}
 	}
 	if s.take(&p.rules[last], costs[last], maxDelay, may, &out[last]) && may == spend {
@@ -78,8 +78,8 @@ func (p *Plan) Take(key string, costs []int64, maxDelay time.Duration, out []Out
 }
 
 // TakeOne is Take for the commonest plan: one rule, which is no leaky bucket. It
-// runs the same algorithms, but passes no slices, and for a token bucket makes
-// no call that it can do without. That saves a third of a decision's time.
+// runs the same algorithms, but passes no slices, and steps a known token
+// bucket right here. That saves a third of a decision's time.
 func (p *Plan) TakeOne(key string, cost int64) (algorithm.Outcome, int64) {
 	store, r := p.store, &p.rules[0]
 	var now instant
@@ -92,12 +92,14 @@ func (p *Plan) TakeOne(key string, cost int64) (algorithm.Outcome, int64) {
 	sh := store.shardOf(hash)
 	sh.mu.Lock()
 
-	if c := sh.get(r.hash(hash)); c != nil && r.Kind == algorithm.Token && sh.rateOf(c) == &r.Rate {
-		// The bucket is on this very rate, so it needs nothing but its slot.
-		b, out := sh.bucket(c).Take(&r.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
-		c.setBucket(b)
-		sh.mu.Unlock()
-		return out, now.wall
+	if c := sh.get(r.hash(hash)); c != nil && r.Kind == algorithm.Token {
+		if b := sh.bucket(c); b.Rate.N == r.N && b.Rate.Capacity == r.Capacity {
+			// The bucket stays on its rate, so only its slot changes.
+			b, out := b.Take(b.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
+			c.setBucket(b)
+			sh.mu.Unlock()
+			return out, now.wall
+		}
 	}
 	var out Outcome
 	s := step{p, now, hash, sh}

@@ -18,11 +18,11 @@ type shard struct {
 // heldRate is a rate under which counters were last written. A slot has no room
 // for a rate, and nearly all slots share a few, so they refer to it by index.
 type heldRate struct {
-	*algorithm.Rate
+	algorithm.Rate
 	slots int // how many refer to it; at zero its place is free
 }
 
-func (sh *shard) rateOf(c *slot) *algorithm.Rate { return sh.rates[c.rateIndex()].Rate }
+func (sh *shard) rateOf(c *slot) *algorithm.Rate { return &sh.rates[c.rateIndex()].Rate }
 
 // holdRate returns the index of r, and notes that one more slot refers to it.
 func (sh *shard) holdRate(r *algorithm.Rate) int {
@@ -30,7 +30,7 @@ func (sh *shard) holdRate(r *algorithm.Rate) int {
 	for i := range sh.rates {
 		switch held := &sh.rates[i]; {
 		case held.Same(r):
-			*held = heldRate{r, held.slots + 1} // Plan.TakeOne is quickest for the plan that owns the pointer
+			held.slots++
 			return i
 		case held.slots == 0:
 			free = min(free, i)
@@ -39,7 +39,7 @@ func (sh *shard) holdRate(r *algorithm.Rate) int {
 	if free == len(sh.rates) {
 		sh.rates = append(sh.rates, heldRate{})
 	}
-	sh.rates[free] = heldRate{r, 1}
+	sh.rates[free] = heldRate{*r, 1}
 	return free
 }
 

@@ -80,7 +80,7 @@ func (s *step) slotFor(r *Rule, c *slot, rate *algorithm.Rate, until int64) *slo
 	case c == nil:
 		s.makeRoom(r.hash(s.key))
 		c = sh.insert(r.hash(s.key))
-	case until >= c.until && sh.rateOf(c) == rate:
+	case until >= c.until && sh.rateOf(c).Same(rate):
 		return c
 	default:
 		sh.releaseRate(c)

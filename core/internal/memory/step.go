@@ -43,7 +43,7 @@ type access uint8
 
 const (
 	peek  access = iota // nothing
-	look                // only the rate of a bucket, which a refusal can raise
+	check               // only the rate of a bucket, which a refusal can raise
 	spend               // also what is used
 )
 
@@ -78,6 +78,9 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 			out.Mark = w.Mark()
 			s.saveWindow(r, c, w)
 		}
+	}
+	if out.Wait > 0 && may != peek && r.Capacity < s.shard.rateOf(c).Capacity {
+		c.extra |= overCapacity
 	}
 	return out.Wait == 0 || r.Shadow
 }

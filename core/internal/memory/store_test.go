@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -242,4 +243,30 @@ func TestShardsFillWholeCacheLines(t *testing.T) {
 		t.Skip("the padding is for 64-bit processors")
 	}
 	assert.EqualValues(t, 128, reflect.TypeFor[shard]().Size())
+}
+
+func TestRatesThatDifferInAnyWayAreHeldApart(t *testing.T) {
+	var sh shard
+	for want, r := range []algorithm.Rate{
+		algorithm.NewRate(algorithm.Token, 5, 5, time.Hour, nil), algorithm.NewRate(algorithm.Sliding, 5, 5, time.Hour, nil),
+		algorithm.NewRate(algorithm.Token, 6, 5, time.Hour, nil), algorithm.NewRate(algorithm.Token, 5, 6, time.Hour, nil),
+		algorithm.NewRate(algorithm.Token, 5, 5, time.Minute, nil),
+	} {
+		assert.Equal(t, want, sh.holdRate(&r))
+	}
+}
+
+func TestTakeOneAfterTheSystemClockWasSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := New(10, nil)
+		bucket, daily := s.Plan("a", []Rule{ruleOf(algorithm.Token, 1, time.Minute)}), s.Plan("a", []Rule{ruleOf(algorithm.Daily, 1, 0)})
+		bucket.TakeOne("k", 1)
+		s.clock.skew.Store(time.Hour.Microseconds())
+
+		out, at := bucket.TakeOne("k", 1)
+		assert.Equal(t, time.Minute, out.Wait, "a bucket goes by the steady clock")
+		assert.Equal(t, time.Now().Add(time.Hour).UnixMicro(), at, "the client is told the wall clock")
+		out, _ = daily.TakeOne("k", 1)
+		assert.Equal(t, 24*time.Hour, out.ResetAfter, "the calendar reads the wall clock anew")
+	})
 }

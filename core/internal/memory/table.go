@@ -11,24 +11,29 @@ type slot struct {
 	hash  uint64 // 0 in an empty slot
 	until int64  // when the counter is unused again
 	value int64
-	extra uint64 // high 24 bits: the index of its rate in the shard; low 40: the detail
+	extra uint64 // from the top: the index of its rate in the shard, the overCapacity bit, the detail
 }
 
 // The largest detail is a bucket's slack, which is below 10^12 and so below 2^40.
 const (
 	detailBits = 40
 	detailMask = 1<<detailBits - 1
+	rateShift  = detailBits + 1
 )
 
-func (s *slot) rateIndex() int { return int(s.extra >> detailBits) }
+// overCapacity marks a counter that was refused under a smaller plan than the one
+// it was last written under. It is used up, although its rate does not show it.
+const overCapacity = 1 << detailBits
+
+func (s *slot) rateIndex() int { return int(s.extra >> rateShift) }
 
 func (s *slot) detail() int64 { return int64(s.extra & detailMask) }
 
-func (s *slot) setExtra(rate int, detail int64) { s.extra = uint64(rate)<<detailBits | uint64(detail) }
+func (s *slot) setExtra(rate int, detail int64) { s.extra = uint64(rate)<<rateShift | uint64(detail) }
 
 // set leaves the slot's rate as it is.
 func (s *slot) set(until, value, detail int64) {
-	s.until, s.value, s.extra = until, value, s.extra&^detailMask|uint64(detail)
+	s.until, s.value, s.extra = until, value, s.extra&^(detailMask|overCapacity)|uint64(detail)
 }
 
 // table is a hash table with linear probing that keeps its slots in the order

@@ -101,7 +101,7 @@ func TestBulkMemoryHoldsNoPointers(t *testing.T) {
 }
 
 func TestSlotKeepsTheLargestRateIndexAndDetailApart(t *testing.T) {
-	for _, index := range []int{0, 1<<24 - 1} {
+	for _, index := range []int{0, 1<<23 - 1} {
 		for _, detail := range []int64{0, algorithm.MaxUnits - 1} {
 			var s slot
 			s.setExtra(index, detail)
