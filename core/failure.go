@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/overload"
 )
 
 // FailureMode says who decides while the store fails.
@@ -42,8 +43,11 @@ func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Deci
 		return nil
 	}
 	err = unavailable(err)
-	f.logOutage(ctx, req.logger, err)
-	if f.onError == FailClosed && l.plan.enforces {
+	overloaded := errors.Is(err, overload.Err)
+	if !overloaded {
+		f.logOutage(ctx, req.logger, err)
+	}
+	if (overloaded || f.onError == FailClosed) && l.plan.enforces {
 		return err
 	}
 	d.Degraded, req.storeErr = true, err
@@ -89,17 +93,4 @@ func unavailable(err error) error {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
-}
-
-func (f *family) logOutage(ctx context.Context, logger *slog.Logger, err error) {
-	if logger != nil && f.outage.CompareAndSwap(false, true) {
-		logger.ErrorContext(ctx, "sluice: the store is unavailable",
-			"limiter", f.name, "mode", f.onError.String(), "error", err)
-	}
-}
-
-func (f *family) logRecovery(ctx context.Context, logger *slog.Logger) {
-	if logger != nil && f.outage.Load() && f.outage.CompareAndSwap(true, false) {
-		logger.InfoContext(ctx, "sluice: the store has recovered", "limiter", f.name)
-	}
 }

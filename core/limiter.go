@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 )
 
 // Config configures a [Limiter]. Only Limits is required.
@@ -50,7 +49,7 @@ type family struct {
 	onError  FailureMode
 	replicas int64
 	observe  func(context.Context, Event)
-	outage   atomic.Bool // has been logged, and its end has not
+	outages  outageLog
 }
 
 // New returns a limiter, or an error that names what is wrong with cfg.

@@ -30,7 +30,7 @@ type Store interface {
 	// needs one unit, and a cost above the capacity needs them all.
 	//
 	// A bucket always keeps what was used. It moves to the rule's rate and
-	// capacity if it is charged, even with a cost of 0, or if that rate is faster.
+	// capacity if it admits the request, or else if that rate is faster.
 	Take(context.Context, Step) (Result, error)
 
 	// Adjust settles: it adds each positive Cost whether or not there is room,
@@ -73,8 +73,8 @@ type Result struct {
 	Now      time.Time // the store's clock
 	Outcomes []Outcome // one for each Charge, in order
 
-	// Impaired says that another part of the store, such as one node of a
-	// cluster, is failing: this answer does not end an outage.
+	// Impaired says that this answer does not end an outage: another part of the
+	// store is failing, such as one node of a cluster, or no server was asked.
 	Impaired bool
 }
 

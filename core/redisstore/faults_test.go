@@ -276,8 +276,8 @@ func TestSentinelFailover(t *testing.T) {
 
 func TestOneClusterNodeLost(t *testing.T) {
 	t.Parallel()
-	nodes, addrs := testredis.Cluster(t)
-	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+	nodes := testredis.Cluster(t, 3)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
 	l := hourly(client, time.Second)
 	recovers(t, l, "warm")
 	owned := map[string]string{} // a key of each node

@@ -3,204 +3,182 @@ package redisstore
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
+	"runtime"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/overload"
 )
 
 const (
-	maxBatch = 128    // keeps a script short, and its keys within Lua's stack
+	maxBatch = 128    // calls in one trip
 	maxQueue = 16_384 // calls that wait for a trip
+
+	// How many trips each track may have under way, if the client's pool allows.
+	calmTrips    = 12
+	crowdedTrips = 4
 
 	// A client that keeps to deadlines may go on this long with a trip that has
 	// timed out, since it may be setting up the connection that the next will use.
 	overtime = 5 * time.Second
 )
 
-var (
-	errTimeout = errors.New("redis: no answer within redisstore.Config.Timeout")
-	errBacklog = errors.New("redis: too many calls are waiting for the server")
-)
-
-// request is one step on its way to the server and back.
-type request struct {
-	keys    []string
-	step    []byte
-	claimed atomic.Bool // by a trip, or by its caller giving up, whichever is first
-
-	done  chan struct{} // of a queued request: closed once the rest is set
-	reply string
-	err   error
-}
-
-// lane carries the calls to one server. One trip is under way at a time, and
-// whatever queued meanwhile goes next, so load makes batches and not latency.
+// lane carries the calls to one server. A trip is one round trip, with a pipeline
+// of calls. A call starts a trip at once unless several are under way, and then it
+// shares the next one. So load makes larger trips, and not longer waits.
 //
-// Trips run on a worker goroutine: by default go-redis ignores deadlines, and a
-// caller must not wait for it. Trips that it never gives up on are bounded by
-// its pool.
+// Trips run on goroutines of their own, because by default go-redis ignores
+// deadlines, and a caller must not wait for it.
 type lane struct {
+	server  *server
 	timeout time.Duration
-	send    func(context.Context, []*request)
-	sendNow func(context.Context, []*request) // keeps to its context's deadline; or nil
-
-	// unwritable says that the server refused a write, and has taken none since.
-	// It still answers refusals, which must not pass for a recovery.
-	unwritable atomic.Bool
 
 	mu      sync.Mutex
-	queue   []*request
-	busy    bool
-	breaker breaker
+	calm    track
+	crowded track // for keys with many calls under way, which must not fill the calm one
+	health  health
 }
 
-func (l *lane) do(ctx context.Context, keys []string, step []byte) (string, error) {
-	if err := ctx.Err(); err != nil {
-		return "", notRun(err)
-	}
-	r := &request{keys: keys, step: step}
-	alone, err := l.enter(r, l.canGoAlone(ctx))
-	switch {
-	case err != nil:
-		return "", notRun(err)
-	case alone:
-		l.goAlone(r)
-		return r.reply, r.err
-	}
-	return l.await(ctx, r)
+// track is a queue of calls, and the workers that take them on trips.
+type track struct {
+	queue      queue[*call]
+	workers    int
+	maxWorkers int
+	boarding   bool // a worker is about to take what is queued
 }
 
-// canGoAlone reports whether a caller can do without noticing the end of ctx
-// for as long as a trip may take.
-func (l *lane) canGoAlone(ctx context.Context) bool {
-	if deadline, ok := ctx.Deadline(); l.sendNow == nil || ok && time.Until(deadline) < l.timeout {
-		return false
-	}
-	return l.timeout <= defaultTimeout || ctx.Done() == nil
+func newLane(server *server, timeout time.Duration) *lane {
+	l := &lane{server: server, timeout: timeout}
+	l.crowded.maxWorkers = max(min(crowdedTrips, server.poolSize/4), 1)
+	l.calm.maxWorkers = max(min(calmTrips, server.poolSize-l.crowded.maxWorkers), 1)
+	return l
 }
 
-// enter queues r or, if the lane is idle and the server answered a moment ago,
-// may leave the trip to the caller: waking a worker costs as much as Redis does.
-func (l *lane) enter(r *request, canGoAlone bool) (alone bool, err error) {
+// carry takes c to the server and back, or gives up when p runs out.
+func (l *lane) carry(p *patience, c *call, crowded bool) error {
+	t := &l.calm
+	if crowded {
+		t = &l.crowded
+	}
+	if err := p.ctx.Err(); err != nil {
+		return notRun(err)
+	}
+	if err := l.enqueue(t, c); err != nil {
+		return notRun(err)
+	}
+	err := p.await(c.done)
+	select {
+	case <-c.done:
+		return c.err
+	default:
+	}
+	if errors.Is(err, errTimeout) {
+		l.mu.Lock()
+		l.health.noteSilence(p.start)
+		l.mu.Unlock()
+	}
+	if c.abandon() {
+		return notRun(err)
+	}
+	return err
+}
+
+func (l *lane) enqueue(t *track, c *call) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.queue) >= maxQueue {
-		return false, errBacklog
+	if t.queue.len() >= maxQueue {
+		return errQueueFull
 	}
-	if err := l.breaker.admit(); err != nil {
-		return false, err
+	if err := l.health.admit(); err != nil {
+		return err
 	}
-	idle := !l.busy
-	l.busy = true
-	if idle && canGoAlone && l.breaker.warm() {
-		return true, nil
-	}
-	r.done = make(chan struct{})
-	l.queue = append(l.queue, r)
-	if idle {
-		go l.work()
-	}
-	return false, nil
+	t.queue.push(c)
+	l.startWorker(t)
+	return nil
 }
 
-func (l *lane) goAlone(r *request) {
-	ctx, cancel := context.WithTimeout(context.Background(), l.timeout)
-	defer cancel()
-	defer func() { // even if one of the client's hooks panics
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.breaker.record(r.err)
-		if l.busy = len(l.queue) > 0; l.busy {
-			go l.work()
+// startWorker sees to it that the queue is taken, if the track may make another
+// trip. A server that has just failed gets only one at a time.
+func (l *lane) startWorker(t *track) {
+	if t.boarding || t.queue.len() == 0 || t.workers >= t.maxWorkers || t.workers > 0 && l.health.failures > 0 {
+		return
+	}
+	t.workers++
+	t.boarding = true
+	go l.work(t, t.workers > 1)
+}
+
+// work makes trips until the queue is empty.
+func (l *lane) work(t *track, busy bool) {
+	for {
+		if busy {
+			runtime.Gosched() // callers that are about to ask can share this trip
 		}
-	}()
-	l.sendNow(ctx, []*request{r})
-}
-
-func (l *lane) await(ctx context.Context, r *request) (string, error) {
-	timer := time.NewTimer(l.timeout)
-	defer timer.Stop()
-
-	var err error
-	select {
-	case <-r.done:
-		return r.reply, r.err
-	case <-timer.C:
-		err = errTimeout
-	case <-ctx.Done():
-		err = ctx.Err()
-	}
-	if r.claimed.CompareAndSwap(false, true) {
-		return "", notRun(err)
-	}
-	select {
-	case <-r.done: // this process was slow, and not the server
-		return r.reply, r.err
-	default:
-		return "", err
-	}
-}
-
-func (l *lane) work() {
-	for batch := l.next(); len(batch) > 0; batch = l.next() {
-		if !l.trip(batch) {
+		batch := l.board(t)
+		if len(batch) == 0 || !l.trip(t, batch) {
 			return
 		}
+		busy = len(batch) > 1
 	}
 }
 
-// next takes the requests whose callers still wait. With none, the work ends.
-func (l *lane) next() (batch []*request) {
+// board takes the calls for a trip. With none, the worker must end.
+func (l *lane) board(t *track) (batch []*call) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for len(batch) == 0 && len(l.queue) > 0 {
-		n := min(len(l.queue), maxBatch)
-		batch, l.queue = l.queue[:n:n], l.queue[n:]
-		batch = slices.DeleteFunc(batch, func(r *request) bool { return !r.claimed.CompareAndSwap(false, true) })
+	batch = make([]*call, 0, min(t.queue.len(), maxBatch))
+	for now := time.Now(); t.queue.len() > 0 && len(batch) < maxBatch; {
+		batch = append(batch, t.queue.pop(now, l.timeout))
 	}
-	if len(batch) == 0 {
-		l.queue, l.busy = nil, false
+	if t.boarding = false; len(batch) == 0 {
+		t.workers--
 	}
+	l.startWorker(t)
 	return batch
 }
 
-// trip sends a batch, and reports whether this goroutine is still the worker.
-// A trip that outlasts the timeout has failed, and another worker carries on.
-func (l *lane) trip(batch []*request) (onTime bool) {
+// trip sends a batch, and reports whether this goroutine is still a worker. One
+// whose trip outlasts the timeout is replaced, but its reply still counts.
+func (l *lane) trip(t *track, batch []*call) (onTime bool) {
+	start := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), l.timeout+overtime)
 	defer cancel()
 	watchdog := time.AfterFunc(l.timeout, func() {
 		cancel()
-		l.record(errTimeout)
-		l.work()
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.health.noteFailure(errTimeout, start)
+		t.workers--
+		l.startWorker(t)
 	})
-	l.send(ctx, batch)
-	if onTime = watchdog.Stop(); onTime {
-		l.record(failureOf(batch))
-	}
-	for _, r := range batch {
-		close(r.done)
+	l.server.send(ctx, batch)
+	onTime = watchdog.Stop()
+
+	l.mu.Lock()
+	l.health.noteTrip(batch, start)
+	t.boarding = t.boarding || onTime
+	l.mu.Unlock()
+	for _, c := range batch {
+		close(c.done)
 	}
 	return onTime
 }
 
-func (l *lane) record(err error) {
+// blameBacklog looks at the error of a decision that had to wait behind other
+// calls of its key. If the server was answering meanwhile, this is no outage, and
+// no FailureMode may admit the request.
+func (l *lane) blameBacklog(err error, p *patience) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.breaker.record(err)
-}
-
-// failureOf is a trip's error, unless the server answered any of its requests.
-func failureOf(batch []*request) error {
-	if slices.ContainsFunc(batch, func(r *request) bool { return r.err == nil }) {
-		return nil
+	if errors.Is(err, errTimeout) && l.health.answered.After(p.start) || errors.Is(err, errQueueFull) && !l.health.failing() {
+		return fmt.Errorf("%w: %w", overload.Err, err)
 	}
-	return batch[0].err
+	return err
 }
 
 func (l *lane) failing() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.breaker.failing() || l.unwritable.Load() && l.breaker.warm()
+	return l.health.failing()
 }

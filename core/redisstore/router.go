@@ -23,7 +23,6 @@ type (
 // router gives each server a lane, so that a dead one holds up only its own
 // keys. The client still routes every command: a wrong lane costs only speed.
 type router struct {
-	client  redis.UniversalClient
 	script  *script
 	timeout time.Duration
 	cluster cluster // or nil
@@ -36,81 +35,68 @@ type router struct {
 	lanes map[string]*lane // by address
 }
 
-func newRouter(client redis.UniversalClient, timeout time.Duration) *router {
-	r := &router{client: client, script: newScript(), timeout: timeout, lanes: map[string]*lane{}}
+func newRouter(client redis.UniversalClient, timeout time.Duration, receive func(*call, string, time.Time) error) *router {
+	r := &router{script: newScript(client, receive), timeout: timeout, lanes: map[string]*lane{}}
 	r.cluster, _ = client.(cluster)
 	r.ring, _ = client.(ring)
-	r.common = r.newLane()
-	if single, ok := client.(*redis.Client); ok && canBePunctual(single.Options()) {
-		r.common.sendNow = func(ctx context.Context, batch []*request) {
-			// A copy shares the pool and today's hooks, but has options of its own.
-			punctual := single.WithTimeout(timeout + overtime)
-			punctual.Options().ContextTimeoutEnabled = true
-			r.script.send(ctx, punctual, batch)
-		}
-	}
+	single, _ := client.(*redis.Client)
+	r.common = r.newLane(single)
 	return r
 }
 
-// canBePunctual reports whether deadlines alone would bound a client's calls:
-// its connections take them, and setting one up runs none of the user's code.
-func canBePunctual(o *redis.Options) bool {
-	return o.ReadTimeout >= 0 && o.WriteTimeout >= 0 && o.OnConnect == nil && o.Limiter == nil &&
-		o.CredentialsProvider == nil && o.CredentialsProviderContext == nil && o.StreamingCredentialsProvider == nil
+func (r *router) newLane(node *redis.Client) *lane {
+	server := newServer(r.script, node, r.timeout)
+	if r.cluster != nil {
+		server.before = r.followCluster
+	}
+	return newLane(server, r.timeout)
 }
 
-func (r *router) newLane() *lane { return &lane{timeout: r.timeout, send: r.send} }
-
-func (r *router) send(ctx context.Context, batch []*request) {
-	if r.cluster == nil {
-		r.script.send(ctx, r.client, batch)
-		return
-	}
+// followCluster keeps the client's map of the cluster up to date around a trip.
+// The client looks for a failover only when it retries, which it may not do here.
+func (r *router) followCluster(ctx context.Context, batch []*call) (after func()) {
 	if !r.mapped.Load() {
 		if _, err := r.cluster.MasterForKey(ctx, batch[0].keys[0]); err == nil {
 			r.mapped.Store(true)
 		}
 	}
-	// The client looks for a failover when it retries, which it may not do here.
 	reload := func() { r.cluster.ReloadState(context.Background()) }
 	stop := context.AfterFunc(ctx, reload)
-	r.script.send(ctx, r.client, batch)
-	if stop() && failureOf(batch) != nil {
-		reload()
+	return func() {
+		if stop() && failureOf(batch) != nil {
+			reload()
+		}
 	}
 }
 
 func (r *router) lane(key string) *lane {
-	var server *redis.Client
+	var node *redis.Client
 	switch { // with an error the server is unknown, and the call will say why
 	case r.ring != nil:
-		server, _ = r.ring.GetShardClientForKey(key)
+		node, _ = r.ring.GetShardClientForKey(key)
 	case r.mapped.Load():
-		server, _ = r.cluster.MasterForKey(context.Background(), key)
+		node, _ = r.cluster.MasterForKey(context.Background(), key)
 	}
-	if server == nil {
+	if node == nil {
 		return r.common
 	}
-	addr := server.Options().Addr
+	addr := node.Options().Addr
 	r.mu.RLock()
 	l := r.lanes[addr]
 	r.mu.RUnlock()
-	if l != nil {
+	if l != nil && l.server.node == node {
 		return l
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lanes[addr] == nil {
-		r.lanes[addr] = r.newLane()
+	if l = r.lanes[addr]; l == nil || l.server.node != node { // a server that left and came back has a new client
+		r.lanes[addr] = r.newLane(node)
 	}
 	return r.lanes[addr]
 }
 
-// impaired reports whether a server is failing, though one has just answered.
+// impaired reports whether any server is failing.
 func (r *router) impaired() bool {
-	if r.cluster == nil && r.ring == nil {
-		return r.common.unwritable.Load()
-	}
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	for _, l := range r.lanes {
@@ -118,5 +104,5 @@ func (r *router) impaired() bool {
 			return true
 		}
 	}
-	return false
+	return len(r.lanes) == 0 && r.common.failing()
 }

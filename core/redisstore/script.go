@@ -3,11 +3,7 @@ package redisstore
 import (
 	"context"
 	_ "embed" // for the script
-	"errors"
-	"fmt"
-	"net"
-	"os"
-	"slices"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -25,16 +21,17 @@ var (
 	mainLua string
 )
 
-var errBadReply = errors.New("redis: the script's reply has the wrong shape")
-
-// script sends batches of steps through a client.
+// script runs calls through a client. Each call is a script of its own, which
+// names the keys of one hash tag: any address may have several shards behind it.
 type script struct {
+	client       redis.UniversalClient
 	source, hash string
+	receive      func(c *call, reply string, at time.Time) error
 }
 
-func newScript() *script {
+func newScript(client redis.UniversalClient, receive func(*call, string, time.Time) error) *script {
 	source := arithLua + fixedWindowLua + slidingWindowLua + bucketLua + mainLua
-	return &script{source: source, hash: redis.NewScript(source).Hash()}
+	return &script{client: client, source: source, hash: redis.NewScript(source).Hash(), receive: receive}
 }
 
 // once is a command that the client may not retry: it may have run already.
@@ -42,94 +39,42 @@ type once struct{ *redis.Cmd }
 
 func (once) NoRetry() bool { return true }
 
-// send makes one round trip, and sets each request's reply or error.
-func (s *script) send(ctx context.Context, client redis.UniversalClient, batch []*request) {
-	// One script for all is the fast form, but only one server is sure to hold
-	// every key. Elsewhere each step is a script, which the client routes.
-	calls := [][]*request{batch}
-	if _, single := client.(*redis.Client); !single {
-		calls = make([][]*request, len(batch))
-		for i := range batch {
-			calls[i] = batch[i : i+1]
-		}
-	}
-	if unknown := run(ctx, client, "evalsha", s.hash, calls); len(unknown) > 0 {
-		run(ctx, client, "eval", s.source, unknown)
+// run gives each call its result or error, in one round trip unless the server
+// has lost the script.
+func (s *script) run(ctx context.Context, batch []*call) {
+	if unknown := s.pipeline(ctx, "evalsha", s.hash, batch); len(unknown) > 0 {
+		s.pipeline(ctx, "eval", s.source, unknown)
 	}
 }
 
-// run returns the calls that did not run because the server lacks the script.
-func run(ctx context.Context, client redis.UniversalClient, name, body string, calls [][]*request) (unknown [][]*request) {
-	cmds := make([]once, len(calls))
-	for i, call := range calls {
-		cmds[i] = command(ctx, name, body, call)
-	}
-	// Errors are left on the commands.
-	if len(cmds) == 1 {
-		if err := client.Process(ctx, cmds[0]); err != nil {
-			cmds[0].SetErr(err)
+// pipeline returns the calls that did not run because the server lacks the script.
+func (s *script) pipeline(ctx context.Context, name, body string, batch []*call) (unknown []*call) {
+	pipe, cmds, sent := s.client.Pipeline(), make([]*redis.Cmd, len(batch)), time.Now()
+	for i, c := range batch {
+		args := append(make([]any, 0, 4+len(c.keys)), name, body, len(c.keys))
+		for _, key := range c.keys {
+			args = append(args, key)
 		}
-	} else {
-		pipe := client.Pipeline()
-		for _, cmd := range cmds {
-			_ = pipe.Process(ctx, cmd)
-		}
-		_, _ = pipe.Exec(ctx)
+		cmds[i], c.sent = redis.NewCmd(ctx, append(args, argument{c})...), sent
+		cmds[i].SetFirstKeyPos(3)
+		_ = pipe.Process(ctx, once{cmds[i]}) // this only queues it
 	}
+	_, failure := pipe.Exec(ctx)
 
-	for i, call := range calls {
-		replies, err := cmds[i].StringSlice()
-		if redis.HasErrorPrefix(err, "NOSCRIPT") {
-			unknown = append(unknown, call)
+	received := time.Now()
+	for i, c := range batch {
+		reply, err := cmds[i].Text()
+		if cmds[i].Val() == nil && cmds[i].Err() == nil && failure != nil { // one of the client's hooks failed
+			err = failure
 		}
-		if err == nil && len(replies) != len(call) {
-			err = errBadReply
-		}
-		err = explain(err)
-		for j, r := range call {
-			if r.err = err; err == nil {
-				r.reply = replies[j]
+		switch c.err = nil; {
+		case err != nil:
+			if c.err = explain(c, err); hasCode(err, "NOSCRIPT") {
+				unknown = append(unknown, c)
 			}
+		case !c.isAbandoned():
+			c.err = s.receive(c, reply, received)
 		}
 	}
 	return unknown
-}
-
-func command(ctx context.Context, name, body string, call []*request) once {
-	args := append(make([]any, 0, 3+2*len(call)), name, body, 0)
-	for _, r := range call {
-		for _, key := range r.keys {
-			args = append(args, key)
-		}
-	}
-	args[2] = len(args) - 3
-	for _, r := range call {
-		args = append(args, r.step)
-	}
-	cmd := redis.NewCmd(ctx, args...)
-	cmd.SetFirstKeyPos(3)
-	return once{cmd}
-}
-
-func refusesWrites(err error) bool {
-	return slices.ContainsFunc([]string{"OOM", "READONLY", "MISCONF", "NOREPLICAS"},
-		func(prefix string) bool { return redis.HasErrorPrefix(err, prefix) })
-}
-
-// explain turns a client's error into a store's.
-func explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	_, refused := errors.AsType[redis.Error](err) // and the script writes last
-	netErr, _ := errors.AsType[*net.OpError](err)
-	switch {
-	case refused:
-		return notRun(fmt.Errorf("redis: %w", err))
-	case netErr != nil && netErr.Op == "dial":
-		return notRun(errors.New("redis: " + err.Error())) // it may wrap a deadline too
-	case errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded):
-		return errTimeout // the context was the trip's, and not the caller's
-	}
-	return fmt.Errorf("redis: %w", err)
 }

@@ -12,11 +12,12 @@
 // the server's clock, through a single server, Sentinel, Cluster or Ring.
 // Redis holds a SHA-256 digest of each key, never the key.
 //
-// A call returns within [Config.Timeout], whatever the client's options. After
-// three failures in a row, calls to that server fail at once, but for one probe
-// a second; [core.Config.OnStoreError] says who decides meanwhile. A script that
-// may have run is never sent again, so a decision that timed out may still have
-// been counted, but never twice.
+// A call takes one round trip, and returns within [Config.Timeout] whatever the
+// client's options. A key that floods the service is refused from this process's
+// memory, so that it cannot hold up other keys. While a server fails,
+// [core.Config.OnStoreError] says who decides. A script that may have run is
+// never sent again, so a decision that timed out may still have been counted,
+// but never twice.
 package redisstore
 
 import (
@@ -24,7 +25,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"runtime"
 	"strings"
 	"time"
 
@@ -54,9 +55,14 @@ type Config struct {
 // share one also share its round trips, and what it knows of an outage. There is
 // nothing to close but the client.
 type Store struct {
-	prefix string
-	now    func() time.Time
-	router *router
+	// A step goes through these in order:
+	floods *floods // refuses a flooding key without asking
+	gates  gates   // makes a key's surplus calls wait behind its others
+	router *router // finds the lane of the key's server, which carries the call
+
+	prefix  string
+	timeout time.Duration
+	now     func() time.Time
 }
 
 // New returns a store that works through client. It does not connect, so a
@@ -69,55 +75,110 @@ func New(client redis.UniversalClient, cfg Config) *Store {
 	if cfg.Timeout < 0 {
 		panic(fmt.Errorf("sluice: redisstore.Config.Timeout is %v, but cannot be negative", cfg.Timeout))
 	}
-	return &Store{
-		prefix: strings.NewReplacer("{", "(", "}", ")").Replace(cmp.Or(cfg.Prefix, "sluice")),
-		now:    cfg.Now,
-		router: newRouter(client, cmp.Or(cfg.Timeout, defaultTimeout)),
+	s := &Store{
+		prefix:  strings.NewReplacer("{", "(", "}", ")").Replace(cmp.Or(cfg.Prefix, "sluice")),
+		timeout: cmp.Or(cfg.Timeout, defaultTimeout),
+		now:     cfg.Now,
 	}
+	s.router = newRouter(client, s.timeout, s.receive)
+	s.floods = newFloods(cfg.Now, s.router.impaired)
+	return s
 }
 
 // Take implements [core.Store].
 func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.do(ctx, take, step)
+	id, start := s.floods.identify(&step), time.Now()
+	known := s.floods.recall(id, &step, start)
+	if known.isAnswer() {
+		// A caller that asks in a loop would otherwise never block, and would keep
+		// the processor from the goroutines that carry other keys' calls.
+		runtime.Gosched()
+		return known.refusal, nil
+	}
+	result, err := s.takeInTurn(newPatience(ctx, start, s.timeout), id, &step, known.window)
+	if err != nil {
+		if known = s.floods.recall(id, &step, time.Now()); known.refuses {
+			return known.refusal, nil
+		}
+	}
+	return result, err
+}
+
+// takeInTurn asks the server once the key has fewer than window calls under way.
+func (s *Store) takeInTurn(p *patience, id identity, step *core.Step, window int) (core.Result, error) {
+	defer p.stop()
+	place := s.gates.enter(id, window, p)
+	defer place.leave()
+	if place.turn != nil {
+		if err := p.await(place.turn); err != nil {
+			return core.Result{}, s.router.lane(counterKeys(s.prefix, step)[0]).blameBacklog(notRun(err), p)
+		}
+		known := s.floods.recall(id, step, p.start)
+		if known.isAnswer() {
+			return known.refusal, nil
+		}
+		place.resize(known.window)
+	}
+	return s.ask(p, take, id, step, place)
 }
 
 // Adjust implements [core.Store].
 func (s *Store) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.do(ctx, adjust, step)
+	return s.do(ctx, adjust, &step)
 }
 
 // Peek implements [core.Store].
 func (s *Store) Peek(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.do(ctx, peek, step)
+	return s.do(ctx, peek, &step)
 }
 
 // Reset implements [core.Store].
 func (s *Store) Reset(ctx context.Context, step core.Step) error {
-	_, err := s.do(ctx, reset, step)
+	s.floods.forget(s.floods.identify(&step)) // even if the server is down
+	_, err := s.do(ctx, reset, &step)
 	return err
 }
 
-func (s *Store) do(ctx context.Context, v verb, step core.Step) (core.Result, error) {
-	packed, err := packStep(v, step, s.now)
-	if err != nil {
-		return core.Result{}, notRun(err)
-	}
-	keys := counterKeys(s.prefix, step)
-	lane := s.router.lane(keys[0])
-	reply, err := lane.do(ctx, keys, packed)
-	if err != nil {
-		if refusesWrites(err) {
-			lane.unwritable.Store(true)
+// do carries out a step that is no decision, and so does not wait for its turn.
+func (s *Store) do(ctx context.Context, v verb, step *core.Step) (core.Result, error) {
+	id, p := s.floods.identify(step), newPatience(ctx, time.Now(), s.timeout)
+	defer p.stop()
+	place := s.gates.pass(id)
+	defer place.leave()
+	return s.ask(p, v, id, step, place)
+}
+
+// ask sends a step to its server, and waits for the reply.
+func (s *Store) ask(p *patience, v verb, id identity, step *core.Step, place *place) (core.Result, error) {
+	for {
+		c, err := s.newCall(v, id, step)
+		if err != nil {
+			return core.Result{}, notRun(err)
+		}
+		c.amongOthers, c.start = place.amongOthers, p.start
+		lane := s.router.lane(c.keys[0])
+		err = lane.carry(p, c, place.crowded)
+		switch {
+		case err == nil:
+			c.result.Impaired = s.router.impaired()
+			return c.result, nil
+		case isMigrating(err) && p.sleep(migrationPause) == nil:
+			continue
+		case v == take && (place.turn != nil || place.crowded && errors.Is(err, core.ErrUnavailable)):
+			err = lane.blameBacklog(err, p)
 		}
 		return core.Result{}, err
 	}
-	result, err := unpackResult(reply, len(keys))
-	if slices.ContainsFunc(result.Outcomes, func(o core.Outcome) bool { return o.Charged > 0 }) {
-		lane.unwritable.Store(false)
-	}
-	result.Impaired = s.router.impaired()
-	return result, err
 }
 
-// notRun marks the error of a step that certainly changed nothing.
-func notRun(err error) error { return fmt.Errorf("%w: %w", core.ErrUnavailable, err) }
+// receive works out a call's result from the script's reply. It runs even if the
+// caller has given up, since a flood's first burst may get only late replies.
+func (s *Store) receive(c *call, reply string, at time.Time) error {
+	now, counters, err := unpackReply(reply, c.rates)
+	if err != nil {
+		return err
+	}
+	c.result = core.Result{Now: time.UnixMicro(now), Outcomes: replay(c.verb, &c.step, c.rates, counters, now)}
+	s.floods.learn(c, counters, at)
+	return nil
+}

@@ -51,7 +51,7 @@ func TestTopologies(t *testing.T) {
 			return func() redis.UniversalClient { return client }
 		},
 		"cluster": func(t *testing.T) connect {
-			_, addrs := testredis.Cluster(t)
+			addrs := testredis.Addrs(testredis.Cluster(t, 3))
 			return func() redis.UniversalClient {
 				return testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs, RouteRandomly: true}))
 			}

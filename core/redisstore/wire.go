@@ -4,13 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
 // formatVersion covers the names and values of keys. What one release stored,
@@ -19,7 +19,7 @@ const formatVersion = "v1"
 
 // counterKeys names a step's counters. The digest is their hash tag, so that
 // they share a cluster slot, which a client cannot choose with braces.
-func counterKeys(prefix string, step core.Step) []string {
+func counterKeys(prefix string, step *core.Step) []string {
 	digest := sha256.Sum256([]byte(step.Key))
 	name := append(make([]byte, 0, 160), prefix...)
 	name = append(name, ":"+formatVersion+":{"...)
@@ -48,25 +48,27 @@ const (
 // lastYear leaves room for the longest debt below 2^53 microseconds.
 const lastYear = 2149
 
+// readClock returns Config.Now in Unix microseconds, or -1 if the server's clock counts.
+func readClock(clock func() time.Time) (int64, error) {
+	if clock == nil {
+		return -1, nil
+	}
+	t := clock()
+	if t.UnixMicro() < 0 || t.Year() > lastYear {
+		return 0, fmt.Errorf("redisstore.Config.Now gave %v, but must be from 1970 to %d", t, lastYear)
+	}
+	return t.UnixMicro(), nil
+}
+
 // packStep writes a step for the script. Numbers are little-endian doubles,
 // which it reads exactly and without parsing:
 //
-//	step:    verb, count (a byte each); now or -1, maxDelay; its counters
+//	step:    verb (a byte); now or -1, maxDelay; its counters
 //	counter: kind, shadow (a byte each); n, capacity, per, cost, three marks;
 //	         on the calendar, four consecutive midnights
-func packStep(v verb, step core.Step, clock func() time.Time) ([]byte, error) {
-	if len(step.Charges) == 0 {
-		return nil, errors.New("the step names no counter")
-	}
-	now := int64(-1)
-	if clock != nil {
-		t := clock()
-		if now = t.UnixMicro(); now < 0 || t.Year() > lastYear {
-			return nil, fmt.Errorf("redisstore.Config.Now gave %v, but must be from 1970 to %d", t, lastYear)
-		}
-	}
-	b := append(make([]byte, 0, 18+58*len(step.Charges)), byte(v), byte(len(step.Charges)))
-	b = appendNumbers(b, now, step.MaxDelay.Microseconds())
+func packStep(v verb, step *core.Step, now int64) []byte {
+	b := append(make([]byte, 0, 17+58*len(step.Charges)), byte(v))
+	b = appendNumbers(b, now, max(step.MaxDelay.Microseconds(), 0))
 	for _, c := range step.Charges {
 		var shadow byte
 		if c.Shadow {
@@ -74,11 +76,11 @@ func packStep(v verb, step core.Step, clock func() time.Time) ([]byte, error) {
 		}
 		b = append(b, byte(c.Kind), shadow)
 		b = appendNumbers(b, c.N, c.Capacity, c.Period.Microseconds(), c.Cost, c.Mark[0], c.Mark[1], c.Mark[2])
-		if c.Kind == core.KindDaily || c.Kind == core.KindMonthly {
+		if algorithm.Kind(c.Kind).IsCalendar() {
 			b = appendMidnights(b, c.Rule, now)
 		}
 	}
-	return b, nil
+	return b
 }
 
 // appendMidnights bounds the present window and its two neighbours, since the
@@ -109,29 +111,51 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 	return b
 }
 
-// unpackResult reads the script's reply to a step: now, then for each counter
-// wait, delay, remaining, reset, charged and three marks. An empty reply says
-// that the server's time lies outside the midnights that were sent.
-func unpackResult(reply string, counters int) (core.Result, error) {
-	if reply == "" {
-		return core.Result{}, notRun(errors.New("the server's clock is more than a whole calendar window away from this process's"))
+// unpackReply reads the script's reply: its time, then for each counter the
+// length of its value in two bytes, and the value. The script has checked each
+// value, and gives an empty one for an unused counter.
+func unpackReply(reply string, rates []algorithm.Rate) (now int64, counters []counter, err error) {
+	if len(reply) < 8 {
+		return 0, nil, errBadReply
 	}
-	if len(reply) != 8+64*counters {
-		return core.Result{}, errBadReply
+	now, reply, counters = number(reply, 0), reply[8:], make([]counter, len(rates))
+	for i := range counters {
+		if len(reply) < 2 {
+			return 0, nil, errBadReply
+		}
+		end := 2 + int(binary.LittleEndian.Uint16([]byte(reply[:2])))
+		if len(reply) < end {
+			return 0, nil, errBadReply
+		}
+		counters[i], reply = unpackCounter(reply[2:end], &rates[i]), reply[end:]
 	}
-	number := func() int64 {
-		bits := binary.LittleEndian.Uint64([]byte(reply[:8]))
-		reply = reply[8:]
-		return int64(math.Float64frombits(bits))
-	}
-	span := func() time.Duration { return time.Duration(number()) * time.Microsecond }
+	return now, counters, nil
+}
 
-	result := core.Result{Now: time.UnixMicro(number()), Outcomes: make([]core.Outcome, counters)}
-	for i := range result.Outcomes {
-		result.Outcomes[i] = core.Outcome{
-			Wait: span(), Delay: span(), Remaining: number(), ResetAfter: span(),
-			Charged: number(), Mark: core.Mark{number(), number(), number()},
+// unpackCounter reads a stored value. docs/redis.md has the formats.
+func unpackCounter(value string, r *algorithm.Rate) (c counter) {
+	if value == "" {
+		return c
+	}
+	switch tag, numbers := value[0], value[1:]; {
+	case tag == 'W' && len(numbers) == 2*8:
+		c.window = algorithm.Window{End: number(numbers, 0), Used: number(numbers, 1)}
+	case tag == 'B' && len(numbers) == 5*8:
+		if n, capacity := number(numbers, 3), number(numbers, 4); n != r.N || capacity != r.Capacity {
+			r = new(algorithm.NewRate(r.Kind, n, capacity, time.Duration(r.Period)*time.Microsecond, nil))
+		}
+		c.bucket = algorithm.Bucket{Rate: r, Seen: number(numbers, 0), Until: number(numbers, 1), Slack: number(numbers, 2)}
+	case tag == 'S':
+		c.log.Entries = make([]algorithm.Entry, len(numbers)/16, len(numbers)/16+1)
+		for i := range c.log.Entries {
+			c.log.Entries[i] = algorithm.Entry{Until: number(numbers, 2*i), Units: number(numbers, 2*i+1)}
+			c.log.Used += c.log.Entries[i].Units
 		}
 	}
-	return result, nil
+	return c
+}
+
+// number returns the i-th double in s.
+func number(s string, i int) int64 {
+	return int64(math.Float64frombits(binary.LittleEndian.Uint64([]byte(s[8*i : 8*i+8]))))
 }

@@ -1,68 +1,55 @@
--- The sliding window. Stored: "S", then for each entry, oldest first, when it
--- comes back and its units. The mark is the start of an entry's slot.
-
--- readLog returns the entries in one flat list, the index of the first that has
--- not come back, and the units from there on.
-local function readLog(value, now)
-  if not value or #value % 16 ~= 1 or #value > 1 + 61 * 16 or value:sub(1, 1) ~= 'S' then
-    return {}, 1, 0
-  end
-  local log = {unpack('<' .. string.rep('d', (#value - 1) / 8), value, 2)}
-  log[#log] = nil -- unpack ends with an offset
-  local first, used, previous = 1, 0, 0
-  for i = 1, #log, 2 do
-    local back, units = log[i], log[i + 1]
-    if not (back > previous and back <= MAX_TIME and units >= 1 and units <= MAX_USE - used and back % 1 + units % 1 == 0) then
-      return {}, 1, 0
-    elseif back <= now then
-      first = i + 2
-    else
-      used = used + units
-    end
-    previous = back
-  end
-  return log, first, used
-end
-
-local function writeLog(log, first)
-  return first < #log and pack('<c1' .. string.rep('d', #log - first + 1), 'S', spread(log, first))
-end
-
-local function slidingWindow(value, verb, now, _, capacity, per, cost, mark)
-  local log, first, used = readLog(value, now)
-  local last, width = #log, math.floor((per + 59) / 60)
-  local ends = used > 0 and log[last - 1] or now
-
-  local excess = used + needed(cost, capacity) - capacity
-  if verb ~= ADJUST and excess > 0 then
-    while excess > log[first + 1] do
-      excess, first = excess - log[first + 1], first + 2
-    end
-    return nil, ends, used, log[first] - now
-  end
-
-  if verb ~= LOOK and cost > 0 then
-    local back = math.max(now + per, ends) -- time may have run backwards
-    local slot, charged = back - back % width, math.min(cost, MAX_USE - used)
-    if charged == 0 then -- saturated
-      back = ends
-    elseif used > 0 and ends >= slot then
-      log[last - 1], log[last] = back, log[last] + charged
-    else
-      log[last + 1], log[last + 2] = back, charged
-    end
-    return writeLog(log, first), back, used + charged, 0, charged, 0, slot
-  end
-
-  for i = 1, verb == ADJUST and cost < 0 and used > 0 and last or 0, 2 do
-    if log[i] - log[i] % width == mark then
-      log[i + 1] = log[i + 1] + cost
-      if log[i + 1] <= 0 then
-        table.remove(log, i)
-        table.remove(log, i)
+-- The sliding window. Its value is "S", then 16 bytes for each entry, oldest
+-- first: when it comes back, and its units. Its mark is the start of an entry's
+-- slot. A step changes one entry, so the others are copied as bytes.
+local function slidingWindow(value, now, settling, cost, most, per, mark)
+  -- log[i] is an entry's time, and log[i + 1] its units. It starts at byte 8i - 6.
+  local log, first, last, used = nil, 1, -1, 0
+  if value and #value % 16 == 1 and #value <= 1 + 61 * 16 and value:byte() == 83 then -- "S"
+    log, last = {unpack('<' .. string.rep('d', (#value - 1) / 8), value, 2)}, (#value - 9) / 8
+    local previous = 0
+    for i = 1, last, 2 do
+      local back, units = log[i], log[i + 1]
+      if not (back > previous and units >= 1 and back % 1 + units % 1 == 0 and units <= MAX_USED) then
+        used = 0
+        break
+      elseif back <= now then
+        first = i + 2
+      else
+        used = used + units
       end
-      return writeLog(log, 1), log[#log - 1] or now, used, 0
+      previous = back
+    end
+    if used > MAX_USED or previous > MAX_TIME then
+      used = 0
     end
   end
-  return nil, ends, used, 0
+  local found, ends, width = '', 0, math.floor((per + 59) / 60)
+  if used > 0 then
+    found, ends = value, log[last]
+  end
+
+  local room = settling or used <= most
+  if room and cost > 0 and used < MAX_USED then
+    local back, units = math.max(now + per, ends), math.min(cost, MAX_USED - used)
+    local kept = found:sub(8 * first - 6)
+    if used > 0 and ends >= back - back % width then -- the newest entry is in the same slot
+      kept, units = kept:sub(1, -17), units + log[last + 1]
+    end
+    return found, true, 'S' .. kept .. pack('<dd', back, units), back
+  end
+
+  if cost < 0 and used > 0 then
+    for i = 1, last, 2 do
+      if log[i] - log[i] % width == mark then
+        local units = log[i + 1] + cost
+        local rest = found:sub(1, 8 * i - 7) .. (units > 0 and pack('<dd', log[i], units) or '') .. found:sub(8 * i + 10)
+        if units <= 0 and i == last then
+          ends = log[i - 2]
+        end
+        return found, true, #rest > 1 and rest or '', ends
+      end
+    end
+  end
+  return found, room
 end
+

@@ -10,32 +10,55 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Proxy stands for a bad network in front of a real server.
+// Proxy stands for a long or bad network in front of a real server.
 type Proxy struct {
-	Addr string
-	drop atomic.Bool
-	lag  atomic.Int64
+	Addr     string
+	listener net.Listener
+	lag      atomic.Int64
+	next     atomic.Pointer[string] // replaces the next reply
+}
+
+// LaunchProxy forwards connections to addr until it is closed.
+func LaunchProxy(addr string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Addr: listener.Addr().String(), listener: listener}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go p.forward(client, addr)
+		}
+	}()
+	return p, nil
 }
 
 // NewProxy forwards connections to s until the test ends.
 func NewProxy(t *testing.T, s *Server) *Proxy {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	p, err := LaunchProxy(s.Addr)
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	p := &Proxy{Addr: listener.Addr().String()}
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go p.forward(client, s.Addr)
-		}
-	}()
+	t.Cleanup(p.Close)
 	return p
 }
 
-// DropNextReply closes a connection in place of the next reply on it.
-func (p *Proxy) DropNextReply() { p.drop.Store(true) }
+// Close stops taking connections.
+func (p *Proxy) Close() { _ = p.listener.Close() }
 
-// Lag holds every reply for d.
+// DropNextReply closes a connection in place of the next reply on it.
+func (p *Proxy) DropNextReply() { p.ReplaceNextReply("") }
+
+// ReplaceNextReply sends text in place of the next reply, and then closes its connection.
+func (p *Proxy) ReplaceNextReply(text string) { p.next.Store(&text) }
+
+// Lag makes every round trip take d longer. As on a real network, replies that
+// follow each other are delayed together, and not one after the other.
 func (p *Proxy) Lag(d time.Duration) { p.lag.Store(int64(d)) }
+
+// packet is bytes on their way back to the client.
+type packet struct {
+	data []byte
+	due  time.Time
+}
 
 func (p *Proxy) forward(client net.Conn, addr string) {
 	defer client.Close()
@@ -47,15 +70,25 @@ func (p *Proxy) forward(client net.Conn, addr string) {
 		_, _ = io.Copy(server, client)
 		_ = server.Close()
 	}()
-	buf := make([]byte, 1<<16)
-	for {
+	packets := make(chan packet, 1024)
+	go p.readReplies(server, packets)
+	for packet := range packets {
+		time.Sleep(time.Until(packet.due))
+		_, _ = client.Write(packet.data) // if the client has gone, the copy above ends the server's side
+	}
+}
+
+func (p *Proxy) readReplies(server net.Conn, packets chan<- packet) {
+	defer close(packets)
+	for buf := make([]byte, 1<<16); ; {
 		n, err := server.Read(buf)
-		if err != nil || p.drop.Swap(false) {
+		if err != nil {
 			return
 		}
-		time.Sleep(time.Duration(p.lag.Load()))
-		if _, err := client.Write(buf[:n]); err != nil {
+		if text := p.next.Swap(nil); text != nil {
+			packets <- packet{data: []byte(*text)}
 			return
 		}
+		packets <- packet{append([]byte(nil), buf[:n]...), time.Now().Add(time.Duration(p.lag.Load()))}
 	}
 }

@@ -42,28 +42,46 @@ func Await(t testing.TB, what string, done func() bool) {
 	}
 }
 
-// Cluster runs a cluster of three masters, and returns them and their addresses.
-func Cluster(t testing.TB) (nodes []*Server, addrs []string) {
+// Cluster runs a cluster of so many masters until the test ends.
+func Cluster(t testing.TB, size int, config ...string) []*Server {
 	t.Helper()
-	for i := range 3 {
-		bus, err := freePort()
-		require.NoError(t, err)
-		node := Start(t, "cluster-enabled yes", "cluster-port "+bus, "cluster-require-full-coverage no")
-		require.NoError(t, node.Client(t).ClusterAddSlotsRange(t.Context(), i*16384/3, (i+1)*16384/3-1).Err())
-		host, port, _ := net.SplitHostPort(node.Addr)
-		for _, other := range nodes {
-			require.NoError(t, other.Client(t).Do(t.Context(), "cluster", "meet", host, port, bus).Err())
-		}
-		nodes, addrs = append(nodes, node), append(addrs, node.Addr)
+	if _, err := Program(); err != nil {
+		t.Skip(err)
 	}
+	nodes, err := LaunchCluster(t.TempDir(), size, config...)
 	for _, node := range nodes {
-		client := node.Client(t)
-		Await(t, "the cluster has formed", func() bool {
-			info := strings.Fields(client.ClusterInfo(t.Context()).Val())
-			return slices.Contains(info, "cluster_state:ok") && slices.Contains(info, "cluster_slots_ok:16384")
-		})
+		t.Cleanup(node.Kill)
 	}
-	return nodes, addrs
+	require.NoError(t, err)
+	return nodes
+}
+
+// AddReplica gives a cluster's master a replica, and waits until every one of
+// nodes would vote for it. The config must be the cluster's.
+func AddReplica(t testing.TB, nodes []*Server, master *Server, config ...string) *Server {
+	t.Helper()
+	replica, bus, err := launchNode(t.TempDir(), config)
+	require.NoError(t, err)
+	t.Cleanup(replica.Kill)
+	host, port, _ := net.SplitHostPort(replica.Addr)
+	for _, node := range nodes {
+		_, err = node.do("cluster", "meet", host, port, bus)
+		require.NoError(t, err)
+	}
+	id, err := master.do("cluster", "myid")
+	require.NoError(t, err)
+	Await(t, "the replica knows its master", func() bool {
+		_, err := replica.do("cluster", "replicate", id)
+		return err == nil
+	})
+	Await(t, "the replica is in step, and known", func() bool {
+		info, _ := replica.do("info", "replication")
+		return strings.Contains(info, "master_link_status:up") && !slices.ContainsFunc(nodes, func(node *Server) bool {
+			known, _ := node.do("cluster", "nodes")
+			return !strings.Contains(known, "slave "+id)
+		})
+	})
+	return replica
 }
 
 // Sentinel runs a master, its replica and a sentinel, and returns the master

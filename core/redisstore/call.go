@@ -1,0 +1,91 @@
+package redisstore
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/algorithm"
+)
+
+// call is one step on its way to the server and back. It can outlive its caller.
+type call struct {
+	verb   verb
+	id     identity
+	step   core.Step        // a copy, without the key
+	rates  []algorithm.Rate // one for each charge
+	keys   []string
+	packed []byte
+
+	start       time.Time // when its caller began to wait
+	amongOthers bool      // other calls of the store were under way
+	state       atomic.Int32
+
+	// The trip that carries the call sets these, and then closes done.
+	sent   time.Time
+	result core.Result
+	err    error
+	done   chan struct{}
+}
+
+// The states of a call. It leaves unsent either by being written or by its caller
+// giving up, whichever is first, so the caller knows whether it may have run.
+const (
+	unsent int32 = iota
+	written
+	abandoned
+)
+
+func (s *Store) newCall(v verb, id identity, step *core.Step) (*call, error) {
+	if len(step.Charges) == 0 {
+		return nil, errors.New("the step names no counter")
+	}
+	now, err := readClock(s.now)
+	if err != nil {
+		return nil, err
+	}
+	c := &call{
+		verb: v, id: id, step: core.Step{Charges: slices.Clone(step.Charges), MaxDelay: step.MaxDelay},
+		rates: make([]algorithm.Rate, len(step.Charges)), done: make(chan struct{}),
+	}
+	for i := range c.step.Charges {
+		charge := &c.step.Charges[i]
+		if v == peek || v == reset {
+			charge.Cost = 0
+		}
+		c.rates[i] = rateOf(&charge.Rule)
+		if err := c.rates[i].Check(); err != nil {
+			return nil, fmt.Errorf("rule %.80q: %w", charge.Name, err)
+		}
+		if charge.Cost > algorithm.MaxUsed || charge.Cost < -algorithm.MaxUsed || charge.Cost < 0 && v == take {
+			return nil, fmt.Errorf("rule %.80q: a cost of %d is out of range", charge.Name, charge.Cost)
+		}
+	}
+	c.keys, c.packed = counterKeys(s.prefix, step), packStep(v, &c.step, now)
+	return c, nil
+}
+
+// abandon gives up on the call, and reports whether it is sure never to run.
+func (c *call) abandon() bool { return c.state.CompareAndSwap(unsent, abandoned) }
+
+func (c *call) isAbandoned() bool { return c.state.Load() == abandoned }
+
+func (c *call) waitingSince() time.Time { return c.start }
+
+// argument is a call as the script's argument. The client marshals it when it has
+// a connection and starts to write, which is the last moment to hold it back.
+type argument struct{ call *call }
+
+// MarshalBinary turns an abandoned call into a peek, which changes nothing.
+func (a argument) MarshalBinary() ([]byte, error) {
+	if c := a.call; !c.state.CompareAndSwap(unsent, written) && c.isAbandoned() {
+		return append([]byte{byte(peek)}, c.packed[1:]...), nil
+	}
+	return a.call.packed, nil
+}
+
+// String is what a client's hooks show of the argument.
+func (argument) String() string { return "step" }

@@ -1,0 +1,120 @@
+package redisstore
+
+import (
+	"sync"
+	"time"
+)
+
+const (
+	// A key with crowdSize calls under way is crowded: its further calls travel
+	// apart from other keys'. Past maxWindow, they wait for their turn.
+	crowdSize = 8
+	maxWindow = 256
+)
+
+// gates bounds how many calls each key has under way, so that a key's backlog
+// delays only itself. It holds nothing for a key that has no calls.
+type gates struct {
+	mu     sync.Mutex
+	byKey  map[identity]*gate
+	places int // of all keys
+}
+
+type gate struct {
+	window   int // how many calls may be under way
+	underWay int
+	backlog  queue[*place]
+}
+
+// place is one call's stay at a gate.
+type place struct {
+	gates    *gates
+	id       identity
+	gate     *gate
+	patience *patience
+
+	// turn is nil if the call need not wait, and otherwise is closed when it may go on.
+	turn        chan struct{}
+	crowded     bool
+	amongOthers bool // other calls, of any key, were under way
+
+	inside, left bool // guarded by gates.mu
+}
+
+// enter gives a decision its place, and sets the key's window.
+func (gs *gates) enter(id identity, window int, p *patience) *place {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	pl := gs.newPlace(id)
+	g := pl.gate
+	g.window, pl.patience = window, p
+	g.admit()
+	if g.underWay < window {
+		pl.inside = true
+		g.underWay++
+	} else {
+		pl.turn = make(chan struct{})
+		g.backlog.push(pl)
+	}
+	return pl
+}
+
+// pass gives a place that never has to wait.
+func (gs *gates) pass(id identity) *place {
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	pl := gs.newPlace(id)
+	pl.inside = true
+	pl.gate.underWay++
+	return pl
+}
+
+func (gs *gates) newPlace(id identity) *place {
+	g := gs.byKey[id]
+	if g == nil {
+		if gs.byKey == nil {
+			gs.byKey = map[identity]*gate{}
+		}
+		g = &gate{window: maxWindow}
+		gs.byKey[id] = g
+	}
+	gs.places++
+	return &place{gates: gs, id: id, gate: g, crowded: g.underWay >= crowdSize, amongOthers: gs.places > 1}
+}
+
+// admit lets in as many of the backlog as the window has room for.
+func (g *gate) admit() {
+	for g.backlog.len() > 0 && g.underWay < g.window {
+		next := g.backlog.pop(time.Now(), g.backlog.waiters[0].patience.timeout)
+		next.inside = true
+		g.underWay++
+		close(next.turn)
+	}
+}
+
+// resize sets the key's window, after a wait in which more was learnt of the key.
+func (pl *place) resize(window int) {
+	pl.gates.mu.Lock()
+	defer pl.gates.mu.Unlock()
+	pl.crowded = pl.gate.underWay > crowdSize
+	pl.gate.window = window
+	pl.gate.admit()
+}
+
+func (pl *place) leave() {
+	gs, g := pl.gates, pl.gate
+	gs.mu.Lock()
+	defer gs.mu.Unlock()
+	pl.left = true
+	gs.places--
+	if pl.inside {
+		g.underWay--
+		if g.admit(); g.underWay == 0 {
+			delete(gs.byKey, pl.id)
+		}
+	}
+}
+
+func (pl *place) waitingSince() time.Time { return pl.patience.start }
+
+func (pl *place) isAbandoned() bool { return pl.left }

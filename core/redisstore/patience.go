@@ -1,0 +1,47 @@
+package redisstore
+
+import (
+	"context"
+	"time"
+)
+
+// patience is how long one caller waits, over all the stages of its call.
+type patience struct {
+	ctx      context.Context
+	start    time.Time
+	timeout  time.Duration
+	timer    *time.Timer
+	extended bool
+}
+
+func newPatience(ctx context.Context, start time.Time, timeout time.Duration) *patience {
+	return &patience{ctx: ctx, start: start, timeout: timeout, timer: time.NewTimer(timeout)}
+}
+
+func (p *patience) stop() { p.timer.Stop() }
+
+// await returns nil once ready is closed, or else why the caller has given up.
+func (p *patience) await(ready <-chan struct{}) error {
+	for {
+		select {
+		case <-ready:
+			return nil
+		case <-p.ctx.Done():
+			return p.ctx.Err()
+		case <-p.timer.C:
+		}
+		// A timer that is noticed late means that this process was stopped or starved.
+		// The reply may be waiting to be read, so the server is not blamed yet.
+		if p.extended || time.Since(p.start) < p.timeout+p.timeout/20 {
+			return errTimeout
+		}
+		p.extended = true
+		p.timer.Reset(p.timeout)
+	}
+}
+
+func (p *patience) sleep(d time.Duration) error {
+	over := make(chan struct{})
+	defer time.AfterFunc(d, func() { close(over) }).Stop()
+	return p.await(over)
+}
