@@ -39,17 +39,14 @@ const (
 	abandoned
 )
 
-func (s *Store) newCall(v verb, id identity, step *core.Step) (*call, error) {
+func newCall(prefix string, req *request) (*call, error) {
+	v, step := req.verb, &req.step
 	if len(step.Charges) == 0 {
 		return nil, errors.New("the step names no counter")
 	}
-	now, err := readClock(s.now)
-	if err != nil {
-		return nil, err
-	}
 	c := &call{
-		verb: v, id: id, step: core.Step{Charges: slices.Clone(step.Charges), MaxDelay: step.MaxDelay},
-		rates: make([]algorithm.Rate, len(step.Charges)), done: make(chan struct{}),
+		verb: v, id: req.id, step: core.Step{Charges: slices.Clone(step.Charges), MaxDelay: step.MaxDelay},
+		rates: make([]algorithm.Rate, len(step.Charges)), start: req.patience.start, done: make(chan struct{}),
 	}
 	for i := range c.step.Charges {
 		charge := &c.step.Charges[i]
@@ -64,7 +61,7 @@ func (s *Store) newCall(v verb, id identity, step *core.Step) (*call, error) {
 			return nil, fmt.Errorf("rule %.80q: a cost of %d is out of range", charge.Name, charge.Cost)
 		}
 	}
-	c.keys, c.packed = counterKeys(s.prefix, step), packStep(v, &c.step, now)
+	c.keys, c.packed = counterKeys(prefix, step), packStep(v, &c.step, req.now)
 	return c, nil
 }
 
@@ -82,7 +79,7 @@ type argument struct{ call *call }
 // MarshalBinary turns an abandoned call into a peek, which changes nothing.
 func (a argument) MarshalBinary() ([]byte, error) {
 	if c := a.call; !c.state.CompareAndSwap(unsent, written) && c.isAbandoned() {
-		return append([]byte{byte(peek)}, c.packed[1:]...), nil
+		return asPeek(c.packed), nil
 	}
 	return a.call.packed, nil
 }

@@ -28,8 +28,7 @@ type identity uint64
 type floods struct {
 	seed     maphash.Seed
 	origin   time.Time
-	clock    func() time.Time // Config.Now
-	impaired func() bool      // some server is failing
+	impaired func() bool // some server is failing
 
 	// forgotten says when units were last given back to a key, in time since origin.
 	// What was asked before that is stale. Keys that share an element only cost
@@ -49,8 +48,8 @@ type flood struct {
 	snapshot snapshot
 }
 
-func newFloods(clock func() time.Time, impaired func() bool) *floods {
-	return &floods{seed: maphash.MakeSeed(), origin: time.Now(), clock: clock, impaired: impaired, byKey: map[identity]*flood{}}
+func newFloods(impaired func() bool) *floods {
+	return &floods{seed: maphash.MakeSeed(), origin: time.Now(), impaired: impaired, byKey: map[identity]*flood{}}
 }
 
 func (fs *floods) identify(step *core.Step) identity {
@@ -63,20 +62,19 @@ func (fs *floods) find(id identity) *flood {
 	return fs.byKey[id]
 }
 
-// recall returns what is known of a step whose caller arrived at the given time.
-func (fs *floods) recall(id identity, step *core.Step, arrived time.Time) recollection {
-	f := fs.find(id)
+// recall returns what is known of a request.
+func (fs *floods) recall(req *request) recollection {
+	f := fs.find(req.id)
 	if f == nil {
 		return unknown()
 	}
-	now, err := readClock(fs.clock)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.flooding || err != nil {
+	if !f.flooding {
 		return unknown()
 	}
 	f.calls++
-	return f.snapshot.recall(step, now, arrived.Sub(fs.origin), fs.forgottenAt(id))
+	return f.snapshot.recall(&req.step, req.now, req.patience.start.Sub(fs.origin), fs.forgottenAt(req.id))
 }
 
 // learn notes a reply, which arrived at the given time and left the counters so.

@@ -15,6 +15,8 @@ const (
 // gates bounds how many calls each key has under way, so that a key's backlog
 // delays only itself. It holds nothing for a key that has no calls.
 type gates struct {
+	timeout time.Duration
+
 	mu     sync.Mutex
 	byKey  map[identity]*gate
 	places int // of all keys
@@ -23,15 +25,16 @@ type gates struct {
 type gate struct {
 	window   int // how many calls may be under way
 	underWay int
+	hadCrowd bool // at some time since the key last had no calls
 	backlog  queue[*place]
 }
 
 // place is one call's stay at a gate.
 type place struct {
-	gates    *gates
-	id       identity
-	gate     *gate
-	patience *patience
+	gates   *gates
+	id      identity
+	gate    *gate
+	arrived time.Time
 
 	// turn is nil if the call need not wait, and otherwise is closed when it may go on.
 	turn        chan struct{}
@@ -41,19 +44,23 @@ type place struct {
 	inside, left bool // guarded by gates.mu
 }
 
+func newGates(timeout time.Duration) *gates {
+	return &gates{timeout: timeout, byKey: map[identity]*gate{}}
+}
+
 // enter gives a decision its place, and sets the key's window.
-func (gs *gates) enter(id identity, window int, p *patience) *place {
+func (gs *gates) enter(id identity, window int, arrived time.Time) *place {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	pl := gs.newPlace(id)
 	g := pl.gate
-	g.window, pl.patience = window, p
+	g.window, pl.arrived = window, arrived
 	g.admit()
 	if g.underWay < window {
 		pl.inside = true
 		g.underWay++
 	} else {
-		pl.turn = make(chan struct{})
+		pl.turn, g.hadCrowd = make(chan struct{}), true
 		g.backlog.push(pl)
 	}
 	return pl
@@ -72,20 +79,18 @@ func (gs *gates) pass(id identity) *place {
 func (gs *gates) newPlace(id identity) *place {
 	g := gs.byKey[id]
 	if g == nil {
-		if gs.byKey == nil {
-			gs.byKey = map[identity]*gate{}
-		}
-		g = &gate{window: maxWindow}
+		g = &gate{window: maxWindow, backlog: queue[*place]{timeout: gs.timeout}}
 		gs.byKey[id] = g
 	}
 	gs.places++
+	g.hadCrowd = g.hadCrowd || g.underWay >= crowdSize
 	return &place{gates: gs, id: id, gate: g, crowded: g.underWay >= crowdSize, amongOthers: gs.places > 1}
 }
 
 // admit lets in as many of the backlog as the window has room for.
 func (g *gate) admit() {
 	for g.backlog.len() > 0 && g.underWay < g.window {
-		next := g.backlog.pop(time.Now(), g.backlog.waiters[0].patience.timeout)
+		next := g.backlog.pop(time.Now())
 		next.inside = true
 		g.underWay++
 		close(next.turn)
@@ -99,6 +104,12 @@ func (pl *place) resize(window int) {
 	pl.crowded = pl.gate.underWay > crowdSize
 	pl.gate.window = window
 	pl.gate.admit()
+}
+
+func (pl *place) hasMetCrowd() bool {
+	pl.gates.mu.Lock()
+	defer pl.gates.mu.Unlock()
+	return pl.gate.hadCrowd
 }
 
 func (pl *place) leave() {
@@ -115,6 +126,6 @@ func (pl *place) leave() {
 	}
 }
 
-func (pl *place) waitingSince() time.Time { return pl.patience.start }
+func (pl *place) waitingSince() time.Time { return pl.arrived }
 
 func (pl *place) isAbandoned() bool { return pl.left }

@@ -21,9 +21,10 @@ const (
 // fail at once, but for one probe a second. Its lane's lock guards it.
 type health struct {
 	failures int
-	cause    error     // what calls fail with meanwhile
-	failed   time.Time // the last failure or probe
-	answered time.Time // the last reply
+	cause    error         // what calls fail with meanwhile
+	failed   time.Time     // the last failure or probe
+	answered time.Time     // the last reply
+	lastTrip time.Duration // how long that reply took
 
 	silent time.Time // when a caller last waited out its timeout with no reply to anybody
 
@@ -58,6 +59,7 @@ func (h *health) noteTrip(batch []*call, start time.Time) {
 		h.noteFailure(err, start)
 	} else {
 		h.failures, h.answered = 0, time.Now()
+		h.lastTrip = h.answered.Sub(start)
 	}
 }
 
@@ -78,6 +80,11 @@ func (h *health) noteSilence(start time.Time) {
 	if !h.answered.After(start) {
 		h.silent = time.Now()
 	}
+}
+
+// isNear reports whether the server answered a moment ago, and quickly.
+func (h *health) isNear() bool {
+	return h.failures == 0 && h.lastTrip < time.Millisecond && time.Since(h.answered) < idleRisk
 }
 
 func (h *health) failing() bool {

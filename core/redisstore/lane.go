@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/overload"
 )
 
@@ -18,6 +19,7 @@ const (
 	// How many trips each track may have under way, if the client's pool allows.
 	calmTrips    = 12
 	crowdedTrips = 4
+	nearTrips    = 3
 
 	// A client that keeps to deadlines may go on this long with a trip that has
 	// timed out, since it may be setting up the connection that the next will use.
@@ -50,6 +52,7 @@ type track struct {
 
 func newLane(server *server, timeout time.Duration) *lane {
 	l := &lane{server: server, timeout: timeout}
+	l.calm.queue.timeout, l.crowded.queue.timeout = timeout, timeout
 	l.crowded.maxWorkers = max(min(crowdedTrips, server.poolSize/4), 1)
 	l.calm.maxWorkers = max(min(calmTrips, server.poolSize-l.crowded.maxWorkers), 1)
 	return l
@@ -63,6 +66,9 @@ func (l *lane) carry(p *patience, c *call, crowded bool) error {
 	}
 	if err := p.ctx.Err(); err != nil {
 		return notRun(err)
+	}
+	if !crowded && l.goAlone(p, c) {
+		return c.err
 	}
 	if err := l.enqueue(t, c); err != nil {
 		return notRun(err)
@@ -98,28 +104,38 @@ func (l *lane) enqueue(t *track, c *call) error {
 	return nil
 }
 
-// startWorker sees to it that the queue is taken, if the track may make another
-// trip. A server that has just failed gets only one at a time.
+// startWorker sees to it that the queue is taken, if the track may make another trip.
 func (l *lane) startWorker(t *track) {
-	if t.boarding || t.queue.len() == 0 || t.workers >= t.maxWorkers || t.workers > 0 && l.health.failures > 0 {
+	if t.boarding || t.queue.len() == 0 || t.workers >= l.allowedTrips(t) {
 		return
 	}
 	t.workers++
 	t.boarding = true
-	go l.work(t, t.workers > 1)
+	go l.work(t, t.workers > 1 && l.health.isNear())
+}
+
+func (l *lane) allowedTrips(t *track) int {
+	switch {
+	case l.health.failures > 0:
+		return 1
+	case l.health.isNear(): // a wait is short then, and larger trips cost both sides less
+		return min(t.maxWorkers, nearTrips)
+	}
+	return t.maxWorkers
 }
 
 // work makes trips until the queue is empty.
-func (l *lane) work(t *track, busy bool) {
+func (l *lane) work(t *track, gather bool) {
 	for {
-		if busy {
+		if gather {
 			runtime.Gosched() // callers that are about to ask can share this trip
 		}
-		batch := l.board(t)
+		start, batch := time.Now(), l.board(t)
 		if len(batch) == 0 || !l.trip(t, batch) {
 			return
 		}
-		busy = len(batch) > 1
+		// After a slow trip the processor may be busy, and giving way would take long too.
+		gather = len(batch) > 1 && time.Since(start) < l.timeout/10
 	}
 }
 
@@ -129,7 +145,7 @@ func (l *lane) board(t *track) (batch []*call) {
 	defer l.mu.Unlock()
 	batch = make([]*call, 0, min(t.queue.len(), maxBatch))
 	for now := time.Now(); t.queue.len() > 0 && len(batch) < maxBatch; {
-		batch = append(batch, t.queue.pop(now, l.timeout))
+		batch = append(batch, t.queue.pop(now))
 	}
 	if t.boarding = false; len(batch) == 0 {
 		t.workers--
@@ -165,13 +181,15 @@ func (l *lane) trip(t *track, batch []*call) (onTime bool) {
 	return onTime
 }
 
-// blameBacklog looks at the error of a decision that had to wait behind other
-// calls of its key. If the server was answering meanwhile, this is no outage, and
-// no FailureMode may admit the request.
-func (l *lane) blameBacklog(err error, p *patience) error {
+// blameBacklog looks at the error of a decision that began at start, among many
+// others of its key. If the server is answering, this is no outage, and no
+// FailureMode may admit the request.
+func (l *lane) blameBacklog(err error, start time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if errors.Is(err, errTimeout) && l.health.answered.After(p.start) || errors.Is(err, errQueueFull) && !l.health.failing() {
+	// A call that was sent may have met the start of an outage, so only a recent reply counts.
+	answering := l.health.answered.After(start) && (errors.Is(err, core.ErrUnavailable) || time.Since(l.health.answered) < l.timeout/3)
+	if errors.Is(err, errTimeout) && answering || errors.Is(err, errQueueFull) && !l.health.failing() {
 		return fmt.Errorf("%w: %w", overload.Err, err)
 	}
 	return err

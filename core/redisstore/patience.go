@@ -10,18 +10,21 @@ type patience struct {
 	ctx      context.Context
 	start    time.Time
 	timeout  time.Duration
-	timer    *time.Timer
+	timer    *time.Timer // made by the first wait
 	extended bool
 }
 
-func newPatience(ctx context.Context, start time.Time, timeout time.Duration) *patience {
-	return &patience{ctx: ctx, start: start, timeout: timeout, timer: time.NewTimer(timeout)}
+func (p *patience) stop() {
+	if p.timer != nil {
+		p.timer.Stop()
+	}
 }
-
-func (p *patience) stop() { p.timer.Stop() }
 
 // await returns nil once ready is closed, or else why the caller has given up.
 func (p *patience) await(ready <-chan struct{}) error {
+	if p.timer == nil {
+		p.timer = time.NewTimer(p.timeout - time.Since(p.start))
+	}
 	for {
 		select {
 		case <-ready:

@@ -12,6 +12,7 @@ type waiter interface {
 // Then it serves the newest first. In order, an overloaded queue would send each
 // call just too late for its caller, and the server would work for nobody.
 type queue[W waiter] struct {
+	timeout time.Duration
 	waiters []W
 }
 
@@ -23,8 +24,8 @@ func (q *queue[W]) len() int {
 func (q *queue[W]) push(w W) { q.waiters = append(q.waiters, w) }
 
 // pop needs a queue whose len has just been found not to be 0.
-func (q *queue[W]) pop(now time.Time, timeout time.Duration) W {
-	if now.Sub(q.waiters[0].waitingSince()) > timeout/3 {
+func (q *queue[W]) pop(now time.Time) W {
+	if now.Sub(q.waiters[0].waitingSince()) > q.timeout/3 {
 		return q.popNewest()
 	}
 	return q.popOldest()

@@ -3,9 +3,14 @@ package redisstore
 import (
 	"context"
 	_ "embed" // for the script
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
 var (
@@ -30,8 +35,28 @@ type script struct {
 }
 
 func newScript(client redis.UniversalClient, receive func(*call, string, time.Time) error) *script {
-	source := arithLua + fixedWindowLua + slidingWindowLua + bucketLua + mainLua
+	source := assemble()
 	return &script{client: client, source: source, hash: redis.NewScript(source).Hash(), receive: receive}
+}
+
+// assemble joins the script's files, and fills in their constants.
+func assemble() string {
+	constants := []string{"UNUSED", "'-'", "UNCHANGED", strconv.Quote(" " + unchanged)}
+	for _, c := range []struct {
+		name  string
+		value int64
+	}{
+		{"ADJUST", int64(adjust)}, {"PEEK", int64(peek)}, {"RESET", int64(reset)}, {"HAS_TIME", hasTime},
+		{"SLIDING", int64(core.KindSliding)}, {"TOKEN", int64(core.KindToken)}, {"LEAKY", int64(core.KindLeaky)},
+		{"TAG_W", 'W'}, {"TAG_S", 'S'}, {"TAG_B", 'B'},
+		{"MAX_USED", algorithm.MaxUsed}, {"MAX_DEBT", algorithm.MaxDebt.Microseconds()}, {"MAX_TIME", 1 << 53},
+		// A key outlives its counter by so many milliseconds. It needs more of them if
+		// the client's clock counts, since it is the server's that expires it.
+		{"SHORT_GRACE", 1000}, {"LONG_GRACE", 60_000},
+	} {
+		constants = append(constants, c.name, strconv.FormatInt(c.value, 10))
+	}
+	return strings.NewReplacer(constants...).Replace(arithLua + fixedWindowLua + slidingWindowLua + bucketLua + mainLua)
 }
 
 // once is a command that the client may not retry: it may have run already.
@@ -41,15 +66,15 @@ func (once) NoRetry() bool { return true }
 
 // run gives each call its result or error, in one round trip unless the server
 // has lost the script.
-func (s *script) run(ctx context.Context, batch []*call) {
-	if unknown := s.pipeline(ctx, "evalsha", s.hash, batch); len(unknown) > 0 {
-		s.pipeline(ctx, "eval", s.source, unknown)
+func (s *script) run(ctx context.Context, client redis.UniversalClient, batch []*call) {
+	if unknown := s.pipeline(ctx, client, "evalsha", s.hash, batch); len(unknown) > 0 {
+		s.pipeline(ctx, client, "eval", s.source, unknown)
 	}
 }
 
 // pipeline returns the calls that did not run because the server lacks the script.
-func (s *script) pipeline(ctx context.Context, name, body string, batch []*call) (unknown []*call) {
-	pipe, cmds, sent := s.client.Pipeline(), make([]*redis.Cmd, len(batch)), time.Now()
+func (s *script) pipeline(ctx context.Context, client redis.UniversalClient, name, body string, batch []*call) (unknown []*call) {
+	pipe, cmds, sent := client.Pipeline(), make([]*redis.Cmd, len(batch)), time.Now()
 	for i, c := range batch {
 		args := append(make([]any, 0, 4+len(c.keys)), name, body, len(c.keys))
 		for _, key := range c.keys {

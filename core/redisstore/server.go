@@ -25,7 +25,9 @@ type server struct {
 	timeout  time.Duration
 	node     *redis.Client // the client of this server alone; nil if it is unknown
 	poolSize int
-	before   func(context.Context, []*call) (after func()) // wraps each trip; may be nil
+
+	canBePunctual bool                                          // see lane.goAlone
+	before        func(context.Context, []*call) (after func()) // wraps each trip; may be nil
 
 	warmUp sync.Once
 
@@ -38,6 +40,7 @@ func newServer(script *script, node *redis.Client, timeout time.Duration) *serve
 	s := &server{script: script, timeout: timeout, node: node, poolSize: math.MaxInt32}
 	if node != nil {
 		s.poolSize = node.Options().PoolSize
+		s.canBePunctual = script.client == node && canBePunctual(node.Options())
 	}
 	return s
 }
@@ -48,7 +51,7 @@ func (s *server) send(ctx context.Context, batch []*call) {
 		defer s.before(ctx, batch)()
 	}
 	if s.node == nil {
-		s.script.run(ctx, batch)
+		s.script.run(ctx, s.script.client, batch)
 		return
 	}
 	ctx, fail := context.WithCancelCause(ctx)
@@ -57,7 +60,7 @@ func (s *server) send(ctx context.Context, batch []*call) {
 	if s.node.Options().TLSConfig != nil {
 		defer s.checkIdle(ctx)()
 	}
-	s.script.run(ctx, batch)
+	s.script.run(ctx, s.script.client, batch)
 
 	if cause, ok := errors.AsType[dialError](context.Cause(ctx)); ok {
 		for _, c := range batch {

@@ -16,9 +16,15 @@ const maxCopies = 16
 //
 // Its spans are on this process's clock, and count from floods.origin.
 type snapshot struct {
-	copies []counterCopy
-	now    int64 // the server's time in the latest reply, in Unix microseconds
-	offset int64 // the server's time at the origin, as near as is known but never more
+	copies   []counterCopy
+	received time.Duration // the latest reply
+	now      int64         // the store's time in that reply, in Unix microseconds
+	offset   int64         // the server's time at the origin, as near as is known but never more
+
+	// spare is how many calls may be under way beyond those that the copies have room
+	// for. It rises with each admission and falls with each refusal. So however quickly
+	// units come back, some calls find none, and their replies refuse the backlog too.
+	spare int64
 }
 
 type counterCopy struct {
@@ -49,7 +55,10 @@ func (r *recollection) isAnswer() bool { return r.refuses && !r.mustAsk }
 // were asked for before forgotten are stale.
 func (s *snapshot) recall(step *core.Step, now int64, arrived, forgotten time.Duration) (r recollection) {
 	if now < 0 {
-		now = max(s.offset+arrived.Microseconds(), s.now)
+		now = s.offset + arrived.Microseconds()
+	}
+	if arrived < s.received { // the step has waited, and is decided as of the reply that came meanwhile
+		now = max(now, s.now)
 	}
 	outcomes, room := make([]core.Outcome, len(step.Charges)), int64(maxWindow)
 	for i := range step.Charges {
@@ -67,9 +76,7 @@ func (s *snapshot) recall(step *core.Step, now int64, arrived, forgotten time.Du
 			room = min(room, out.Remaining/max(charge.Cost, 1))
 		}
 	}
-	// Twice as many calls go as have room. Some are then refused, and their replies
-	// let the backlog be refused too, even if units come back quickly.
-	r.window = int(min(2*room+1, maxWindow))
+	r.window = int(min(room+s.spare+1, maxWindow))
 	if r.refuses = isRefusal(step, outcomes); r.refuses {
 		r.refusal = core.Result{Now: time.UnixMicro(now), Outcomes: outcomes, Impaired: true} // it proves no recovery
 	}
@@ -82,7 +89,12 @@ func (s *snapshot) learn(c *call, counters []counter, sent, received, forgotten 
 	// than it must, so that a wait that was promised is not stretched by a slow reply.
 	now := c.result.Now.UnixMicro()
 	s.offset = min(max(s.offset, now-received.Microseconds()), now-sent.Microseconds())
-	s.now = now
+	s.now, s.received = now, received
+	if isRefusal(&c.step, c.result.Outcomes) {
+		s.spare = max(s.spare-1, 0)
+	} else if c.verb == take {
+		s.spare = min(s.spare+2, maxWindow)
+	}
 
 	for i := range counters {
 		fresh := counterCopy{counters[i], c.step.Charges[i].Rule, sent, received, sent}

@@ -57,7 +57,7 @@ type Config struct {
 type Store struct {
 	// A step goes through these in order:
 	floods *floods // refuses a flooding key without asking
-	gates  gates   // makes a key's surplus calls wait behind its others
+	gates  *gates  // makes a key's surplus calls wait behind its others
 	router *router // finds the lane of the key's server, which carries the call
 
 	prefix  string
@@ -81,23 +81,41 @@ func New(client redis.UniversalClient, cfg Config) *Store {
 		now:     cfg.Now,
 	}
 	s.router = newRouter(client, s.timeout, s.receive)
-	s.floods = newFloods(cfg.Now, s.router.impaired)
+	s.floods = newFloods(s.router.impaired)
+	s.gates = newGates(s.timeout)
 	return s
+}
+
+// request is a step, as its caller holds it.
+type request struct {
+	verb     verb
+	step     core.Step
+	id       identity
+	now      int64 // from readClock
+	patience patience
+}
+
+func (s *Store) newRequest(ctx context.Context, v verb, step core.Step) (request, error) {
+	now, err := readClock(s.now)
+	return request{v, step, s.floods.identify(&step), now, patience{ctx: ctx, start: time.Now(), timeout: s.timeout}}, err
 }
 
 // Take implements [core.Store].
 func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
-	id, start := s.floods.identify(&step), time.Now()
-	known := s.floods.recall(id, &step, start)
+	req, err := s.newRequest(ctx, take, step)
+	if err != nil {
+		return core.Result{}, notRun(err)
+	}
+	known := s.floods.recall(&req)
 	if known.isAnswer() {
 		// A caller that asks in a loop would otherwise never block, and would keep
 		// the processor from the goroutines that carry other keys' calls.
 		runtime.Gosched()
 		return known.refusal, nil
 	}
-	result, err := s.takeInTurn(newPatience(ctx, start, s.timeout), id, &step, known.window)
+	result, err := s.takeInTurn(&req, known.window)
 	if err != nil {
-		if known = s.floods.recall(id, &step, time.Now()); known.refuses {
+		if known = s.floods.recall(&req); known.refuses {
 			return known.refusal, nil
 		}
 	}
@@ -105,67 +123,71 @@ func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
 }
 
 // takeInTurn asks the server once the key has fewer than window calls under way.
-func (s *Store) takeInTurn(p *patience, id identity, step *core.Step, window int) (core.Result, error) {
-	defer p.stop()
-	place := s.gates.enter(id, window, p)
+func (s *Store) takeInTurn(req *request, window int) (core.Result, error) {
+	defer req.patience.stop()
+	place := s.gates.enter(req.id, window, req.patience.start)
 	defer place.leave()
 	if place.turn != nil {
-		if err := p.await(place.turn); err != nil {
-			return core.Result{}, s.router.lane(counterKeys(s.prefix, step)[0]).blameBacklog(notRun(err), p)
+		if err := req.patience.await(place.turn); err != nil {
+			lane := s.router.lane(counterKeys(s.prefix, &req.step)[0])
+			return core.Result{}, lane.blameBacklog(notRun(err), req.patience.start)
 		}
-		known := s.floods.recall(id, step, p.start)
+		known := s.floods.recall(req)
 		if known.isAnswer() {
 			return known.refusal, nil
 		}
 		place.resize(known.window)
 	}
-	return s.ask(p, take, id, step, place)
+	return s.ask(req, place)
 }
 
 // Adjust implements [core.Store].
 func (s *Store) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.do(ctx, adjust, &step)
+	return s.do(ctx, adjust, step)
 }
 
 // Peek implements [core.Store].
 func (s *Store) Peek(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.do(ctx, peek, &step)
+	return s.do(ctx, peek, step)
 }
 
 // Reset implements [core.Store].
 func (s *Store) Reset(ctx context.Context, step core.Step) error {
 	s.floods.forget(s.floods.identify(&step)) // even if the server is down
-	_, err := s.do(ctx, reset, &step)
+	_, err := s.do(ctx, reset, step)
 	return err
 }
 
 // do carries out a step that is no decision, and so does not wait for its turn.
-func (s *Store) do(ctx context.Context, v verb, step *core.Step) (core.Result, error) {
-	id, p := s.floods.identify(step), newPatience(ctx, time.Now(), s.timeout)
-	defer p.stop()
-	place := s.gates.pass(id)
+func (s *Store) do(ctx context.Context, v verb, step core.Step) (core.Result, error) {
+	req, err := s.newRequest(ctx, v, step)
+	if err != nil {
+		return core.Result{}, notRun(err)
+	}
+	defer req.patience.stop()
+	place := s.gates.pass(req.id)
 	defer place.leave()
-	return s.ask(p, v, id, step, place)
+	return s.ask(&req, place)
 }
 
-// ask sends a step to its server, and waits for the reply.
-func (s *Store) ask(p *patience, v verb, id identity, step *core.Step, place *place) (core.Result, error) {
+// ask sends a request to its server, and waits for the reply.
+func (s *Store) ask(req *request, place *place) (core.Result, error) {
 	for {
-		c, err := s.newCall(v, id, step)
+		c, err := newCall(s.prefix, req)
 		if err != nil {
 			return core.Result{}, notRun(err)
 		}
-		c.amongOthers, c.start = place.amongOthers, p.start
+		c.amongOthers = place.amongOthers
 		lane := s.router.lane(c.keys[0])
-		err = lane.carry(p, c, place.crowded)
+		err = lane.carry(&req.patience, c, place.crowded)
 		switch {
 		case err == nil:
 			c.result.Impaired = s.router.impaired()
 			return c.result, nil
-		case isMigrating(err) && p.sleep(migrationPause) == nil:
+		case isMigrating(err) && req.patience.sleep(migrationPause) == nil:
 			continue
-		case v == take && (place.turn != nil || place.crowded && errors.Is(err, core.ErrUnavailable)):
-			err = lane.blameBacklog(err, p)
+		case req.verb == take && place.hasMetCrowd():
+			err = lane.blameBacklog(err, c.start)
 		}
 		return core.Result{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -60,27 +61,46 @@ func readClock(clock func() time.Time) (int64, error) {
 	return t.UnixMicro(), nil
 }
 
+// hasTime is added to the verb of a step that brings its own time.
+const hasTime = 16
+
 // packStep writes a step for the script. Numbers are little-endian doubles,
 // which it reads exactly and without parsing:
 //
-//	step:    verb (a byte); now or -1, maxDelay; its counters
-//	counter: kind, shadow (a byte each); n, capacity, per, cost, three marks;
+//	step:    the verb, in a byte; with hasTime, now; its counters
+//	counter: kind and shadow, a byte each; n, capacity, per, cost;
+//	         for a refund, the three parts of its mark;
+//	         for a leaky bucket, the longest delay;
 //	         on the calendar, four consecutive midnights
 func packStep(v verb, step *core.Step, now int64) []byte {
-	b := append(make([]byte, 0, 17+58*len(step.Charges)), byte(v))
-	b = appendNumbers(b, now, max(step.MaxDelay.Microseconds(), 0))
+	b := append(make([]byte, 0, 9+42*len(step.Charges)), byte(v))
+	if now >= 0 {
+		b[0] += hasTime
+		b = appendNumbers(b, now)
+	}
 	for _, c := range step.Charges {
-		var shadow byte
+		shadow, maxDelay := byte(0), max(step.MaxDelay, 0)
 		if c.Shadow {
-			shadow = 1
+			shadow, maxDelay = 1, math.MaxInt64
 		}
 		b = append(b, byte(c.Kind), shadow)
-		b = appendNumbers(b, c.N, c.Capacity, c.Period.Microseconds(), c.Cost, c.Mark[0], c.Mark[1], c.Mark[2])
+		b = appendNumbers(b, c.N, c.Capacity, c.Period.Microseconds(), c.Cost)
+		if c.Cost < 0 {
+			b = appendNumbers(b, c.Mark[:]...)
+		}
+		if c.Kind == core.KindLeaky {
+			b = appendNumbers(b, maxDelay.Microseconds())
+		}
 		if algorithm.Kind(c.Kind).IsCalendar() {
 			b = appendMidnights(b, c.Rule, now)
 		}
 	}
 	return b
+}
+
+// asPeek returns a packed step that changes nothing.
+func asPeek(packed []byte) []byte {
+	return append([]byte{packed[0]&hasTime | byte(peek)}, packed[1:]...)
 }
 
 // appendMidnights bounds the present window and its two neighbours, since the
@@ -111,44 +131,51 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 	return b
 }
 
-// unpackReply reads the script's reply: its time, then for each counter the
-// length of its value in two bytes, and the value. The script has checked each
-// value, and gives an empty one for an unused counter.
+// unpackReply reads the script's reply: its time, and then each counter's value
+// as the script found it. The script has checked them.
 func unpackReply(reply string, rates []algorithm.Rate) (now int64, counters []counter, err error) {
 	if len(reply) < 8 {
 		return 0, nil, errBadReply
 	}
 	now, reply, counters = number(reply, 0), reply[8:], make([]counter, len(rates))
 	for i := range counters {
-		if len(reply) < 2 {
+		size := valueSize(reply)
+		if size > len(reply) {
 			return 0, nil, errBadReply
 		}
-		end := 2 + int(binary.LittleEndian.Uint16([]byte(reply[:2])))
-		if len(reply) < end {
-			return 0, nil, errBadReply
-		}
-		counters[i], reply = unpackCounter(reply[2:end], &rates[i]), reply[end:]
+		counters[i], reply = unpackCounter(reply[:size], &rates[i]), reply[size:]
 	}
 	return now, counters, nil
 }
 
-// unpackCounter reads a stored value. docs/redis.md has the formats.
-func unpackCounter(value string, r *algorithm.Rate) (c counter) {
-	if value == "" {
-		return c
+// valueSize returns the length of the first value in a reply. An unused counter
+// is one byte, and a log comes after another "S" and the number of its entries.
+func valueSize(reply string) int {
+	switch {
+	case strings.HasPrefix(reply, "W"):
+		return 1 + 2*8
+	case strings.HasPrefix(reply, "B"):
+		return 1 + 5*8
+	case strings.HasPrefix(reply, "S") && len(reply) > 1:
+		return 3 + int(reply[1])*2*8
 	}
-	switch tag, numbers := value[0], value[1:]; {
-	case tag == 'W' && len(numbers) == 2*8:
+	return 1
+}
+
+// unpackCounter reads one value. docs/redis.md has the formats.
+func unpackCounter(value string, r *algorithm.Rate) (c counter) {
+	switch numbers := value[1:]; value[0] {
+	case 'W':
 		c.window = algorithm.Window{End: number(numbers, 0), Used: number(numbers, 1)}
-	case tag == 'B' && len(numbers) == 5*8:
+	case 'B':
 		if n, capacity := number(numbers, 3), number(numbers, 4); n != r.N || capacity != r.Capacity {
 			r = new(algorithm.NewRate(r.Kind, n, capacity, time.Duration(r.Period)*time.Microsecond, nil))
 		}
 		c.bucket = algorithm.Bucket{Rate: r, Seen: number(numbers, 0), Until: number(numbers, 1), Slack: number(numbers, 2)}
-	case tag == 'S':
-		c.log.Entries = make([]algorithm.Entry, len(numbers)/16, len(numbers)/16+1)
+	case 'S':
+		c.log.Entries = make([]algorithm.Entry, len(numbers)/16, len(numbers)/16+1) // a step may add one
 		for i := range c.log.Entries {
-			c.log.Entries[i] = algorithm.Entry{Until: number(numbers, 2*i), Units: number(numbers, 2*i+1)}
+			c.log.Entries[i] = algorithm.Entry{Until: number(numbers[2:], 2*i), Units: number(numbers[2:], 2*i+1)}
 			c.log.Used += c.log.Entries[i].Units
 		}
 	}

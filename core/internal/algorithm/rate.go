@@ -31,9 +31,9 @@ const (
 	MaxPeriod = 366 * 24 * time.Hour // for its Period
 
 	// Debt stops growing at MaxUsed units, and in a bucket also at what
-	// takes maxDebt to refill.
+	// takes MaxDebt to refill.
 	MaxUsed = 1_000_000_000_000_000
-	maxDebt = 100 * MaxPeriod
+	MaxDebt = 100 * MaxPeriod
 )
 
 // Rate is the numbers of a limit: N units each Period. Make one with [NewRate].
@@ -67,7 +67,7 @@ func (r *Rate) Check() error {
 		return fmt.Errorf("a calendar window of %d has no time zone", r.N)
 	case !r.Kind.IsCalendar() && (r.Period < 1 || r.Period > micros(MaxPeriod)):
 		return fmt.Errorf("the period is %v, but must be positive and at most 366 days", duration(r.Period))
-	case r.Kind.IsBucket() && r.UnitsIn(maxDebt) < r.Capacity:
+	case r.Kind.IsBucket() && r.UnitsIn(MaxDebt) < r.Capacity:
 		return fmt.Errorf("a capacity of %d takes over 100 years to refill", r.Capacity)
 	}
 	return nil

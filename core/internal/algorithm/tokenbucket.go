@@ -90,7 +90,7 @@ func (b Bucket) Charge(r *Rate, now, units int64) (Bucket, int64) {
 	if !ticks.isZero() {
 		r = b.Rate
 	}
-	room := min(MaxUsed, r.UnitsIn(maxDebt)) - r.byPeriod.divUp(ticks)
+	room := min(MaxUsed, r.UnitsIn(MaxDebt)) - r.byPeriod.divUp(ticks)
 	units = min(units, max(room, 0))
 	return newBucket(r, now, ticks.add(r.ticks(units))), units
 }

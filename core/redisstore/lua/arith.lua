@@ -10,7 +10,7 @@
 --     settling  true to charge or refund the cost whether or not there is room
 --     most      how many units may be in use for the cost to have room
 --   returns
---     found     the value, or '' if it is absent, expired or not valid
+--     found     the value, or UNUSED if it is absent, expired or not valid
 --     room      whether the cost has room
 --     spent     the value to store if the step goes through: nil for no change,
 --               and '' if the counter is then unused
@@ -18,12 +18,11 @@
 --
 -- Times are microseconds since the Unix epoch. Lua's numbers are doubles, exact
 -- up to 2^53. Only products can pass that, and they go through muldiv.
+--
+-- The server runs all of this anew for each step, so every function, table and
+-- shared local has a cost. That is why script.go fills in the names in capitals.
 
 local spread, pack, unpack = unpack, struct.pack, struct.unpack
-
-local MAX_USED = 1e15                -- debt stops growing at so many units
-local MAX_DEBT = 36600 * 86400 * 1e6 -- and in a bucket, at what takes so long to refill
-local MAX_TIME = 2 ^ 53
 
 -- muldiv returns the quotient and remainder of (a*b + c) / m, for a < 2^52 and
 -- b, |c|, m < 2^45. A quotient past 2^53 is only approximate.

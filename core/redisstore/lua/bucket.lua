@@ -17,11 +17,11 @@ end
 -- bucket returns two more results than the other algorithms: the value to store
 -- if the request is refused, and its end. Even a refusal moves it to a faster rate.
 local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3, n, capacity, maxDelay)
-  local found, seen, units, ticks = '', now, 0, 0
+  local found, seen, units, ticks = UNUSED, now, 0, 0
   local tag, changed, ends, slack, oldN, oldCapacity
   if value and #value == 41 then
-    tag, changed, ends, slack, oldN, oldCapacity = unpack('<c1ddddd', value)
-    if tag == 'B' and ends > now and changed >= 0 and changed < ends and ends - changed <= MAX_DEBT and ends <= MAX_TIME
+    tag, changed, ends, slack, oldN, oldCapacity = unpack('<Bddddd', value)
+    if tag == TAG_B and ends > now and changed >= 0 and changed < ends and ends - changed <= MAX_DEBT and ends <= MAX_TIME
         and slack >= 0 and slack < oldN and oldN <= 1e12 and oldCapacity >= 1 and oldCapacity <= 1e12
         and changed % 1 + ends % 1 + slack % 1 + oldN % 1 + oldCapacity % 1 == 0 then
       local from = changed > now and changed or now
@@ -39,7 +39,7 @@ local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3,
   local raised, raisedEnds
   if used > 0 and n > oldN then
     local time, rounding = refill(units, ticks, n, per)
-    raised, raisedEnds = pack('<c1ddddd', 'B', seen, seen + time, rounding, n, capacity), seen + time
+    raised, raisedEnds = pack('<Bddddd', TAG_B, seen, seen + time, rounding, n, capacity), seen + time
   end
 
   if not settling and (used > most or maxDelay and refill(units, ticks, n, per) > maxDelay) then
@@ -56,6 +56,6 @@ local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3,
     return found, true, ''
   end
   local time, rounding = refill(units + cost, ticks, n, per)
-  return found, true, pack('<c1ddddd', 'B', seen, seen + time, rounding, n, capacity), seen + time, raised, raisedEnds
+  return found, true, pack('<Bddddd', TAG_B, seen, seen + time, rounding, n, capacity), seen + time, raised, raisedEnds
 end
 

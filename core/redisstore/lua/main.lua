@@ -1,24 +1,18 @@
 -- KEYS are the step's counters, and ARGV[1] is the rest of it; wire.go has the
 -- layouts. Nothing is written until every counter has answered.
 
-local ADJUST, PEEK, RESET = 2, 3, 4   -- the verbs; 1 is to take
-local SLIDING, TOKEN, LEAKY = 2, 3, 4 -- as core.Kind; the calendar's come after
-
--- An error that ends in these words tells the client that it may try again.
-local UNCHANGED = ' (nothing was changed)'
-
 local keys, step, try = KEYS, ARGV[1], redis.pcall
-local verb, now, maxDelay, offset = unpack('<Bdd', step)
-
--- A key outlives its counter by so many milliseconds. It needs more of them if
--- the client's clock counts, since the server's clock expires it.
-local grace = 60000
-if now < 0 then
+local verb, offset = unpack('<B', step)
+local now, grace
+if verb > HAS_TIME then
+  verb, grace = verb - HAS_TIME, LONG_GRACE
+  now, offset = unpack('<d', step, offset)
+else
   local time = try('TIME')
   if time.err then
     return {err = 'ERR the server refuses TIME in scripts, so set redisstore.Config.Now: ' .. time.err .. UNCHANGED}
   end
-  now, grace = time[1] * 1e6 + time[2], 1000
+  now, grace = time[1] * 1e6 + time[2], SHORT_GRACE
 end
 
 local values = try('MGET', spread(keys)) -- false for a key of another type, which SET replaces
@@ -26,11 +20,17 @@ if values.err then
   return {err = values.err .. UNCHANGED}
 end
 
-local reply, admitted = pack('<d', now), true
-for i = 1, #keys do
-  local kind, shadow, n, capacity, per, cost, mark, mark2, mark3
-  kind, shadow, n, capacity, per, cost, mark, mark2, mark3, offset = unpack('<BBddddddd', step, offset)
-  if kind > LEAKY then
+local reply, admitted, count = '', true, #keys
+local spent, ends, raised, raisedEnds
+for i = 1, count do
+  local kind, shadow, n, capacity, per, cost, mark, mark2, mark3, maxDelay
+  kind, shadow, n, capacity, per, cost, offset = unpack('<BBdddd', step, offset)
+  if cost < 0 then
+    mark, mark2, mark3, offset = unpack('<ddd', step, offset)
+  end
+  if kind == LEAKY then
+    maxDelay, offset = unpack('<d', step, offset)
+  elseif kind > LEAKY then
     -- Lua has no time zones, so the client sent the midnights around its own time.
     local first, a, b, last
     first, a, b, last, offset = unpack('<dddd', step, offset)
@@ -43,39 +43,39 @@ for i = 1, #keys do
   -- A cost of 0 needs one unit left, and a cost above the capacity needs them all.
   local most = cost < 1 and capacity - 1 or cost < capacity and capacity - cost or 0
   local algorithm = kind == SLIDING and slidingWindow or (kind == TOKEN or kind == LEAKY) and bucket or fixedWindow
-  local found, room, spent, ends, raised, raisedEnds = algorithm(values[i], now, verb == ADJUST, cost, most, per,
-    mark, mark2, mark3, n, capacity, kind == LEAKY and (shadow == 1 and MAX_TIME or maxDelay))
-  reply = reply .. pack('<Hc0', #found, found)
-  admitted = admitted and (room or shadow == 1)
-  values[i] = {spent, ends, raised, raisedEnds}
-end
-if verb == PEEK then
-  return reply
+  local found, room
+  found, room, spent, ends, raised, raisedEnds =
+    algorithm(values[i], now, verb == ADJUST, cost, most, per, mark, mark2, mark3, n, capacity, maxDelay)
+  reply, admitted = reply .. found, admitted and (room or shadow == 1)
+  if i < count then -- the last counter's stay in the locals, which spares most steps a table
+    values[i] = {spent, ends, raised, raisedEnds}
+  end
 end
 
 -- A server that is full or read-only refuses only a script's first write, so it
 -- never leaves a step half done.
 local proof = UNCHANGED
-for i = 1, #keys do
-  local change = values[i]
-  local value, ends = change[3], change[4]
-  if verb == RESET then
-    value = ''
-  elseif admitted and change[1] then
-    value, ends = change[1], change[2]
+for i = verb == PEEK and 0 or count, 1, -1 do
+  if i < count then
+    spent, ends, raised, raisedEnds = spread(values[i], 1, 4)
   end
-  if value then
+  if verb == RESET then
+    spent = ''
+  elseif not (admitted and spent) then
+    spent, ends = raised, raisedEnds
+  end
+  if spent then
     local result
-    if value == '' then
+    if spent == '' then
       result = try('DEL', keys[i])
     else
       local ttl = (ends > now and ends - now or 0) + 999
-      result = try('SET', keys[i], value, 'PX', string.format('%d', (ttl - ttl % 1000) / 1000 + grace))
+      result = try('SET', keys[i], spent, 'PX', string.format('%d', (ttl - ttl % 1000) / 1000 + grace))
     end
-    if type(result) == 'table' and result.err then
+    if result ~= 0 and result ~= 1 and result.err then -- DEL replies with a number
       return {err = result.err .. proof}
     end
     proof = ''
   end
 end
-return reply
+return pack('<d', now) .. reply

@@ -3,6 +3,7 @@ package soak
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,6 +28,7 @@ const (
 
 	exhausted  = "exhausted" // a key that used up its limit before the flood
 	alwaysFree = "-free"     // ends the keys that never change plan
+	staying    = "staying"   // the paced key of the clients that do not hang up
 	quota      = 50
 	pace       = 500 // a second
 	maxKeys    = 2000
@@ -39,13 +41,13 @@ type service struct {
 	limiters map[string]*core.Limiter
 	free     *core.Limiter // the smaller plan of planned
 	bounded  *core.MemoryStore
-	logger   *slog.Logger
 	urls     []string
 	restarts atomic.Int64
 
 	mu       sync.Mutex
 	degraded map[string]int64     // by key: what FailLocal admitted
 	admitted map[[2]string]*tally // by route and key
+	due, ran []time.Time          // when the paced requests of staying might go on, and when they did
 }
 
 type tally struct {
@@ -55,7 +57,7 @@ type tally struct {
 
 func newService(t *testing.T, client *redis.Client) *service {
 	s := &service{
-		bounded: core.NewMemoryStore(core.MemoryConfig{MaxKeys: maxKeys}), logger: slog.New(slog.DiscardHandler),
+		bounded:  core.NewMemoryStore(core.MemoryConfig{MaxKeys: maxKeys}),
 		degraded: map[string]int64{}, admitted: map[[2]string]*tally{},
 	}
 	shared := redisstore.New(client, redisstore.Config{})
@@ -74,7 +76,7 @@ func newService(t *testing.T, client *redis.Client) *service {
 	require.NoError(t, err)
 	_, err = s.limiters[flooded].AllowN(t.Context(), exhausted, 5)
 	require.NoError(t, err)
-	s.urls = s.serve(t)
+	s.urls = app{s.limiters, s.limiterFor, s.handle, slog.New(slog.DiscardHandler)}.serve(t)
 	return s
 }
 
@@ -87,20 +89,27 @@ func (s *service) limiterFor(route, plan string) *core.Limiter {
 }
 
 func (s *service) observe(_ context.Context, e core.Event) {
+	now := time.Now()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if e.Decision.Degraded && e.Decision.Allowed {
-		s.mu.Lock()
-		defer s.mu.Unlock()
 		s.degraded[e.Key]++
+	}
+	if e.Key == staying && e.Decision.Allowed {
+		s.due = append(s.due, now.Add(e.Decision.Delay))
 	}
 }
 
 // handle notes a request that got past its limiter.
-func (s *service) handle(route, key string) {
+func (s *service) handle(route, key string, _ int64) {
 	if route == flooded && key != exhausted {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if key == staying {
+		s.ran = append(s.ran, time.Now())
+	}
 	id := [2]string{route, key}
 	if s.admitted[id] == nil {
 		s.admitted[id] = &tally{firstRestart: s.restarts.Load(), first: time.Now()}
@@ -131,5 +140,11 @@ func (s *service) audit(t *testing.T) {
 	}
 	assert.Equal(t, map[string]bool{planned: true, closed: true, local: true, paced: true}, reached, "which limits the traffic reached")
 	assert.LessOrEqual(t, s.bounded.Stats().Keys, maxKeys)
+	slices.SortFunc(s.due, time.Time.Compare)
+	require.Len(t, s.ran, len(s.due))
+	for i := range s.due {
+		require.False(t, s.ran[i].Before(s.due[i]), "a paced request went on before its delay was over")
+	}
+	s.due, s.ran = nil, nil
 	s.degraded, s.admitted = map[string]int64{}, map[[2]string]*tally{}
 }

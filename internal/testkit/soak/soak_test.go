@@ -82,19 +82,21 @@ func call(t *testing.T, client, impatient *http.Client, s *service) {
 	route := []string{flooded, flooded, planned, closed, local, paced}[rand.IntN(6)]
 	key := strconv.FormatInt(time.Now().Unix(), 10) // a new customer every second
 	patience := 10 * time.Second
+	hangsUp := rand.IntN(10) == 0
 	switch {
 	case route == flooded && rand.IntN(10) == 0:
 		key = exhausted
 	case route == flooded:
 		key = strconv.FormatUint(rand.Uint64(), 36)
+	case route == paced && hangsUp:
+		key = "leaving"
 	case route == paced:
-		key = "all"
+		key = staying
 	}
 	plan := []string{"free", "pro"}[rand.IntN(2)]
 	if route == planned && plan == "free" && rand.IntN(2) == 0 {
 		key += alwaysFree
 	}
-	hangsUp := rand.IntN(10) == 0
 	if hangsUp {
 		client, patience = impatient, rand.N(2*time.Millisecond)
 	}

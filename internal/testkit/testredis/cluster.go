@@ -43,7 +43,7 @@ func launchNode(dir string, config []string) (node *Server, bus string, err erro
 	if dir, err = os.MkdirTemp(dir, "node"); err != nil {
 		return nil, "", err
 	}
-	if bus, err = freePort(); err != nil {
+	if bus, err = FreePort(); err != nil {
 		return nil, "", err
 	}
 	node, err = Launch(dir, append([]string{"cluster-enabled yes", "cluster-port " + bus, "cluster-require-full-coverage no"}, config...)...)

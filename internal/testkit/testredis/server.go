@@ -39,7 +39,7 @@ type Server struct {
 // Launch starts a server that keeps its files in dir, with the given lines of
 // configuration.
 func Launch(dir string, config ...string) (*Server, error) {
-	port, err := freePort()
+	port, err := FreePort()
 	if err != nil {
 		return nil, err
 	}
@@ -51,7 +51,8 @@ func Launch(dir string, config ...string) (*Server, error) {
 	return s, s.Restart()
 }
 
-func freePort() (string, error) {
+// FreePort returns a port on loopback that nothing listens on.
+func FreePort() (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err

@@ -1,0 +1,115 @@
+package redisstore_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/testkit/testclock"
+	"github.com/sluice/sluice/internal/testkit/testredis"
+)
+
+// The timeout leaves no time for a second round trip, nor for a new connection.
+func TestCallTakesOneRoundTrip(t *testing.T) {
+	t.Parallel()
+	const lag = 600 * time.Millisecond
+	s := newSite(t, lag, redisstore.Config{Timeout: stretch}, core.FailLocal, core.FixedWindow(1000, time.Hour))
+	for name, key := range map[string]func(int) string{"a key each": strconv.Itoa, "one key": func(int) string { return "all" }} {
+		var got tally
+		together(8, func(i int) {
+			time.Sleep(time.Duration(i) * lag / 16)
+			for range 2 {
+				got.add(s.admit(key(i), 1))
+			}
+		})
+		assert.Equal(t, "16 admitted, 0 degraded, 0 failed", got.String(), name)
+	}
+}
+
+func TestNoScriptServesManyCallers(t *testing.T) {
+	server, clock := testredis.Start(t), testclock.New(time.Unix(1700000000, 0))
+	var logs []core.Limit
+	for i := range 8 {
+		logs = append(logs, core.SlidingWindow(1e6, time.Minute).Named(strconv.Itoa(i)))
+	}
+	l := strict(redisstore.New(server.Client(t), redisstore.Config{Timeout: patient, Now: clock.Now}), logs...)
+	for range 61 {
+		clock.Advance(time.Second)
+		allow(t, l, "a")
+	}
+	before, _, err := server.Scripts()
+	require.NoError(t, err)
+	together(256, func(int) { allow(t, l, "a") })
+	after, _, err := server.Scripts()
+	require.NoError(t, err)
+	assert.Equal(t, 256, after-before, "so each is as short as one step")
+}
+
+// withOneConnection returns a limiter whose only trip is held up until thaw.
+func withOneConnection(t *testing.T) (l *core.Limiter, server *testredis.Server, thaw func()) {
+	server = testredis.Start(t)
+	l = hourly(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: 1, ReadTimeout: -1})), patient)
+	allow(t, l, "warm")
+	require.NoError(t, server.Freeze())
+	hangUp(t, l, "holds the connection")
+	return l, server, func() { require.NoError(t, server.Thaw()) }
+}
+
+func hangUp(t *testing.T, l *core.Limiter, key string) {
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	_, err := l.Allow(ctx, key)
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestAbandonedCallsAreNotSent(t *testing.T) {
+	l, server, thaw := withOneConnection(t)
+	before := make(chan core.Decision)
+	go func() { before <- allow(t, l, "before") }()
+	time.Sleep(far)
+	together(50, func(i int) { hangUp(t, l, strconv.Itoa(i)) })
+	thaw()
+	allow(t, l, "after")
+	<-before
+	scripts, _, err := server.Scripts()
+	require.NoError(t, err)
+	assert.Equal(t, 2+1+2, scripts, "two to warm up and load the script, one held, and two that waited")
+}
+
+func TestCallAbandonedWhileConnectingIsNotCounted(t *testing.T) {
+	server := testredis.Start(t)
+	l := hourly(server.Client(t), patient)
+	allow(t, hourly(server.Client(t), patient), "loads the script")
+	require.NoError(t, server.Freeze())
+	hangUp(t, l, "a")
+	require.NoError(t, server.Thaw())
+	testredis.Await(t, "its trip is over", func() bool {
+		scripts, _, _ := server.Scripts()
+		return scripts == 3
+	})
+	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)
+}
+
+func TestQueueIsBounded(t *testing.T) {
+	l, _, _ := withOneConnection(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var turnedAway atomic.Int64
+	together(16_384+100, func(i int) {
+		if _, err := l.Allow(ctx, strconv.Itoa(i)); err != nil && strings.Contains(err.Error(), "too many calls") {
+			if turnedAway.Add(1) == 100 {
+				cancel()
+			}
+		}
+	})
+	assert.EqualValues(t, 100, turnedAway.Load())
+}

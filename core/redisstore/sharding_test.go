@@ -1,0 +1,99 @@
+package redisstore_test
+
+import (
+	"net"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/testkit/testredis"
+)
+
+const hourlyCounter = "1h:fixed:3600000000"
+
+func TestShardedServerBehindOneAddress(t *testing.T) {
+	t.Parallel()
+	l := strict(open(testredis.Cluster(t, 1)[0].Client(t)), core.FixedWindow(10, time.Hour))
+	var admitted atomic.Int64
+	together(16, func(i int) {
+		for range 100 {
+			if d, err := l.Allow(t.Context(), strconv.Itoa(i)); assert.NoError(t, err) && d.Allowed {
+				admitted.Add(1)
+			}
+		}
+	})
+	assert.EqualValues(t, 160, admitted.Load())
+}
+
+// keyOn returns a key whose counters node holds, and that is not the given one.
+func keyOn(t *testing.T, client *redis.ClusterClient, node *testredis.Server, not string) string {
+	for i := 0; ; i++ {
+		owner, err := client.MasterForKey(t.Context(), counterKey(strconv.Itoa(i), hourlyCounter))
+		require.NoError(t, err)
+		if key := strconv.Itoa(i); owner.Options().Addr == node.Addr && key != not {
+			return key
+		}
+	}
+}
+
+func TestMigratingSlot(t *testing.T) {
+	t.Parallel()
+	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
+	limits := []core.Limit{core.FixedWindow(100, time.Hour), core.FixedWindow(100, time.Minute)}
+	hasty, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: brisk}), limits...), strict(open(client), limits...)
+	moving := keyOn(t, client, nodes[0], "")
+	staying := keyOn(t, client, nodes[0], moving)
+	recovers(t, hasty, staying)
+	allow(t, waiting, moving)
+
+	from, to, counter := nodes[0].Client(t), nodes[1].Client(t), counterKey(moving, hourlyCounter)
+	fromID, toID, slot := from.ClusterMyID(ctx).Val(), to.ClusterMyID(ctx).Val(), from.ClusterKeySlot(ctx, counter).Val()
+	require.NoError(t, from.Del(ctx, counterKey(moving, "1m:fixed:60000000")).Err()) // as if it had expired
+	require.NoError(t, to.Do(ctx, "cluster", "setslot", slot, "importing", fromID).Err())
+	require.NoError(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", toID).Err())
+
+	for range 4 {
+		assert.NotContains(t, fails(t, hasty, moving).Error(), "not tried")
+	}
+	allow(t, hasty, staying)
+
+	decided := make(chan core.Decision)
+	go func() { decided <- allow(t, waiting, moving) }()
+	time.Sleep(far)
+	host, port, _ := net.SplitHostPort(nodes[1].Addr)
+	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, patient).Err())
+	for _, node := range []*redis.Client{to, from} {
+		require.NoError(t, node.Do(ctx, "cluster", "setslot", slot, "node", toID).Err())
+	}
+	assert.EqualValues(t, 98, (<-decided).Remaining, "the call outlasts the migration, and is counted once")
+}
+
+func TestClusterFailover(t *testing.T) {
+	t.Parallel()
+	config := []string{"cluster-node-timeout 1000", "repl-diskless-sync-delay 0", "cluster-replica-validity-factor 0"}
+	nodes := testredis.Cluster(t, 3, config...)
+	replica := testredis.AddReplica(t, nodes, nodes[0], config...)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: testredis.Addrs(nodes[1:]), ClusterStateReloadInterval: time.Hour, ReadTimeout: time.Second,
+	}))
+	l, key := hourly(client, time.Second), keyOn(t, client, nodes[0], "")
+	other := keyOn(t, client, nodes[0], key)
+	recovers(t, l, other)
+	assert.EqualValues(t, 999, allow(t, l, key).Remaining)
+	copied := replica.Client(t)
+	testredis.Await(t, "the replica has both", func() bool { return copied.DBSize(t.Context()).Val() == 2 })
+
+	// A frozen master gives the client no error that would make it look for another.
+	require.NoError(t, nodes[0].Freeze())
+	_ = fails(t, l, other)
+	recovers(t, l, other)
+	assert.EqualValues(t, 998, allow(t, l, key).Remaining)
+}
