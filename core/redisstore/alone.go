@@ -3,9 +3,12 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/core/internal/overload"
 )
 
 // goAlone lets a caller make its own trip, if the lane is idle and the server is
@@ -30,10 +33,15 @@ func (l *lane) goAlone(p *patience, c *call) (ended bool) {
 	punctual := l.server.node.WithTimeout(l.timeout + overtime)
 	punctual.Options().ContextTimeoutEnabled = true
 
-	// Without a connection in a quarter of the time, a worker takes over, since it can find out why.
+	// Without a connection in a quarter of the time, a worker takes over: see server.findDelay.
 	ctx, cancel := context.WithTimeout(context.Background(), l.timeout/4)
 	defer cancel()
 	l.server.script.run(socketDeadline{ctx, p.start.Add(l.timeout)}, punctual, batch)
+	if errors.Is(c.err, errTimeout) && time.Since(p.start) > l.timeout+l.timeout/2 {
+		// This process was paused past the deadline, which has cost the connection and
+		// its reply. The server may be well, so no FailureMode may admit the request.
+		c.err = fmt.Errorf("%w: this process was paused: %w", overload.Err, c.err)
+	}
 	return c.state.Load() == written || !errors.Is(c.err, errTimeout)
 }
 

@@ -113,3 +113,42 @@ func TestQueueIsBounded(t *testing.T) {
 	})
 	assert.EqualValues(t, 100, turnedAway.Load())
 }
+
+// A burst sends all of a track's trips off at once, unless they are spaced.
+func TestManyCallersOfOneKeyTakeLittleMoreThanARoundTrip(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 600*time.Millisecond, redisstore.Config{Timeout: stretch}, core.FailOpen, core.FixedWindow(1000, time.Hour))
+	var got tally
+	together(32, func(i int) {
+		time.Sleep(time.Duration(i) * time.Millisecond)
+		for range 3 {
+			got.add(s.admit("all", 1))
+		}
+	})
+	assert.Equal(t, "96 admitted, 0 degraded, 0 failed", got.String())
+}
+
+func TestBurstAtADistanceGetsOnlyItsLimit(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 550*time.Millisecond, redisstore.Config{Timeout: stretch}, core.FailOpen, core.FixedWindow(100, time.Hour))
+	var got tally
+	together(1000, func(int) { got.add(s.admit("a", 1)) })
+	assert.Zero(t, got.degraded.Load())
+	assert.LessOrEqual(t, got.admitted.Load(), int64(100))
+}
+
+func TestServerThatIsAlwaysLateIsAnOutageForABusyKeyToo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 20*time.Millisecond, redisstore.Config{Timeout: brisk}, core.FailOpen, core.FixedWindow(1e9, time.Hour))
+	together(64, func(i int) { _, _ = s.admit(strconv.Itoa(i%16), 1) }) // opens connections
+	s.proxy.Lag(brisk + brisk/2)
+	var got tally
+	together(32, func(i int) {
+		for range 5 {
+			time.Sleep(time.Duration(i) * 3 * time.Millisecond)
+			got.add(s.admit("busy", 1))
+		}
+	})
+	assert.Zero(t, got.failed.Load())
+	assert.Positive(t, got.degraded.Load())
+}

@@ -325,3 +325,41 @@ func TestBacklogBeyondTheTimeoutAdmitsNobody(t *testing.T) {
 		assert.Empty(t, s.log.String())
 	})
 }
+
+func TestUsageCallsDoNotKeepAFloodingKeysDecisionsOut(t *testing.T) {
+	s := newSite(t, far, redisstore.Config{Timeout: stretch}, core.FailOpen, core.TokenBucket(5, time.Second))
+	stop := s.flood(t, 16, "a")
+	together(12, func(i int) {
+		time.Sleep(time.Duration(i) * far / 12)
+		for start := time.Now(); time.Since(start) < 2*stretch; {
+			_, _ = s.Usage(t.Context(), "a")
+		}
+	})
+	got := stop()
+	assert.Zero(t, got.failed.Load())
+	assert.Greater(t, got.admitted.Load(), int64(10))
+}
+
+func TestPauseOfThisProcessGivesALoneCallerNothing(t *testing.T) {
+	server := testredis.Start(t)
+	l := core.MustNew(core.Config{
+		Name: "api", Limits: []core.Limit{core.FixedWindow(10, time.Hour)}, Store: redisstore.New(server.Client(t), redisstore.Config{}),
+	})
+	_, err := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour)).AllowN(t.Context(), "a", 10)
+	require.NoError(t, err)
+	var stop atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for !stop.Load() {
+			if d, _ := l.Allow(t.Context(), "a"); !assert.False(t, d.Allowed) {
+				return
+			}
+		}
+	})
+	for range 6 {
+		time.Sleep(30 * time.Millisecond)
+		pause(t, 200*time.Millisecond)
+	}
+	stop.Store(true)
+	wg.Wait()
+}

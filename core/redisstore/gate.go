@@ -23,8 +23,9 @@ type gates struct {
 }
 
 type gate struct {
-	window   int // how many calls may be under way
-	underWay int
+	window   int  // how many calls may be under way
+	underWay int  // decisions
+	passing  int  // other calls, which must not keep decisions out
 	hadCrowd bool // at some time since the key last had no calls
 	backlog  queue[*place]
 }
@@ -40,6 +41,8 @@ type place struct {
 	turn        chan struct{}
 	crowded     bool
 	amongOthers bool // other calls, of any key, were under way
+
+	passes bool
 
 	inside, left bool // guarded by gates.mu
 }
@@ -71,8 +74,8 @@ func (gs *gates) pass(id identity) *place {
 	gs.mu.Lock()
 	defer gs.mu.Unlock()
 	pl := gs.newPlace(id)
-	pl.inside = true
-	pl.gate.underWay++
+	pl.passes = true
+	pl.gate.passing++
 	return pl
 }
 
@@ -83,8 +86,9 @@ func (gs *gates) newPlace(id identity) *place {
 		gs.byKey[id] = g
 	}
 	gs.places++
-	g.hadCrowd = g.hadCrowd || g.underWay >= crowdSize
-	return &place{gates: gs, id: id, gate: g, crowded: g.underWay >= crowdSize, amongOthers: gs.places > 1}
+	crowded := g.underWay+g.passing >= crowdSize
+	g.hadCrowd = g.hadCrowd || crowded
+	return &place{gates: gs, id: id, gate: g, crowded: crowded, amongOthers: gs.places > 1}
 }
 
 // admit lets in as many of the backlog as the window has room for.
@@ -118,11 +122,16 @@ func (pl *place) leave() {
 	defer gs.mu.Unlock()
 	pl.left = true
 	gs.places--
-	if pl.inside {
+	switch {
+	case pl.passes:
+		g.passing--
+	case pl.inside:
 		g.underWay--
-		if g.admit(); g.underWay == 0 {
-			delete(gs.byKey, pl.id)
-		}
+	default:
+		return
+	}
+	if g.admit(); g.underWay+g.passing == 0 {
+		delete(gs.byKey, pl.id)
 	}
 }
 

@@ -20,13 +20,16 @@ const (
 // health is a circuit breaker: once a server has failed three times in a row, calls
 // fail at once, but for one probe a second. Its lane's lock guards it.
 type health struct {
+	timeout time.Duration
+
 	failures int
 	cause    error         // what calls fail with meanwhile
 	failed   time.Time     // the last failure or probe
 	answered time.Time     // the last reply
 	lastTrip time.Duration // how long that reply took
 
-	silent time.Time // when a caller last waited out its timeout with no reply to anybody
+	punctual time.Time // the last reply that came within the timeout
+	silent   time.Time // when a caller last waited out its timeout with no reply to anybody
 
 	// unwritable says that the server refused a write, and has taken none since.
 	// It still answers refusals, which must not pass for a recovery.
@@ -59,7 +62,9 @@ func (h *health) noteTrip(batch []*call, start time.Time) {
 		h.noteFailure(err, start)
 	} else {
 		h.failures, h.answered = 0, time.Now()
-		h.lastTrip = h.answered.Sub(start)
+		if h.lastTrip = h.answered.Sub(start); h.lastTrip < h.timeout {
+			h.punctual = h.answered
+		}
 	}
 }
 

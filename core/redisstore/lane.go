@@ -21,7 +21,10 @@ const (
 	crowdedTrips = 4
 	nearTrips    = 3
 
-	// A client that keeps to deadlines may go on this long with a trip that has
+	// A track's last few trips leave at even intervals: see lane.spacing.
+	spacedTrips = 4
+
+	// A client with ContextTimeoutEnabled may go on this long with a trip that has
 	// timed out, since it may be setting up the connection that the next will use.
 	overtime = 5 * time.Second
 )
@@ -47,11 +50,12 @@ type track struct {
 	queue      queue[*call]
 	workers    int
 	maxWorkers int
-	boarding   bool // a worker is about to take what is queued
+	boarding   bool      // a worker is about to take what is queued
+	departed   time.Time // when the latest trip left
 }
 
 func newLane(server *server, timeout time.Duration) *lane {
-	l := &lane{server: server, timeout: timeout}
+	l := &lane{server: server, timeout: timeout, health: health{timeout: timeout}}
 	l.calm.queue.timeout, l.crowded.queue.timeout = timeout, timeout
 	l.crowded.maxWorkers = max(min(crowdedTrips, server.poolSize/4), 1)
 	l.calm.maxWorkers = max(min(calmTrips, server.poolSize-l.crowded.maxWorkers), 1)
@@ -130,6 +134,7 @@ func (l *lane) work(t *track, gather bool) {
 		if gather {
 			runtime.Gosched() // callers that are about to ask can share this trip
 		}
+		time.Sleep(l.spacing(t))
 		start, batch := time.Now(), l.board(t)
 		if len(batch) == 0 || !l.trip(t, batch) {
 			return
@@ -137,6 +142,19 @@ func (l *lane) work(t *track, gather bool) {
 		// After a slow trip the processor may be busy, and giving way would take long too.
 		gather = len(batch) > 1 && time.Since(start) < l.timeout/10
 	}
+}
+
+// spacing returns how long the next trip should wait for more calls. If a burst sent
+// all of a track's trips off together, the next call would wait a whole round trip for
+// one to come back. So the last four leave a quarter of a round trip apart.
+func (l *lane) spacing(t *track) time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	spaced := min(spacedTrips, t.maxWorkers)
+	if queued := t.queue.len(); queued == 0 || queued >= maxBatch || t.workers <= max(t.maxWorkers-spaced, 1) || l.health.isNear() {
+		return 0
+	}
+	return min(l.health.lastTrip, l.timeout)/time.Duration(spaced) - time.Since(t.departed)
 }
 
 // board takes the calls for a trip. With none, the worker must end.
@@ -149,6 +167,8 @@ func (l *lane) board(t *track) (batch []*call) {
 	}
 	if t.boarding = false; len(batch) == 0 {
 		t.workers--
+	} else {
+		t.departed = time.Now()
 	}
 	l.startWorker(t)
 	return batch
@@ -182,15 +202,17 @@ func (l *lane) trip(t *track, batch []*call) (onTime bool) {
 }
 
 // blameBacklog looks at the error of a decision that began at start, among many
-// others of its key. If the server is answering, this is no outage, and no
+// others of its key. If the server is answering in time, this is no outage, and no
 // FailureMode may admit the request.
 func (l *lane) blameBacklog(err error, start time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	// A call that was sent may have met the start of an outage, so only a recent reply counts.
-	answering := l.health.answered.After(start) && (errors.Is(err, core.ErrUnavailable) || time.Since(l.health.answered) < l.timeout/3)
+	// A call that was sent may have met the start of an outage, so only a recent reply
+	// counts. A healthy server's replies can be a round trip apart.
+	h := &l.health
+	answering := h.punctual.After(start) && (errors.Is(err, core.ErrUnavailable) || time.Since(h.punctual) < l.timeout/3+h.lastTrip)
 	if errors.Is(err, errTimeout) && answering || errors.Is(err, errQueueFull) && !l.health.failing() {
-		return fmt.Errorf("%w: %w", overload.Err, err)
+		return fmt.Errorf("%w: the key has more calls waiting than the server can answer: %w", overload.Err, err)
 	}
 	return err
 }

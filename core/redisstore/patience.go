@@ -12,6 +12,7 @@ type patience struct {
 	timeout  time.Duration
 	timer    *time.Timer // made by the first wait
 	extended bool
+	expired  bool
 }
 
 func (p *patience) stop() {
@@ -25,7 +26,7 @@ func (p *patience) await(ready <-chan struct{}) error {
 	if p.timer == nil {
 		p.timer = time.NewTimer(p.timeout - time.Since(p.start))
 	}
-	for {
+	for !p.expired {
 		select {
 		case <-ready:
 			return nil
@@ -35,12 +36,12 @@ func (p *patience) await(ready <-chan struct{}) error {
 		}
 		// A timer that is noticed late means that this process was stopped or starved.
 		// The reply may be waiting to be read, so the server is not blamed yet.
-		if p.extended || time.Since(p.start) < p.timeout+p.timeout/20 {
-			return errTimeout
+		if p.expired = p.extended || time.Since(p.start) < p.timeout+p.timeout/20; !p.expired {
+			p.extended = true
+			p.timer.Reset(p.timeout)
 		}
-		p.extended = true
-		p.timer.Reset(p.timeout)
 	}
+	return errTimeout
 }
 
 func (p *patience) sleep(d time.Duration) error {

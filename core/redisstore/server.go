@@ -69,7 +69,7 @@ func (s *server) send(ctx context.Context, batch []*call) {
 			}
 		}
 	} else if failureOf(batch) == nil {
-		s.warmUp.Do(func() {}) // it is too late for that
+		s.warmUp.Do(func() {}) // connections open in time, so no warm-up is needed
 	}
 }
 

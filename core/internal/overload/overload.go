@@ -3,7 +3,7 @@ package overload
 
 import "errors"
 
-// Err says that a call timed out behind other calls of its own key, while the store
-// was answering. No FailureMode admits such a request: if one did, a client could
-// switch its limit off by sending enough at once.
-var Err = errors.New("the key has more calls waiting than the store can answer in time")
+// Err says that a call timed out through no fault of the store: behind other calls of
+// its own key, or in a pause of this process. No FailureMode admits such a request. If
+// one did, a client could switch its limit off by sending enough at once.
+var Err = errors.New("no decision in time")
