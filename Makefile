@@ -7,13 +7,14 @@ APIDIFF := $(BIN)/apidiff-$(APIDIFF_VERSION)
 SOAK ?= 3m
 FUZZ ?= 2m
 
-# With this set, the Redis tests fail instead of skipping where there is no server.
+# With these set, tests fail instead of skipping where their program is missing.
+export SLUICE_NEEDS_PROMTOOL := 1
 export SLUICE_REDIS_SERVER ?= redis-server
 
-.PHONY: test lint portable api installable soak fuzz bench figures redis
+.PHONY: test lint portable api installable soak fuzz bench figures redis promtool
 
 # Every test, under the race detector.
-test: redis
+test: redis promtool
 	go test -race ./...
 
 lint: $(GOLANGCI_LINT)
@@ -47,7 +48,10 @@ figures:
 	go run ./internal/figures docs
 
 redis:
-	@scripts/need-redis.sh
+	@scripts/need.sh $(SLUICE_REDIS_SERVER) redis-server
+
+promtool:
+	@scripts/need.sh promtool prometheus
 
 $(GOLANGCI_LINT):
 	GOBIN=$(BIN) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -30,10 +30,11 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decisio
 
 // allow goes straight to the counter if nothing else needs doing.
 func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision) error {
-	if p := l.plan; p.single && p.holds(cost) && l.family.observe == nil {
-		out, _ := p.memory.TakeOne(key, cost)
-		d.describe(&p.rules[0], out)
-		return nil
+	if p := l.plan; l.single && p.holds(cost) && l.family.observe == nil {
+		if out, _, ok := p.memory.TakeOne(key, cost); ok {
+			d.describe(&p.rules[0], out)
+			return nil
+		}
 	}
 	return l.decide(ctx, key, &request{cost: cost, maxDelay: anyDelay}, d)
 }

@@ -2,12 +2,9 @@ package core
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
-	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
@@ -38,33 +35,22 @@ func (l *Limiter) decide(ctx context.Context, key string, req *request, d *Decis
 	return err
 }
 
-func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decision, err error, elapsed time.Duration) {
-	if l.family.observe == nil {
-		return
-	}
-	if err == nil {
-		err = req.storeErr
-	}
-	l.family.observe(ctx, Event{
-		Limiter: l.family.name, Key: strings.Clone(key), // a framework may reuse the key's buffer
-		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed,
-	})
-}
-
 // take makes one decision, and tells no observer.
 func (l *Limiter) take(ctx context.Context, key string, req *request, d *Decision) error {
-	switch p := l.plan; {
+	p := l.plan
+	switch {
 	case !p.holds(req.cost):
 		return p.badCost(req.cost)
 	case p.memory == nil:
 		return l.takeFromStore(ctx, key, req, d)
-	case p.single && !req.wantTicket:
-		out, at := p.memory.TakeOne(key, req.cost)
-		d.describe(&p.rules[0], out)
-		req.at = at
-	default:
-		l.takeFromMemory(p, key, req, d)
+	case l.single && !req.wantTicket:
+		if out, at, ok := p.memory.TakeOne(key, req.cost); ok {
+			d.describe(&p.rules[0], out)
+			req.at = at
+			return nil
+		}
 	}
+	l.takeFromMemory(p, key, req, d)
 	return nil
 }
 
@@ -72,15 +58,12 @@ func (l *Limiter) take(ctx context.Context, key string, req *request, d *Decisio
 // step and its outcomes would have to be on the heap.
 func (l *Limiter) takeFromMemory(p *plan, key string, req *request, d *Decision) {
 	n := len(p.rules)
-	costs, out := make([]int64, maxLimits)[:n], make([]memory.Outcome, maxLimits)[:n] // of a fixed size, to stay on the stack
+	costs, a := make([]int64, maxLimits)[:n], answer{outcomes: make([]memory.Outcome, maxLimits)[:n]} // of a fixed size, to stay on the stack
 	for i := range costs {
 		costs[i] = p.rules[i].units(req.cost)
 	}
-	req.at = p.memory.Take(key, costs, req.maxDelay, out)
-	req.queue = d.conclude(p.rules, req.cost, out)
-	if req.wantTicket {
-		req.ticket = l.newTicket(key, d).open(p, req.cost, out)
-	}
+	a.at, a.blocks = p.memory.Take(l.owner(key), costs, req.maxDelay, a.outcomes)
+	l.finish(p, key, req, d, &a)
 }
 
 func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d *Decision) error {
@@ -95,35 +78,20 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	}
 	if !result.Impaired {
 		l.family.logRecovery(ctx, req.logger)
+		l.rememberBlocks(key, &result)
 	}
-	out := make([]memory.Outcome, maxLimits)[:len(p.rules)]
-	for i, o := range result.Outcomes {
-		out[i] = memory.Outcome{
-			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: p.rules[i].Capacity - o.Remaining, ResetAfter: o.ResetAfter},
-			Delay:   o.Delay, Mark: algorithm.Mark(o.Mark),
-		}
-	}
-	req.at, req.queue = result.Now.UnixMicro(), d.conclude(p.rules, req.cost, out)
-	if req.wantTicket {
-		req.ticket = l.newTicket(key, d).open(p, req.cost, out)
-	}
+	a := answer{outcomes: make([]memory.Outcome, maxLimits)[:len(p.rules)]}
+	a.read(p.rules, &result)
+	l.finish(p, key, req, d, &a)
 	return nil
 }
 
-// step names the limiter's counters for key, each with a cost of 0.
-func (l *Limiter) step(key string) Step {
-	charges := make([]Charge, len(l.plan.rules))
-	for i := range charges {
-		charges[i].Rule = l.plan.rules[i].Rule
+// finish turns the answer of p's store into the decision and its ticket.
+func (l *Limiter) finish(p *plan, key string, req *request, d *Decision, a *answer) {
+	req.at, req.queue = a.at, d.conclude(p.rules, req.cost, a)
+	if req.wantTicket {
+		req.ticket = l.newTicket(key, d).open(p, req.cost, a)
 	}
-	return Step{Limiter: l.family.name, Key: key, Charges: charges}
 }
 
-// run calls one of a store's methods, and checks that each charge has an outcome.
-func run(ctx context.Context, method func(context.Context, Step) (Result, error), step Step) (Result, error) {
-	result, err := method(ctx, step)
-	if err == nil && len(result.Outcomes) != len(step.Charges) {
-		err = fmt.Errorf("the store gave %d outcomes for %d counters", len(result.Outcomes), len(step.Charges))
-	}
-	return result, err
-}
+func (l *Limiter) owner(key string) memory.Owner { return memory.Owner{Key: key, Member: l.member} }

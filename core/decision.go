@@ -23,7 +23,8 @@ var (
 // Name, Limit, Remaining and ResetAfter describe the binding limit: when
 // refused, the one with the longest wait; when allowed, the one with the
 // fewest units left, then the longest reset. They are zero if there is none,
-// as with shadow limits alone or under [FailOpen].
+// as with shadow limits alone or under [FailOpen]. During a block, every limit
+// waits at least until its end.
 type Decision struct {
 	Allowed    bool
 	Delay      time.Duration // leaky bucket: hold the request this long
@@ -32,35 +33,34 @@ type Decision struct {
 	Limit      int64         // its capacity
 	Remaining  int64         // whole units left, never negative
 	ResetAfter time.Duration // until all of it is back
+	Blocked    bool          // refused by a block or a ban; Remaining is then 0
 	Shadowed   string        // a shadow limit that would have refused
 	Degraded   bool          // the store failed, and Config.OnStoreError decided
 }
 
-// Event is what [Config.Observe] is told of a decision.
-type Event struct {
-	Limiter  string // Config.Name
-	Key      string // safe to keep, and may be a secret
-	Cost     int64
-	Decision Decision
-	Err      error         // the caller's error or, in a Degraded decision, the store's
-	Elapsed  time.Duration // spent deciding, without any waiting
-}
-
 // conclude fills in d from what each rule's counter said of cost. It returns the
 // length of the leaky bucket's queue, which d shows only if it is allowed.
-func (d *Decision) conclude(rules []rule, cost int64, out []memory.Outcome) (queue time.Duration) {
-	for i := range out {
-		r, o := &rules[i], &out[i]
+func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Duration) {
+	blocked := a.blocks.Wait()
+	for i := range a.outcomes {
+		r, o := &rules[i], &a.outcomes[i]
 		if r.Shadow {
 			if d.Shadowed == "" && r.refuses(cost, o) {
 				d.Shadowed = r.Name
 			}
 			continue
 		}
+		o.Wait = max(o.Wait, blocked)
 		if d.Name == "" || d.isLooserThan(r, o.Outcome) {
 			d.describe(r, o.Outcome)
 		}
 		queue = max(queue, o.Delay)
+	}
+	if blocked > 0 {
+		d.Blocked, d.RetryAfter, d.Remaining = true, max(d.RetryAfter, blocked), 0
+		if d.Name != "" {
+			d.ResetAfter = max(d.ResetAfter, blocked)
+		}
 	}
 	if d.Allowed = d.RetryAfter == 0; d.Allowed {
 		d.Delay = queue

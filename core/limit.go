@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +39,9 @@ type Limit struct {
 	name       string // "" for the default
 	shadow     bool
 	perRequest bool
+	perMember  bool
+	ban        time.Duration // only if hasBan
+	hasBan     bool
 }
 
 // FixedWindow admits at most n units in a window of length per, which opens
@@ -70,10 +72,18 @@ func Monthly(n int64, loc *time.Location) Limit {
 }
 
 func newLimit(kind Kind, n int64, per time.Duration) Limit {
-	if per >= minPeriod && per <= maxPeriod { // others stay as given, for the error
-		per = (per + time.Microsecond - 1).Truncate(time.Microsecond)
+	return Limit{kind: kind, n: n, per: roundUp(per)}
+}
+
+// validSpan reports whether d can be a period, or the length of a block.
+func validSpan(d time.Duration) bool { return d >= minPeriod && d <= maxPeriod }
+
+// roundUp rounds a valid span to whole microseconds. Others stay as given, for the error.
+func roundUp(d time.Duration) time.Duration {
+	if !validSpan(d) {
+		return d
 	}
-	return Limit{kind: kind, n: n, per: per}
+	return (d + time.Microsecond - 1).Truncate(time.Microsecond)
 }
 
 // WithBurst sets how many units a bucket holds. On a window it is an error.
@@ -105,6 +115,24 @@ func (l Limit) PerRequest() Limit {
 	return l
 }
 
+// PerMember makes a limit with a counter for each member of a key, such as each
+// user of an organisation: see [Limiter.Member]. Its default name ends in "-member".
+func (l Limit) PerMember() Limit {
+	l.perMember = true
+	return l
+}
+
+// WithBan makes a request that finds no room under this limit block its key for d,
+// as [Limiter.Block] does; under a [Limit.PerMember] limit, only its member. d is
+// from 1 ms to 366 days. On a shadow limit it is an error.
+//
+// Requests during a block do not extend it. [Limiter.Wait], a deadline that a leaky
+// bucket cannot meet, and [ErrCostTooHigh] start no ban.
+func (l Limit) WithBan(d time.Duration) Limit {
+	l.ban, l.hasBan = roundUp(d), true
+	return l
+}
+
 // capacity returns how many units an unused counter holds. n and per must be valid.
 func (l Limit) capacity() int64 {
 	switch {
@@ -131,34 +159,24 @@ func (l Limit) label() string {
 	if l.perRequest {
 		name += "-requests"
 	}
+	if l.perMember {
+		name += "-member"
+	}
 	if l.shadow {
 		name += "-shadow"
 	}
 	return name
 }
 
-// period spells the period in the largest unit that divides it.
+// period spells the period as a limit's name and text have it.
 func (l Limit) period() string {
-	in := func(unit time.Duration, symbol string) string {
-		return strconv.FormatInt(int64(l.per/unit), 10) + symbol
-	}
-	switch {
-	case l.kind == KindDaily:
+	switch l.kind {
+	case KindDaily:
 		return "day"
-	case l.kind == KindMonthly:
+	case KindMonthly:
 		return "month"
-	case l.per == 0 || l.per%time.Microsecond != 0: // only in errors
-		return l.per.String()
-	case l.per%time.Hour == 0:
-		return in(time.Hour, "h")
-	case l.per%time.Minute == 0:
-		return in(time.Minute, "m")
-	case l.per%time.Second == 0:
-		return in(time.Second, "s")
-	case l.per%time.Millisecond == 0:
-		return in(time.Millisecond, "ms")
 	}
-	return in(time.Microsecond, "us")
+	return spell(l.per)
 }
 
 // check reports what is wrong with l, if anything.
@@ -169,7 +187,7 @@ func (l Limit) check() error {
 		return errors.New("sluice: the zero Limit is not a limit: use a constructor such as core.TokenBucket(100, time.Minute)")
 	case l.n < 1 || l.n > maxUnits:
 		fault = fmt.Sprintf("n is %d, but must be from 1 to 10^12", l.n)
-	case !l.kind.calendar() && (l.per < minPeriod || l.per > maxPeriod):
+	case !l.kind.calendar() && !validSpan(l.per):
 		fault = fmt.Sprintf("the period is %v, but must be from 1 ms to 366 days", l.per)
 	case l.hasBurst && !l.kind.bucket():
 		fault = fmt.Sprintf("a window cannot have a burst (%d): use a token or leaky bucket", l.burst)
@@ -177,6 +195,10 @@ func (l Limit) check() error {
 		fault = fmt.Sprintf("the burst is %d, but must be from 1 to 10^12", l.burst)
 	case l.hasBurst && l.unitsIn(maxRefill) < l.burst:
 		fault = fmt.Sprintf("a burst of %d takes over 10 years to refill: lower it or raise the rate", l.burst)
+	case l.hasBan && !validSpan(l.ban):
+		fault = fmt.Sprintf("the ban is %v, but must be from 1 ms to 366 days", l.ban)
+	case l.hasBan && l.shadow:
+		fault = "a shadow limit refuses nobody, so it cannot have a ban"
 	case !validName(l.name, "-_."):
 		fault = fmt.Sprintf("the name %.80q must be at most %d ASCII letters, digits, '-', '_' and '.'", l.name, maxName)
 	default:

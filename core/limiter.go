@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Config configures a [Limiter]. Only Limits is required.
@@ -39,12 +40,19 @@ type Limiter struct {
 	family *family
 	plan   *plan
 	share  *plan // under FailLocal: this replica's share of the plan, in family.local
+	member string
+
+	single bool // memory.Plan.TakeOne can make its decisions
+
+	// patient is the limiter without its bans, for callers who wait. It is nil if there are none.
+	patient *Limiter
 }
 
 // family is what a Limiter shares with its plans.
 type family struct {
 	name     string
 	store    Store
+	extended bool         // the store keeps members and blocks
 	local    *MemoryStore // FailLocal's counters; nil if the store cannot fail
 	onError  FailureMode
 	replicas int64
@@ -80,6 +88,7 @@ func New(cfg Config) (*Limiter, error) {
 	case !ok && f.onError == FailLocal:
 		f.local = NewMemoryStore(MemoryConfig{})
 	}
+	f.extended = isExtended(f.store)
 	return f.limiter(cfg.Limits)
 }
 
@@ -95,13 +104,35 @@ func MustNew(cfg Config) *Limiter {
 // Plan returns a limiter with other limits over the same counters, and
 // otherwise the same configuration. It is cheap enough to call per request.
 //
-// A counter is identified by its limit's name, algorithm and period, not by n
-// or the burst, so a key that changes plan keeps what it has used. An admitted
+// A counter is identified by its limit's name, algorithm, period and PerMember, not by
+// n or the burst, so a key that changes plan keeps what it has used. An admitted
 // request moves a bucket to its plan's rate, and a refused one only to a faster
 // rate. So after a move to a smaller plan, use above the new capacity drains at
 // the old rate, and no mix of plans gives a key more than the largest burst plus
 // the fastest rate.
-func (l *Limiter) Plan(limits ...Limit) (*Limiter, error) { return l.family.limiter(limits) }
+func (l *Limiter) Plan(limits ...Limit) (*Limiter, error) {
+	plan, err := l.family.limiter(limits)
+	if err != nil || l.member == "" {
+		return plan, err
+	}
+	return plan.Member(l.member), nil
+}
+
+// Member returns the same limiter for one member of each key, such as a user of an
+// organisation. Its [Limit.PerMember] limits count that member alone, and the others
+// the whole key, all in one atomic step. It is cheap enough to call per request.
+//
+// Member and [Limiter.Plan] can be called in either order. A limiter that has no
+// member has the member "".
+func (l *Limiter) Member(name string) *Limiter {
+	member := *l
+	member.member, member.single = name, false
+	return &member
+}
+
+// NeedsMember reports whether the limiter has a [Limit.PerMember] limit but no
+// member yet. It is for adapters, which then supply one.
+func (l *Limiter) NeedsMember() bool { return l.plan.members && l.member == "" }
 
 // Name returns [Config.Name], or "default".
 func (l *Limiter) Name() string { return l.family.name }
@@ -120,10 +151,45 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	if memory, ok := f.store.(*MemoryStore); ok && memory.counters.MaxKeys() < len(rules) {
-		return nil, fmt.Errorf("sluice: MaxKeys is %d, but one key needs %d counters", memory.counters.MaxKeys(), len(rules))
+	if err := f.canKeep(limits); err != nil {
+		return nil, err
 	}
+	l := f.limiterOf(rules)
+	if slices.ContainsFunc(rules, func(r rule) bool { return r.Ban > 0 }) {
+		banless := slices.Clone(rules)
+		for i := range banless {
+			banless[i].Ban = 0
+		}
+		l.patient = f.limiterOf(banless)
+	}
+	return l, nil
+}
+
+// canKeep returns an error if the store cannot keep what the limits need for one request.
+func (f *family) canKeep(limits []Limit) error {
+	var keyBlock, memberBlock int
+	for _, limit := range limits {
+		switch {
+		case limit.perMember && !f.extended:
+			return unsupported(fmt.Sprintf("limit %q: PerMember", limit), f.store)
+		case limit.hasBan && !f.extended:
+			return unsupported(fmt.Sprintf("limit %q: WithBan", limit), f.store)
+		case limit.hasBan && limit.perMember:
+			memberBlock = 1
+		case limit.hasBan:
+			keyBlock = 1
+		}
+	}
+	needed := len(limits) + keyBlock + memberBlock
+	if memory, ok := f.store.(*MemoryStore); ok && memory.counters.MaxKeys() < needed {
+		return fmt.Errorf("sluice: MaxKeys is %d, but one key needs %d counters", memory.counters.MaxKeys(), needed)
+	}
+	return nil
+}
+
+func (f *family) limiterOf(rules []rule) *Limiter {
 	l := &Limiter{family: f, plan: newPlan(f.name, f.store, rules)}
+	l.single = l.plan.memory != nil && len(rules) == 1 && rules[0].isPlain()
 	if f.local != nil {
 		shares := make([]rule, len(rules))
 		for i, r := range rules {
@@ -131,5 +197,5 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 		}
 		l.share = newPlan(f.name, f.local, shares)
 	}
-	return l, nil
+	return l
 }

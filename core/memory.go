@@ -15,9 +15,9 @@ const defaultMaxKeys = 1 << 20
 
 // MemoryConfig configures a [MemoryStore]. The zero value is ready to use.
 type MemoryConfig struct {
-	// MaxKeys is a hard bound on the number of counters; a key has one for
-	// each limit. At the bound a new counter replaces an expired one or else
-	// the least used of a small sample. Zero or less means 2^20.
+	// MaxKeys is a hard bound on the number of counters; a key or member has one
+	// for each limit, and a block counts as one. At the bound a new counter replaces an
+	// expired one or else the least used of a small sample. Zero or less means 2^20.
 	MaxKeys int
 
 	// Now is the store's clock, for tests and replays. It must be safe to call
@@ -57,10 +57,18 @@ func (s *MemoryStore) Stats() MemoryStats {
 	return MemoryStats{Keys: s.counters.Keys(), Evictions: s.counters.Evictions()}
 }
 
+// Extended implements [ExtendedStore].
+func (s *MemoryStore) Extended() Store { return s }
+
 // Take implements [Store].
 func (s *MemoryStore) Take(_ context.Context, step Step) (Result, error) {
-	return s.run(step, 0, func(p *memory.Plan, costs []int64, out []memory.Outcome) int64 {
-		return p.Take(step.Key, costs, step.MaxDelay, out)
+	return s.run(step, 0, func(p *memory.Plan, costs []int64, a *answer) {
+		a.at, a.blocks = p.Take(step.owner(), costs, step.MaxDelay, a.outcomes)
+		for i, c := range step.Charges {
+			if o := &a.outcomes[i]; !c.Shadow {
+				o.Wait = max(o.Wait, a.blocks.Wait())
+			}
+		}
 	})
 }
 
@@ -70,44 +78,44 @@ func (s *MemoryStore) Adjust(_ context.Context, step Step) (Result, error) {
 	for i, c := range step.Charges {
 		marks[i] = algorithm.Mark(c.Mark)
 	}
-	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, costs []int64, out []memory.Outcome) int64 {
-		return p.Adjust(step.Key, costs, marks, out)
+	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, costs []int64, a *answer) {
+		if step.Block > 0 {
+			a.blocks = p.Block(step.owner(), step.Block)
+		}
+		a.at = p.Adjust(step.owner(), costs, marks, a.outcomes)
 	})
 }
 
 // Peek implements [Store].
 func (s *MemoryStore) Peek(_ context.Context, step Step) (Result, error) {
-	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, out []memory.Outcome) int64 {
-		return p.Peek(step.Key, out)
+	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, a *answer) {
+		a.at, a.blocks = p.Peek(step.owner(), a.outcomes)
 	})
 }
 
 // Reset implements [Store].
 func (s *MemoryStore) Reset(_ context.Context, step Step) error {
-	_, err := s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, _ []memory.Outcome) int64 {
-		p.Reset(step.Key)
-		return 0
-	})
+	_, err := s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, _ *answer) { p.Reset(step.owner()) })
 	return err
 }
 
 // run converts a step for the counters, and their outcomes back. A limiter's own
 // decisions skip this, since it keeps a memory.Plan.
-func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int64, []memory.Outcome) int64) (Result, error) {
+func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int64, *answer)) (Result, error) {
 	if err := s.check(step, minCost); err != nil {
 		return Result{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	n := len(step.Charges)
-	rules, costs, out := make([]memory.Rule, n), make([]int64, n), make([]memory.Outcome, n)
+	rules, costs, a := make([]memory.Rule, n), make([]int64, n), answer{outcomes: make([]memory.Outcome, n)}
 	for i, c := range step.Charges {
 		rules[i], costs[i] = c.forMemory(), c.Cost
 	}
-	now := do(s.counters.Plan(step.Limiter, rules), costs, out)
+	do(s.counters.Plan(step.Limiter, rules), costs, &a)
 
-	result := Result{Now: time.UnixMicro(now), Outcomes: make([]Outcome, n)}
-	for i, o := range out {
+	result := Result{Now: time.UnixMicro(a.at), Outcomes: make([]Outcome, n), KeyBlock: a.blocks.Key, MemberBlock: a.blocks.Member}
+	for i, o := range a.outcomes {
 		result.Outcomes[i] = Outcome{
-			Wait: o.Wait, Delay: o.Delay, Remaining: max(rules[i].Capacity-o.Used, 0),
+			Wait: o.Wait, Delay: o.Delay, Remaining: max(rules[i].Capacity-o.Used, 0), Used: o.Used,
 			ResetAfter: o.ResetAfter, Charged: o.Charged, Mark: Mark(o.Mark),
 		}
 	}
@@ -137,5 +145,7 @@ func (s *MemoryStore) check(step Step, minCost int64) error {
 
 func (r Rule) forMemory() memory.Rule {
 	rate := algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.Location)
-	return memory.Rule{Rate: rate, Name: r.Name, Shadow: r.Shadow}
+	return memory.Rule{Rate: rate, Name: r.Name, Shadow: r.Shadow, PerMember: r.PerMember, Ban: r.Ban}
 }
+
+func (s *Step) owner() memory.Owner { return memory.Owner{Key: s.Key, Member: s.Member} }

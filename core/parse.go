@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +21,7 @@ const maxText = 256
 //	leaky 10/s
 //	calendar 5000/day tz=Europe/Paris
 //	60/m per-request
+//	sliding 5/15m per-member ban=1h
 //
 // Letter case and spacing do not matter, except in a name or a zone, and
 // "100 per minute", "10r/s", "5 / 15 min" and "10_000/day" work too. A number
@@ -177,46 +177,4 @@ func parseUnit(word, period string) (time.Duration, error) {
 		return 0, fmt.Errorf(`%q has no fixed length: write "calendar N/month"`, word)
 	}
 	return 0, fmt.Errorf("the period %q needs a unit of ms, s, m, h, d or w", period)
-}
-
-func parseOptions(l Limit, options string) (Limit, error) {
-	words := strings.Fields(strings.NewReplacer(" = ", "=", " =", "=", "= ", "=").Replace(options))
-	var seen []string
-	for i := 0; i < len(words); i++ {
-		word := words[i]
-		if strings.EqualFold(word, "per") && i+1 < len(words) {
-			i++
-			word += "-" + words[i]
-		}
-		name, value, valued := strings.Cut(word, "=")
-		name = strings.ToLower(name)
-		if slices.Contains(seen, name) {
-			return l, fmt.Errorf("%q is given twice", name)
-		}
-		seen = append(seen, name)
-
-		var err error
-		switch {
-		case name == "shadow" && !valued:
-			l.shadow = true
-		case (name == "per-request" || name == "per_request" || name == "perrequest") && !valued:
-			l.perRequest = true
-		case name == "name" && value != "":
-			l.name = value
-		case name == "burst" && value != "":
-			l.hasBurst = true
-			l.burst, err = parseAmount(value)
-		case name == "tz" && !l.kind.calendar():
-			err = fmt.Errorf("%q needs a calendar limit", word)
-		case name == "tz" && strings.EqualFold(value, "UTC"):
-		case name == "tz":
-			l.loc, err = loadZone(value)
-		default:
-			err = fmt.Errorf("%q is not burst=N, name=NAME, tz=ZONE, shadow or per-request", word)
-		}
-		if err != nil {
-			return l, err
-		}
-	}
-	return l, nil
 }

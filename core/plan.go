@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/memory"
 )
@@ -17,8 +18,10 @@ type plan struct {
 
 	maxCost  int64 // the highest cost that every enforced limit can hold
 	enforces bool  // some limit is no shadow
+	members  bool  // some limit is PerMember
 	paces    bool  // some enforced limit is a leaky bucket
-	single   bool  // memory.Plan.TakeOne can make its decisions
+
+	announced atomic.Bool // an observer has been told of the rules
 }
 
 // compile checks limits, each by itself and against the others.
@@ -50,6 +53,7 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 	p := &plan{rules: rules, store: store, maxCost: math.MaxInt64}
 	for _, r := range rules {
 		p.enforces = p.enforces || !r.Shadow
+		p.members = p.members || r.PerMember
 		p.paces = p.paces || r.paces()
 		if !r.Shadow && !r.perRequest {
 			p.maxCost = min(p.maxCost, r.maxCost)
@@ -60,7 +64,6 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 		for i, r := range rules {
 			own[i] = r.forMemory()
 		}
-		p.single = len(rules) == 1 && rules[0].isPlain()
 		p.memory = store.counters.Plan(limiter, own)
 	}
 	return p

@@ -13,7 +13,7 @@ func (l Limit) rule() rule {
 	return rule{
 		Rule: Rule{
 			Name: l.label(), Kind: l.kind, N: l.n, Capacity: l.capacity(),
-			Period: l.per, Location: l.loc, Shadow: l.shadow,
+			Period: l.per, Location: l.loc, Shadow: l.shadow, PerMember: l.perMember, Ban: l.ban,
 		},
 		perRequest: l.perRequest, maxCost: l.capacity(),
 	}
@@ -21,7 +21,9 @@ func (l Limit) rule() rule {
 
 // isPlain reports whether the rule's counter, asked for a request's cost, gives
 // the whole decision.
-func (r *rule) isPlain() bool { return !r.Shadow && !r.perRequest && r.Kind != KindLeaky }
+func (r *rule) isPlain() bool {
+	return !r.Shadow && !r.perRequest && !r.PerMember && r.Ban == 0 && r.Kind != KindLeaky
+}
 
 // tooHigh reports whether no amount of waiting would make room for cost.
 func (r *rule) tooHigh(cost int64) bool { return cost > r.maxCost && !r.perRequest }

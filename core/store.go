@@ -10,7 +10,8 @@ import (
 
 // Store keeps the counters of limiters and runs the algorithms on them, on a
 // clock of its own. [MemoryStore] and package redisstore implement it, and
-// package storetest checks an implementation against every rule.
+// package storetest checks an implementation against every rule. Members and
+// blocks need an [ExtendedStore].
 //
 // Each call is one atomic step over all the counters that its [Step] names.
 // Calls come from many goroutines at once, and must not keep the Step's key or
@@ -38,7 +39,7 @@ type Store interface {
 	// its outcomes, only Charged and Mark are read.
 	Adjust(context.Context, Step) (Result, error)
 
-	// Peek reports Remaining and ResetAfter, and changes nothing.
+	// Peek reports Remaining, Used and ResetAfter, and changes nothing.
 	Peek(context.Context, Step) (Result, error)
 
 	// Reset forgets the counters.
@@ -46,15 +47,19 @@ type Store interface {
 }
 
 // Step names the counters of one key, and what to do with each. A counter is
-// identified by Limiter, Key, and its rule's Name, Kind and Period.
+// identified by Limiter, Key, and its rule's Name, Kind, Period and PerMember; if
+// that is set, by Member too.
 type Step struct {
 	Limiter string
 	Key     string   // may be a secret
+	Member  string   // may be a secret too
 	Charges []Charge // 1 to 8, with different names
 
 	// MaxDelay is the longest Delay that Take may give an enforced leaky
 	// bucket's request. With a longer one the counter has no room.
 	MaxDelay time.Duration
+
+	Block time.Duration // only in Adjust: how long to block, in whole microseconds
 }
 
 // Charge is one counter's part of a [Step].
@@ -73,6 +78,8 @@ type Result struct {
 	Now      time.Time // the store's clock
 	Outcomes []Outcome // one for each Charge, in order
 
+	KeyBlock, MemberBlock time.Duration // how much longer each is blocked
+
 	// Impaired says that this answer does not end an outage: another part of the
 	// store is failing, such as one node of a cluster, or no server was asked.
 	Impaired bool
@@ -83,6 +90,7 @@ type Outcome struct {
 	Wait       time.Duration // until there is room for the cost; 0 if there is now
 	Delay      time.Duration // leaky bucket: the queue ahead, even without room
 	Remaining  int64         // whole units left after the step, never negative
+	Used       int64         // units in use after the step, debt included; optional
 	ResetAfter time.Duration // until nothing is used
 	Charged    int64         // units added: the cost, or less where debt saturates
 	Mark       Mark          // for giving them back; after a refund, for the rest
@@ -90,13 +98,15 @@ type Outcome struct {
 
 // Rule is a valid [Limit] with its defaults filled in, as a [Store] sees it.
 type Rule struct {
-	Name     string
-	Kind     Kind
-	N        int64          // units in a Period
-	Capacity int64          // a bucket's burst, otherwise N
-	Period   time.Duration  // whole microseconds; zero on the calendar
-	Location *time.Location // only on the calendar
-	Shadow   bool
+	Name      string
+	Kind      Kind
+	N         int64          // units in a Period
+	Capacity  int64          // a bucket's burst, otherwise N
+	Period    time.Duration  // whole microseconds; zero on the calendar
+	Location  *time.Location // only on the calendar
+	Shadow    bool
+	PerMember bool
+	Ban       time.Duration // whole microseconds; zero for none
 }
 
 // WindowEnd returns when a window of this rule that opens at t ends: on the

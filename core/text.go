@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -32,10 +33,34 @@ func (l Limit) String() string {
 	if l.perRequest {
 		b.WriteString(" per-request")
 	}
+	if l.perMember {
+		b.WriteString(" per-member")
+	}
+	if l.hasBan {
+		fmt.Fprintf(&b, " ban=%s", spell(l.ban))
+	}
 	if l.shadow {
 		b.WriteString(" shadow")
 	}
 	return b.String()
+}
+
+// spell writes d in the largest unit that divides it.
+func spell(d time.Duration) string {
+	in := func(unit time.Duration, symbol string) string { return strconv.FormatInt(int64(d/unit), 10) + symbol }
+	switch {
+	case d == 0 || d%time.Microsecond != 0: // only in errors
+		return d.String()
+	case d%time.Hour == 0:
+		return in(time.Hour, "h")
+	case d%time.Minute == 0:
+		return in(time.Minute, "m")
+	case d%time.Second == 0:
+		return in(time.Second, "s")
+	case d%time.Millisecond == 0:
+		return in(time.Millisecond, "ms")
+	}
+	return in(time.Microsecond, "us")
 }
 
 // MarshalText is String, but an error for a limit that [ParseLimit] would reject.

@@ -3,11 +3,11 @@ package core
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
-	"github.com/sluice/sluice/core/internal/memory"
 )
 
 // Reserve is [Limiter.AllowN] for a cost that is an estimate: the ticket holds
@@ -24,7 +24,9 @@ func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket,
 type Ticket struct {
 	limiter  string
 	key      string
+	member   string
 	decision Decision
+	usage    []Usage
 	store    Store // the one that admitted
 
 	mu       sync.Mutex
@@ -46,21 +48,21 @@ type receipt struct {
 }
 
 func (l *Limiter) newTicket(key string, d *Decision) *Ticket {
-	return &Ticket{limiter: l.family.name, key: strings.Clone(key), decision: *d}
+	return &Ticket{limiter: l.family.name, key: strings.Clone(key), member: strings.Clone(l.member), decision: *d}
 }
 
-// open records what the plan's store charged for the decision.
-func (t *Ticket) open(p *plan, cost int64, out []memory.Outcome) *Ticket {
-	if !t.decision.Allowed {
+// open records what the plan's store said, and what it charged for the decision.
+func (t *Ticket) open(p *plan, cost int64, a *answer) *Ticket {
+	if t.usage = a.usage(p.rules); !t.decision.Allowed {
 		return t
 	}
 	t.store = p.store
 	for i := range p.rules {
 		// Under a shadow limit that refuses, the request would not have run.
-		if !p.rules[i].refuses(cost, &out[i]) {
-			a := account{rule: &p.rules[i]}
-			a.record(receipt{units: out[i].Charged, mark: Mark(out[i].Mark)})
-			t.accounts = append(t.accounts, a)
+		if o := &a.outcomes[i]; !p.rules[i].refuses(cost, o) {
+			opened := account{rule: &p.rules[i]}
+			opened.record(receipt{units: o.Charged, mark: Mark(o.Mark)})
+			t.accounts = append(t.accounts, opened)
 		}
 	}
 	return t
@@ -81,6 +83,25 @@ func (t *Ticket) Key() string {
 		return ""
 	}
 	return t.key
+}
+
+// Member returns the member as it was counted, for [Limiter.Member]; "" for a nil
+// ticket. It is safe to keep, and may be a secret.
+func (t *Ticket) Member() string {
+	if t == nil {
+		return ""
+	}
+	return t.member
+}
+
+// Usage returns where the decision left each limit, in order, even if it was a
+// refusal. It asks the store nothing, and Settle does not change it. It is nil for
+// a nil ticket, and if the request was let in without being counted.
+func (t *Ticket) Usage() []Usage {
+	if t == nil {
+		return nil
+	}
+	return slices.Clone(t.usage)
 }
 
 // Settled reports whether Settle has been given a cost.
@@ -133,7 +154,7 @@ func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 // adjust moves every account one step towards cost. A refund takes a step for
 // each receipt that it reaches into; again says that more may be due.
 func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error) {
-	step := Step{Limiter: t.limiter, Key: t.key}
+	step := Step{Limiter: t.limiter, Key: t.key, Member: t.member}
 	var due []*account
 	for i := range t.accounts {
 		if charge := t.accounts[i].next(cost); charge.Cost != 0 {

@@ -14,31 +14,51 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 }
 
 // WaitN blocks until key may go on, having spent cost units: it waits out
-// refusals and a leaky bucket's Delay, which the Decision still reports.
+// refusals, blocks, and a leaky bucket's Delay, which the Decision still reports.
+// It starts no ban.
 //
 // If the wait would outlast ctx's deadline it returns at once, having spent
 // nothing, with an error that wraps [context.DeadlineExceeded]. If ctx ends
 // during a Delay, the cost is given back as [Ticket.Settle] would.
 //
 // Callers who wait out a refusal are not served in order; a leaky bucket's are.
-func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (Decision, error) {
-	req, d := request{cost: cost}, Decision{}
-	elapsed, err := l.awaitRoom(ctx, key, &req, &d)
-	l.report(ctx, key, &req, &d, err, elapsed)
+func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (d Decision, err error) {
+	// A ticket is needed only to give a place in the queue back.
+	err = l.wait(ctx, key, &request{cost: cost, wantTicket: l.plan.paces && ctx.Done() != nil}, &d)
+	return d, err
+}
+
+// WaitReserve is [Limiter.WaitN] for a cost that is an estimate: the ticket can be
+// settled once the true cost is known. With an error, the ticket is nil.
+func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
+	req := request{cost: cost, wantTicket: true}
+	if err := l.wait(ctx, key, &req, new(Decision)); err != nil {
+		return nil, err
+	}
+	return req.ticket, nil
+}
+
+func (l *Limiter) wait(ctx context.Context, key string, req *request, d *Decision) error {
+	if l.patient != nil {
+		l = l.patient.Member(l.member)
+	}
+	elapsed, err := l.awaitRoom(ctx, key, req, d)
+	l.report(ctx, key, req, d, err, elapsed)
 	if err != nil {
-		return d, err
+		return err
 	}
 	if err := sleep.For(ctx, d.Delay); err != nil {
 		_ = req.ticket.Settle(ctx, 0) // if it fails, the place merely goes unused
-		return Decision{}, err
+		*d = Decision{}
+		return err
 	}
-	return d, nil
+	return nil
 }
 
 // awaitRoom asks until req is admitted, and returns how long the last try took.
 func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *Decision) (elapsed time.Duration, err error) {
 	for err = ctx.Err(); err == nil; err = sleep.For(ctx, d.RetryAfter) {
-		*req = request{cost: req.cost, maxDelay: l.maxDelay(ctx), wantTicket: l.plan.paces && ctx.Done() != nil}
+		*req = request{cost: req.cost, maxDelay: l.maxDelay(ctx), wantTicket: req.wantTicket}
 		*d = Decision{}
 		start := time.Now()
 		err = l.take(ctx, key, req, d)

@@ -98,7 +98,7 @@ func Ticket(c echo.Context) *core.Ticket {
 func (cfg *Config) exchange(c echo.Context) engine.Exchange {
 	r := c.Request()
 	x := engine.Exchange{Context: r.Context(), Request: view.HTTP{R: r}, Header: c.Response().Header()}
-	if cfg.Key != nil { // the full view costs an allocation that the default key does not need
+	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
 		x.Request = Request(c)
 	}
 	return x

@@ -79,7 +79,7 @@ func middleware(m adaptertest.Middleware) gin.HandlerFunc {
 
 func config(cfg adaptertest.Config) ginlimit.Config {
 	native := ginlimit.Config{
-		Key: cfg.Key, Count: cfg.Count, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+		Key: cfg.Key, Member: cfg.Member, Count: cfg.Count, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
 		Skip:       adaptertest.Native(cfg.Skip, wrap),
 		Cost:       adaptertest.Native(cfg.Cost, wrap),
 		LimiterFor: adaptertest.Native(cfg.LimiterFor, wrap),

@@ -75,7 +75,7 @@ func Ticket(c *gin.Context) *core.Ticket {
 
 func (cfg *Config) exchange(c *gin.Context) engine.Exchange {
 	x := engine.Exchange{Context: c.Request.Context(), Request: view.HTTP{R: c.Request}, Header: c.Writer.Header()}
-	if cfg.Key != nil { // the full view costs an allocation that the default key does not need
+	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
 		x.Request = Request(c)
 	}
 	return x

@@ -16,6 +16,11 @@ type Config struct {
 	// request with an empty key is counted by its peer's address.
 	Key keyfuncs.Func
 
+	// Member says which member of its key a request is from, such as a user of an
+	// organisation: see [core.Limiter.Member]. Default: [keyfuncs.IP], if the limiter
+	// has a PerMember limit. An empty member falls back to the peer, as a key does.
+	Member keyfuncs.Func
+
 	// Skip lets a request through uncounted, and without headers.
 	Skip func(*http.Request) bool
 
@@ -49,7 +54,7 @@ type Config struct {
 
 func (cfg Config) engine() engine.Config[*http.Request] {
 	return engine.Config[*http.Request]{
-		Key: cfg.Key, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
+		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
 		KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
 	}
 }

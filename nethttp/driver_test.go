@@ -73,7 +73,7 @@ func middleware(m adaptertest.Middleware, next http.Handler) http.Handler {
 
 func config(cfg adaptertest.Config) nethttp.Config {
 	native := nethttp.Config{
-		Key: cfg.Key, Count: cfg.Count, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+		Key: cfg.Key, Member: cfg.Member, Count: cfg.Count, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
 		Skip:       adaptertest.Native(cfg.Skip, wrap),
 		Cost:       adaptertest.Native(cfg.Cost, wrap),
 		LimiterFor: adaptertest.Native(cfg.LimiterFor, wrap),

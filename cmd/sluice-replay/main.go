@@ -99,7 +99,12 @@ func parseFlags(args []string, stdout io.Writer) (opts options, err error) {
 		if err != nil {
 			return opts, errors.New(strings.TrimPrefix(err.Error(), "sluice: "))
 		}
-		opts.limits = append(opts.limits, newCandidate(limit))
+		c := newCandidate(limit)
+		if c.PerMember {
+			return opts, fmt.Errorf("limit %q: per-member cannot be tried, since a log names one client for each request and not "+
+				"a key and its member: leave per-member out, and name the member with --key-field", text)
+		}
+		opts.limits = append(opts.limits, c)
 	}
 	return opts, nil
 }

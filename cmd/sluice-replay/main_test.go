@@ -136,3 +136,13 @@ func TestExitStatus(t *testing.T) {
 		assert.Contains(t, stdout+stderr, c.says)
 	}
 }
+
+func TestBansAndMembers(t *testing.T) {
+	log := strings.Repeat(line("192.0.2.1", 0, "/"), 2) + line("192.0.2.1", 20, "/") + line("192.0.2.1", 30, "/")
+	r := replayed(t, log, "-l", "fixed 1/10s", "-l", "fixed 1/10s ban=30s")
+	assert.Equal(t, []int{1, 2}, []int{r.Limits[0].Refused, r.Limits[1].Refused})
+
+	status, _, stderr := execute(log, "-l", "5/m per-member")
+	assert.Equal(t, 2, status)
+	assert.Contains(t, stderr, "per-member cannot be tried, since")
+}

@@ -21,7 +21,15 @@ func newCandidate(limit core.Limit) candidate {
 
 func (c candidate) isBucket() bool { return c.Kind == core.KindToken || c.Kind == core.KindLeaky }
 
-// withCapacity is c, enforced, with another burst or, for a window, another n.
+// enforced is c, even if that is a shadow limit, which cannot have a ban.
+func (c candidate) enforced() core.Limit {
+	if c.Shadow {
+		return c.withCapacity(c.Capacity)
+	}
+	return c.limit
+}
+
+// withCapacity is c, enforced and without a ban, with another burst or, for a window, another n.
 func (c candidate) withCapacity(n int64) core.Limit {
 	switch c.Kind {
 	case core.KindToken:
@@ -44,9 +52,9 @@ func (t *traffic) replay(limit core.Limit, see func(request, *core.Decision)) {
 	var now atomic.Int64
 	limiter := core.MustNew(core.Config{
 		Name: "replay", Limits: []core.Limit{limit},
-		// Room for every client, so that none is ever evicted and forgiven.
+		// Room for every client's counter and ban, so that none is ever evicted and forgiven.
 		Store: core.NewMemoryStore(core.MemoryConfig{
-			MaxKeys: len(t.clients) + 1,
+			MaxKeys: 2*len(t.clients) + 2,
 			Now:     func() time.Time { return time.UnixMicro(now.Load()) },
 		}),
 	})

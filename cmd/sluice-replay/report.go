@@ -119,7 +119,7 @@ func (r *report) try(t *traffic, c candidate, sent []int) limitReport {
 	l := limitReport{Limit: c.limit.String(), HardestHit: []clientReport{}, candidate: c, refusedBins: make([]int, len(r.bins))}
 	refused := make([]int, r.Clients)
 	var delays delayReport
-	t.replay(c.withCapacity(c.Capacity), func(req request, d *core.Decision) {
+	t.replay(c.enforced(), func(req request, d *core.Decision) {
 		if !d.Allowed {
 			refused[req.client]++
 			l.refusedBins[r.bin(req)]++

@@ -10,30 +10,36 @@
 //	sluice_decisions_total{limiter,limit,outcome}
 //	sluice_delay_seconds{limiter}            histogram, of delayed requests
 //	sluice_store_duration_seconds{limiter}   histogram
+//	sluice_store_errors_total{limiter}
 //	sluice_store_keys{store}
 //	sluice_store_evictions_total{store}
 //
 // Each decision has one of the outcomes allowed, delayed, refused and error,
 // under its binding limit. It is counted once more as would-refuse, under the
-// shadow limit's name, and as degraded, where these apply.
+// shadow limit's name, and as degraded, where these apply. A limiter's series start at 0
+// with its first decision, so that rate() sees the first refusals too.
 package prommetrics
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/announce"
+	"github.com/sluice/sluice/core/internal/overload"
 )
 
 // Collector is a [prometheus.Collector]. Make one with [New]. It is safe for
 // concurrent use.
 type Collector struct {
-	decisions        *prometheus.CounterVec
-	delay, storeTime *prometheus.HistogramVec
-	keys, evictions  *prometheus.Desc
+	decisions, storeErrors *prometheus.CounterVec
+	delay, storeTime       *prometheus.HistogramVec
+	keys, evictions        *prometheus.Desc
 
 	mu     sync.Mutex
 	stores map[string]*core.MemoryStore
@@ -46,6 +52,10 @@ func New() *Collector {
 			Name: "sluice_decisions_total",
 			Help: "Decisions: allowed, delayed, refused or error; and again as would-refuse or degraded.",
 		}, []string{"limiter", "limit", "outcome"}),
+		storeErrors: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "sluice_store_errors_total",
+			Help: "Decisions for which the store failed, in any failure mode.",
+		}, []string{"limiter"}),
 		delay: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name:    "sluice_delay_seconds",
 			Help:    "How long a leaky bucket holds the requests that it delays.",
@@ -65,26 +75,52 @@ func New() *Collector {
 }
 
 // Observe records a decision. Use it as [core.Config.Observe].
-func (c *Collector) Observe(_ context.Context, e core.Event) {
+func (c *Collector) Observe(ctx context.Context, e core.Event) {
+	if limits := announce.From(ctx); limits != nil {
+		c.startSeries(e.Limiter, limits)
+	}
 	d := &e.Decision
-	outcome := "allowed"
-	switch {
-	case e.Err != nil && !d.Allowed && d.Name == "": // no limit decided
-		outcome = "error"
-	case !d.Allowed:
-		outcome = "refused"
-	case d.Delay > 0:
-		outcome = "delayed"
+	c.decisions.WithLabelValues(e.Limiter, d.Name, e.Outcome()).Inc()
+	if d.Allowed && d.Delay > 0 {
 		c.delay.WithLabelValues(e.Limiter).Observe(d.Delay.Seconds())
 	}
-	c.decisions.WithLabelValues(e.Limiter, d.Name, outcome).Inc()
 	if d.Shadowed != "" {
 		c.decisions.WithLabelValues(e.Limiter, d.Shadowed, "would-refuse").Inc()
 	}
 	if d.Degraded {
 		c.decisions.WithLabelValues(e.Limiter, d.Name, "degraded").Inc()
 	}
+	// A key's own backlog is left out, since a client can cause that.
+	if (d.Degraded || errors.Is(e.Err, core.ErrUnavailable)) && !errors.Is(e.Err, overload.Err) {
+		c.storeErrors.WithLabelValues(e.Limiter).Inc()
+	}
 	c.storeTime.WithLabelValues(e.Limiter).Observe(e.Elapsed.Seconds())
+}
+
+// startSeries makes every series that the limits can add to. Prometheus sees no
+// increase in a series that first appears with its first burst already counted.
+func (c *Collector) startSeries(limiter string, limits []announce.Limit) {
+	start := func(limit string, outcomes ...string) {
+		for _, outcome := range outcomes {
+			c.decisions.WithLabelValues(limiter, limit, outcome)
+		}
+	}
+	c.storeErrors.WithLabelValues(limiter)
+	start("", "allowed", "refused", "error", "degraded") // for decisions without a binding limit
+	paces := slices.ContainsFunc(limits, func(l announce.Limit) bool { return l.Paces })
+	if paces {
+		c.delay.WithLabelValues(limiter)
+	}
+	for _, l := range limits {
+		switch {
+		case l.Shadow:
+			start(l.Name, "would-refuse")
+		case paces:
+			start(l.Name, "allowed", "refused", "degraded", "delayed")
+		default:
+			start(l.Name, "allowed", "refused", "degraded")
+		}
+	}
 }
 
 // Watch reports a store's keys and evictions under name, in place of any store
@@ -98,6 +134,7 @@ func (c *Collector) Watch(name string, store *core.MemoryStore) {
 // Describe implements [prometheus.Collector].
 func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	c.decisions.Describe(ch)
+	c.storeErrors.Describe(ch)
 	c.delay.Describe(ch)
 	c.storeTime.Describe(ch)
 	ch <- c.keys
@@ -107,6 +144,7 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 // Collect implements [prometheus.Collector].
 func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	c.decisions.Collect(ch)
+	c.storeErrors.Collect(ch)
 	c.delay.Collect(ch)
 	c.storeTime.Collect(ch)
 	c.mu.Lock()

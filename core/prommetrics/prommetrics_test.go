@@ -2,6 +2,7 @@ package prommetrics_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -12,8 +13,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/overload"
 	"github.com/sluice/sluice/core/prommetrics"
 	"github.com/sluice/sluice/internal/testkit/testclock"
 )
@@ -69,11 +72,54 @@ func Example() {
 	}
 
 	for line := range strings.Lines(scrape(metrics)) {
-		if strings.HasPrefix(line, "sluice_decisions_total") {
+		if strings.HasPrefix(line, "sluice_decisions_total") && !strings.HasSuffix(line, " 0\n") {
 			fmt.Print(line)
 		}
 	}
 	// Output:
 	// sluice_decisions_total{limit="1h",limiter="api",outcome="allowed"} 2
 	// sluice_decisions_total{limit="1h",limiter="api",outcome="refused"} 1
+}
+
+func TestSeriesStartAtZeroForEveryPlan(t *testing.T) {
+	metrics := prommetrics.New()
+	l := core.MustNew(core.Config{Name: "api", Observe: metrics.Observe, Limits: []core.Limit{
+		core.FixedWindow(5, time.Minute), core.FixedWindow(50, time.Hour), core.Daily(9, nil).Shadow(),
+	}})
+	plan, err := l.Plan(core.LeakyBucket(1, time.Second))
+	require.NoError(t, err)
+	_, _ = l.Allow(t.Context(), "a")
+	_, _ = plan.Allow(t.Context(), "a")
+
+	page := scrape(metrics)
+	for _, series := range [][2]string{
+		{"1m", "refused"}, {"1h", "refused"}, {"1h", "degraded"}, {"", "degraded"}, {"", "error"}, {"day-shadow", "would-refuse"}, {"1s", "delayed"},
+	} {
+		assert.Contains(t, page, fmt.Sprintf(`sluice_decisions_total{limit=%q,limiter="api",outcome=%q} 0`, series[0], series[1]))
+	}
+	assert.Contains(t, page, `sluice_store_errors_total{limiter="api"} 0`)
+}
+
+// failing is a store whose decisions end in err.
+type failing struct {
+	core.Store
+	err error
+}
+
+func (s *failing) Take(context.Context, core.Step) (core.Result, error) { return core.Result{}, s.err }
+
+func TestOnlyTheStoreCausesStoreErrors(t *testing.T) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		metrics, store := prommetrics.New(), &failing{err: overload.Err}
+		l := core.MustNew(core.Config{Name: "api", Store: store, OnStoreError: mode, Observe: metrics.Observe, Limits: []core.Limit{core.Daily(5, nil)}})
+		_, _ = l.Allow(t.Context(), "has a backlog")
+		store.err = errors.New("down")
+		_, _ = l.AllowN(t.Context(), "costs too much", 6)
+		gone, hangUp := context.WithCancel(t.Context())
+		hangUp()
+		_, _ = l.Allow(gone, "hangs up")
+		assert.Contains(t, scrape(metrics), `sluice_store_errors_total{limiter="api"} 0`, mode)
+		_, _ = l.Allow(t.Context(), "a")
+		assert.Contains(t, scrape(metrics), `sluice_store_errors_total{limiter="api"} 1`, mode)
+	}
 }

@@ -1,8 +1,8 @@
 package redisstore
 
 import (
-	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,7 +15,8 @@ import (
 type call struct {
 	verb   verb
 	id     identity
-	step   core.Step        // a copy, without the key
+	step   core.Step        // a copy, without the key and the member
+	named  bool             // its member is not ""
 	rates  []algorithm.Rate // one for each charge
 	keys   []string
 	packed []byte
@@ -41,12 +42,15 @@ const (
 
 func newCall(prefix string, req *request) (*call, error) {
 	v, step := req.verb, &req.step
-	if len(step.Charges) == 0 {
-		return nil, errors.New("the step names no counter")
+	if n := len(step.Charges); n == 0 || n > math.MaxUint8 {
+		return nil, fmt.Errorf("the step names %d counters", n)
 	}
 	c := &call{
-		verb: v, id: req.id, step: core.Step{Charges: slices.Clone(step.Charges), MaxDelay: step.MaxDelay},
+		verb: v, id: req.id, named: step.Member != "", step: core.Step{Charges: slices.Clone(step.Charges), MaxDelay: step.MaxDelay},
 		rates: make([]algorithm.Rate, len(step.Charges)), start: req.patience.start, done: make(chan struct{}),
+	}
+	if v == adjust {
+		c.step.Block = min(step.Block, algorithm.MaxPeriod)
 	}
 	for i := range c.step.Charges {
 		charge := &c.step.Charges[i]
@@ -61,12 +65,17 @@ func newCall(prefix string, req *request) (*call, error) {
 			return nil, fmt.Errorf("rule %.80q: a cost of %d is out of range", charge.Name, charge.Cost)
 		}
 	}
-	c.keys, c.packed = counterKeys(prefix, step), packStep(v, &c.step, req.now)
+	c.keys, c.packed = redisKeys(prefix, v, step), packStep(v, &c.step, req.now)
 	return c, nil
 }
 
 // abandon gives up on the call, and reports whether it is sure never to run.
 func (c *call) abandon() bool { return c.state.CompareAndSwap(unsent, abandoned) }
+
+func (c *call) wasRefused() bool {
+	r := &c.result
+	return c.verb == take && (r.KeyBlock > 0 || r.MemberBlock > 0 || isRefusal(&c.step, r.Outcomes))
+}
 
 func (c *call) isAbandoned() bool { return c.state.Load() == abandoned }
 

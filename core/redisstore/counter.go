@@ -9,8 +9,7 @@ import (
 )
 
 // counter is a copy of one counter in Redis. Its rule's kind says which of the
-// fields is in use. The script replies with the counters as it found them, and
-// the functions here repeat its step on the copies to learn the outcomes.
+// fields is in use.
 type counter struct {
 	window algorithm.Window
 	log    algorithm.Log
@@ -19,26 +18,6 @@ type counter struct {
 
 func rateOf(r *core.Rule) algorithm.Rate {
 	return algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.Location)
-}
-
-// replay does to the counters what the script did to them at now.
-func replay(v verb, step *core.Step, rates []algorithm.Rate, counters []counter, now int64) []core.Outcome {
-	out := make([]core.Outcome, len(counters))
-	admitted := v == take
-	for i := range counters {
-		if c := &step.Charges[i]; v == adjust {
-			counters[i], out[i] = counters[i].adjust(&rates[i], c, now)
-		} else {
-			_, out[i] = counters[i].take(&rates[i], c, now, step.MaxDelay, false)
-			admitted = admitted && (out[i].Wait == 0 || c.Shadow)
-		}
-	}
-	if v == take {
-		for i := range counters {
-			counters[i], out[i] = counters[i].take(&rates[i], &step.Charges[i], now, step.MaxDelay, admitted)
-		}
-	}
-	return out
 }
 
 func (c counter) take(r *algorithm.Rate, charge *core.Charge, now int64, maxDelay time.Duration, spend bool) (counter, core.Outcome) {
@@ -65,7 +44,7 @@ func (c counter) take(r *algorithm.Rate, charge *core.Charge, now int64, maxDela
 		mark = c.window.Mark()
 	}
 	return c, core.Outcome{
-		Wait: o.Wait, Delay: delay, Remaining: max(r.Capacity-o.Used, 0),
+		Wait: o.Wait, Delay: delay, Remaining: max(r.Capacity-o.Used, 0), Used: o.Used,
 		ResetAfter: o.ResetAfter, Charged: o.Charged, Mark: core.Mark(mark),
 	}
 }

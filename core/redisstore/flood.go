@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -20,20 +19,22 @@ const (
 	maxFloods = 16_384 // keys that are flooding, or were refused in the last beat
 )
 
-// identity stands for a limiter's key. It is a hash under a secret seed, so that
-// no key is held in the clear, and no client can choose keys that collide.
-type identity uint64
+// identity stands for one member of a limiter's key; without members, that is member "".
+// Floods and gates go by it, so that one member's calls never hold up another's.
+//
+// Its parts are hashes under a secret seed, so that nothing is held in the clear, and
+// no client can choose keys that collide.
+type identity struct{ key, member uint64 }
+
+// refunds is the id of the stamp for refunds to the counters that all members share.
+func (id identity) refunds() uint64 { return ^id.key }
 
 // floods knows which keys are flooding, and what the server last said of them.
 type floods struct {
 	seed     maphash.Seed
 	origin   time.Time
 	impaired func() bool // some server is failing
-
-	// forgotten says when units were last given back to a key, in time since origin.
-	// What was asked before that is stale. Keys that share an element only cost
-	// each other a question to the server.
-	forgotten [4096]atomic.Int64
+	stamps   stamps
 
 	mu    sync.RWMutex
 	byKey map[identity]*flood
@@ -41,6 +42,8 @@ type floods struct {
 
 // flood is a key that the server has been refusing.
 type flood struct {
+	key, member, refunds *stamp
+
 	mu       sync.Mutex
 	flooding bool
 	calls    int // in this beat; until it is flooding, only the refused ones
@@ -48,12 +51,25 @@ type flood struct {
 	snapshot snapshot
 }
 
+func (f *flood) staleness() staleness {
+	all := max(f.key.time(), f.member.time())
+	return staleness{all: all, shared: max(all, f.refunds.time())}
+}
+
 func newFloods(impaired func() bool) *floods {
-	return &floods{seed: maphash.MakeSeed(), origin: time.Now(), impaired: impaired, byKey: map[identity]*flood{}}
+	return &floods{
+		seed: maphash.MakeSeed(), origin: time.Now(), impaired: impaired,
+		stamps: stamps{watched: map[uint64]*stamp{}}, byKey: map[identity]*flood{},
+	}
 }
 
 func (fs *floods) identify(step *core.Step) identity {
-	return identity(maphash.Comparable(fs.seed, [2]uint64{maphash.String(fs.seed, step.Limiter), maphash.String(fs.seed, step.Key)}))
+	key := fs.hash(maphash.String(fs.seed, step.Limiter), step.Key)
+	return identity{key, fs.hash(key, step.Member)}
+}
+
+func (fs *floods) hash(within uint64, name string) uint64 {
+	return maphash.Comparable(fs.seed, [2]uint64{within, maphash.String(fs.seed, name)})
 }
 
 func (fs *floods) find(id identity) *flood {
@@ -74,16 +90,21 @@ func (fs *floods) recall(req *request) recollection {
 		return unknown()
 	}
 	f.calls++
-	return f.snapshot.recall(&req.step, req.now, req.patience.start.Sub(fs.origin), fs.forgottenAt(req.id))
+	return f.snapshot.recall(&req.step, req.now, req.patience.start.Sub(fs.origin), f.staleness())
 }
 
-// learn notes a reply, which arrived at the given time and left the counters so.
-func (fs *floods) learn(c *call, counters []counter, at time.Time) {
-	if c.verb == reset || slices.ContainsFunc(c.step.Charges, func(c core.Charge) bool { return c.Cost < 0 }) {
-		fs.forget(c.id)
+// learn notes a reply, which arrived at the given time and left the state so.
+func (fs *floods) learn(c *call, after *state, at time.Time) {
+	switch {
+	case c.step.Block > 0:
+		fs.forget(c.id, c.named)
+		return
+	case slices.ContainsFunc(c.step.Charges, func(c core.Charge) bool { return c.Cost < 0 }):
+		fs.stamps.touch(c.id.member, time.Since(fs.origin))
+		fs.stamps.touch(c.id.refunds(), time.Since(fs.origin))
 		return
 	}
-	suspect := c.verb == take && c.amongOthers && isRefusal(&c.step, c.result.Outcomes)
+	suspect := c.amongOthers && c.wasRefused()
 	f := fs.find(c.id)
 	if f == nil && suspect {
 		f = fs.watch(c.id)
@@ -98,26 +119,18 @@ func (fs *floods) learn(c *call, counters []counter, at time.Time) {
 		f.flooding = f.calls >= floodCalls
 	}
 	if f.flooding {
-		f.snapshot.learn(c, counters, c.sent.Sub(fs.origin), at.Sub(fs.origin), fs.forgottenAt(c.id))
+		f.snapshot.learn(c, after, c.sent.Sub(fs.origin), at.Sub(fs.origin), f.staleness())
 	}
 }
 
-func isRefusal(step *core.Step, outcomes []core.Outcome) bool {
-	for i := range outcomes {
-		if outcomes[i].Wait > 0 && !step.Charges[i].Shadow {
-			return true
-		}
+// forget makes all that was learnt of a named member stale, or else of the whole key,
+// and the replies under way too.
+func (fs *floods) forget(id identity, named bool) {
+	if named {
+		fs.stamps.touch(id.member, time.Since(fs.origin))
+	} else {
+		fs.stamps.touch(id.key, time.Since(fs.origin))
 	}
-	return false
-}
-
-// forget makes all that was learnt of a key stale, and the replies under way too.
-func (fs *floods) forget(id identity) {
-	fs.forgotten[id%identity(len(fs.forgotten))].Store(int64(time.Since(fs.origin)))
-}
-
-func (fs *floods) forgottenAt(id identity) time.Duration {
-	return time.Duration(fs.forgotten[id%identity(len(fs.forgotten))].Load())
 }
 
 // watch starts to count a key's refusals. It returns nil if there is no room.
@@ -125,7 +138,7 @@ func (fs *floods) watch(id identity) *flood {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	if fs.byKey[id] == nil && len(fs.byKey) < maxFloods {
-		fs.byKey[id] = new(flood)
+		fs.byKey[id] = &flood{key: fs.stamps.watch(id.key), member: fs.stamps.watch(id.member), refunds: fs.stamps.watch(id.refunds())}
 		fs.startBeat(id, fs.byKey[id])
 	}
 	return fs.byKey[id]
@@ -138,6 +151,7 @@ func (fs *floods) startBeat(id identity, f *flood) {
 			fs.mu.Lock()
 			defer fs.mu.Unlock()
 			delete(fs.byKey, id)
+			fs.stamps.release(f.key, f.member, f.refunds)
 		}
 	})
 }

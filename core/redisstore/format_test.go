@@ -80,12 +80,12 @@ func TestReadsFormatV1(t *testing.T) {
 	require.NoError(t, err)
 	const toMidnight = time.Hour + 44*time.Minute + 39_876_544*time.Microsecond
 	assert.Equal(t, []core.Usage{
-		{Name: "1m", Limit: 10, Remaining: 8, ResetAfter: time.Minute},
-		{Name: "1h", Limit: 10, Remaining: 7, ResetAfter: time.Hour},
-		{Name: "10s", Limit: 7, Remaining: 5, ResetAfter: 2_857_143 * time.Microsecond},
-		{Name: "1s", Limit: 30, Remaining: 28, ResetAfter: 666_667 * time.Microsecond},
-		{Name: "day", Limit: 10, Remaining: 7, ResetAfter: toMidnight},
-		{Name: "month", Limit: 10, Remaining: 7, ResetAfter: 16*24*time.Hour + toMidnight},
+		{Name: "1m", Limit: 10, Remaining: 8, Used: 2, ResetAfter: time.Minute},
+		{Name: "1h", Limit: 10, Remaining: 7, Used: 3, ResetAfter: time.Hour},
+		{Name: "10s", Limit: 7, Remaining: 5, Used: 2, ResetAfter: 2_857_143 * time.Microsecond},
+		{Name: "1s", Limit: 30, Remaining: 28, Used: 2, ResetAfter: 666_667 * time.Microsecond},
+		{Name: "day", Limit: 10, Remaining: 7, Used: 3, ResetAfter: toMidnight},
+		{Name: "month", Limit: 10, Remaining: 7, Used: 3, ResetAfter: 16*24*time.Hour + toMidnight},
 	}, usage)
 }
 

@@ -22,6 +22,8 @@ var (
 	slidingWindowLua string
 	//go:embed lua/bucket.lua
 	bucketLua string
+	//go:embed lua/block.lua
+	blockLua string
 	//go:embed lua/main.lua
 	mainLua string
 )
@@ -48,7 +50,8 @@ func assemble() string {
 	}{
 		{"ADJUST", int64(adjust)}, {"PEEK", int64(peek)}, {"RESET", int64(reset)}, {"HAS_TIME", hasTime},
 		{"SLIDING", int64(core.KindSliding)}, {"TOKEN", int64(core.KindToken)}, {"LEAKY", int64(core.KindLeaky)},
-		{"TAG_W", 'W'}, {"TAG_S", 'S'}, {"TAG_B", 'B'},
+		{"TAG_W", 'W'}, {"TAG_S", 'S'}, {"TAG_B", 'B'}, {"TAG_X", 'X'},
+		{"SHADOW", int64(shadow)}, {"BANS_KEY", int64(bansKey)},
 		{"MAX_USED", algorithm.MaxUsed}, {"MAX_DEBT", algorithm.MaxDebt.Microseconds()}, {"MAX_TIME", 1 << 53},
 		// A key outlives its counter by so many milliseconds. It needs more of them if
 		// the client's clock counts, since it is the server's that expires it.
@@ -56,7 +59,7 @@ func assemble() string {
 	} {
 		constants = append(constants, c.name, strconv.FormatInt(c.value, 10))
 	}
-	return strings.NewReplacer(constants...).Replace(arithLua + fixedWindowLua + slidingWindowLua + bucketLua + mainLua)
+	return strings.NewReplacer(constants...).Replace(arithLua + fixedWindowLua + slidingWindowLua + bucketLua + blockLua + mainLua)
 }
 
 // once is a command that the client may not retry: it may have run already.

@@ -17,21 +17,49 @@ const maxCopies = 16
 // Its spans are on this process's clock, and count from floods.origin.
 type snapshot struct {
 	copies   []counterCopy
+	blocks   blockEnds
+	blocksOf origin
 	received time.Duration // the latest reply
 	now      int64         // the store's time in that reply, in Unix microseconds
-	offset   int64         // the server's time at the origin, as near as is known but never more
+
+	// offset is the server's time at floods.origin. It errs on the early side, so that a
+	// wait that is worked out from it is never too short.
+	offset int64
 
 	// spare is how many calls may be under way beyond those that the copies have room
-	// for. It rises with each admission and falls with each refusal. So however quickly
-	// units come back, some calls find none, and their replies refuse the backlog too.
+	// for. Without any, a key whose bucket refills quickly would always be admitted and
+	// never refused, and its backlog would time out. It rises with each admission and
+	// falls with each refusal, so that some calls find no room, and refuse the backlog too.
 	spare int64
 }
 
 type counterCopy struct {
 	counter
-	rule           core.Rule
-	sent, received time.Duration // of the call that brought it
-	asked          time.Duration // when a call was last let through to renew it
+	origin
+	rule  core.Rule
+	asked time.Duration // when a call was last let through to renew it
+}
+
+// origin is the call that brought a copy.
+type origin struct{ sent, received time.Duration }
+
+// replaces reports whether a copy is sure to be newer than an old one, or that one is
+// stale. If not, the calls overlapped, and their replies can have come in either order.
+func (o origin) replaces(old origin, stale time.Duration) bool {
+	return o.sent > old.received || old.sent <= stale
+}
+
+// staleness says when this replica last changed what a snapshot holds.
+type staleness struct {
+	all    time.Duration
+	shared time.Duration // the key's own counters, which other members' refunds change too
+}
+
+func (st staleness) of(r *core.Rule) time.Duration {
+	if r.PerMember {
+		return st.all
+	}
+	return st.shared
 }
 
 // recollection is what a snapshot says of one step.
@@ -40,7 +68,8 @@ type recollection struct {
 	refusal core.Result
 
 	// mustAsk says that the server should hear of the step although it is refused:
-	// the snapshot is a beat old, or the step would move a bucket to a faster rate.
+	// the snapshot is a beat old, or the step would start a ban or move a bucket to a
+	// faster rate.
 	mustAsk bool
 
 	// window is how many of the key's calls are worth having under way.
@@ -51,9 +80,11 @@ func unknown() recollection { return recollection{window: maxWindow} }
 
 func (r *recollection) isAnswer() bool { return r.refuses && !r.mustAsk }
 
-// recall decides a step on the copies. now is from [readClock], and copies that
-// were asked for before forgotten are stale.
-func (s *snapshot) recall(step *core.Step, now int64, arrived, forgotten time.Duration) (r recollection) {
+// recall decides a step on the copies. now is from [readClock].
+func (s *snapshot) recall(step *core.Step, now int64, arrived time.Duration, stale staleness) (r recollection) {
+	if s.blocksOf.sent <= stale.all {
+		return unknown()
+	}
 	if now < 0 {
 		now = s.offset + arrived.Microseconds()
 	}
@@ -64,10 +95,14 @@ func (s *snapshot) recall(step *core.Step, now int64, arrived, forgotten time.Du
 	for i := range step.Charges {
 		charge := &step.Charges[i]
 		known, rate := s.find(&charge.Rule), rateOf(&charge.Rule)
-		if known == nil || known.sent <= forgotten || charge.Cost < 0 || rate.Check() != nil {
+		if known == nil || known.sent <= stale.all || charge.Cost < 0 || rate.Check() != nil {
 			return unknown()
 		}
 		after, out := known.take(&rate, charge, now, step.MaxDelay, false)
+		// Another member's refund only adds room, so it matters only where there was none.
+		if out.Wait > 0 && !charge.Shadow && known.sent <= stale.of(&charge.Rule) {
+			return unknown()
+		}
 		if arrived-known.asked >= beat {
 			r.mustAsk, known.asked = true, arrived
 		}
@@ -76,37 +111,50 @@ func (s *snapshot) recall(step *core.Step, now int64, arrived, forgotten time.Du
 			room = min(room, out.Remaining/max(charge.Cost, 1))
 		}
 	}
+	blocks := s.blocks.at(now)
+	if blocks.Wait() > 0 {
+		room = 0
+	} else if bans(step, outcomes).Wait() > 0 {
+		r.mustAsk = true
+	}
 	r.window = int(min(room+s.spare+1, maxWindow))
-	if r.refuses = isRefusal(step, outcomes); r.refuses {
-		r.refusal = core.Result{Now: time.UnixMicro(now), Outcomes: outcomes, Impaired: true} // it proves no recovery
+	if r.refuses = blocks.Wait() > 0 || isRefusal(step, outcomes); r.refuses {
+		waitForBlocks(step, outcomes, blocks)
+		r.refusal = newResult(now, outcomes, blocks)
+		r.refusal.Impaired = true // it proves no recovery
 	}
 	return r
 }
 
-// learn keeps the counters as a call has left them.
-func (s *snapshot) learn(c *call, counters []counter, sent, received, forgotten time.Duration) {
+// learn keeps the state that a call has left.
+func (s *snapshot) learn(c *call, after *state, sent, received time.Duration, stale staleness) {
 	// The server read its clock between sent and received. The offset moves no more
 	// than it must, so that a wait that was promised is not stretched by a slow reply.
-	now := c.result.Now.UnixMicro()
-	s.offset = min(max(s.offset, now-received.Microseconds()), now-sent.Microseconds())
-	s.now, s.received = now, received
-	if isRefusal(&c.step, c.result.Outcomes) {
+	s.offset = min(max(s.offset, after.now-received.Microseconds()), after.now-sent.Microseconds())
+	s.now, s.received = after.now, received
+	if c.wasRefused() {
 		s.spare = max(s.spare-1, 0)
 	} else if c.verb == take {
 		s.spare = min(s.spare+2, maxWindow)
 	}
 
-	for i := range counters {
-		fresh := counterCopy{counters[i], c.step.Charges[i].Rule, sent, received, sent}
-		switch known := s.find(&fresh.rule); {
+	// Of two calls that overlapped, the later is the one that left more used or blocked.
+	from := origin{sent, received}
+	switch {
+	case from.replaces(s.blocksOf, stale.all):
+		s.blocks, s.blocksOf = after.blocks, from
+	case sent > stale.all:
+		s.blocks, s.blocksOf = blockEnds{max(s.blocks.key, after.blocks.key), max(s.blocks.member, after.blocks.member)}, from
+	}
+	for i := range after.counters {
+		fresh := counterCopy{after.counters[i], from, c.step.Charges[i].Rule, sent}
+		switch known, stale := s.find(&fresh.rule), stale.of(&fresh.rule); {
 		case known == nil:
 			if len(s.copies) == maxCopies {
 				s.copies = slices.Delete(s.copies, 0, 1)
 			}
 			s.copies = append(s.copies, fresh)
-		// Replies to calls that overlapped can come in either order. The later step
-		// is then the one that left more used.
-		case sent > known.received, known.sent <= forgotten, sent > forgotten && !fresh.isBehind(&known.counter):
+		case from.replaces(known.origin, stale), sent > stale && !fresh.isBehind(&known.counter):
 			fresh.asked = max(sent, known.asked)
 			*known = fresh
 		}
@@ -115,8 +163,8 @@ func (s *snapshot) learn(c *call, counters []counter, sent, received, forgotten 
 
 func (s *snapshot) find(r *core.Rule) *counterCopy {
 	for i := range s.copies {
-		if known := &s.copies[i]; known.rule.Name == r.Name && known.rule.Kind == r.Kind && known.rule.Period == r.Period {
-			return known
+		if k := &s.copies[i].rule; k.Name == r.Name && k.Kind == r.Kind && k.Period == r.Period && k.PerMember == r.PerMember {
+			return &s.copies[i]
 		}
 	}
 	return nil

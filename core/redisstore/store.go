@@ -10,7 +10,7 @@
 //
 // It makes the same decisions as the memory store, each in one atomic script on
 // the server's clock, through a single server, Sentinel, Cluster or Ring.
-// Redis holds a SHA-256 digest of each key, never the key.
+// Redis holds a SHA-256 digest of each key and member, never their text.
 //
 // A call takes one round trip, and returns within [Config.Timeout] whatever the
 // client's options. A key that floods the service is refused from this process's
@@ -100,6 +100,9 @@ func (s *Store) newRequest(ctx context.Context, v verb, step core.Step) (request
 	return request{v, step, s.floods.identify(&step), now, patience{ctx: ctx, start: time.Now(), timeout: s.timeout}}, err
 }
 
+// Extended implements [core.ExtendedStore].
+func (s *Store) Extended() core.Store { return s }
+
 // Take implements [core.Store].
 func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
 	req, err := s.newRequest(ctx, take, step)
@@ -129,7 +132,7 @@ func (s *Store) takeInTurn(req *request, window int) (core.Result, error) {
 	defer place.leave()
 	if place.turn != nil {
 		if err := req.patience.await(place.turn); err != nil {
-			lane := s.router.lane(counterKeys(s.prefix, &req.step)[0])
+			lane := s.router.lane(redisKeys(s.prefix, take, &req.step)[0])
 			return core.Result{}, lane.blameBacklog(notRun(err), req.patience.start)
 		}
 		known := s.floods.recall(req)
@@ -153,7 +156,7 @@ func (s *Store) Peek(ctx context.Context, step core.Step) (core.Result, error) {
 
 // Reset implements [core.Store].
 func (s *Store) Reset(ctx context.Context, step core.Step) error {
-	s.floods.forget(s.floods.identify(&step)) // even if the server is down
+	s.floods.forget(s.floods.identify(&step), step.Member != "") // even if the server is down
 	_, err := s.do(ctx, reset, step)
 	return err
 }
@@ -196,11 +199,15 @@ func (s *Store) ask(req *request, place *place) (core.Result, error) {
 // receive works out a call's result from the script's reply. It runs even if the
 // caller has given up, since a flood's first burst may get only late replies.
 func (s *Store) receive(c *call, reply string, at time.Time) error {
-	now, counters, err := unpackReply(reply, c.rates)
+	if c.verb == reset {
+		s.floods.forget(c.id, c.named)
+		return nil
+	}
+	state, err := unpackReply(reply, c.rates)
 	if err != nil {
 		return err
 	}
-	c.result = core.Result{Now: time.UnixMicro(now), Outcomes: replay(c.verb, &c.step, c.rates, counters, now)}
-	s.floods.learn(c, counters, at)
+	c.result = state.replay(c)
+	s.floods.learn(c, &state, at)
 	return nil
 }

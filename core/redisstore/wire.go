@@ -1,40 +1,15 @@
 package redisstore
 
 import (
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"math"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/algorithm"
 )
-
-// formatVersion covers the names and values of keys. What one release stored,
-// every later one must read: see docs/redis.md and testdata.
-const formatVersion = "v1"
-
-// counterKeys names a step's counters. The digest is their hash tag, so that
-// they share a cluster slot, which a client cannot choose with braces.
-func counterKeys(prefix string, step *core.Step) []string {
-	digest := sha256.Sum256([]byte(step.Key))
-	name := append(make([]byte, 0, 160), prefix...)
-	name = append(name, ":"+formatVersion+":{"...)
-	name = append(hex.AppendEncode(name, digest[:]), "}:"...)
-	name = append(append(name, step.Limiter...), ':')
-
-	keys := make([]string, len(step.Charges))
-	for i, c := range step.Charges {
-		key := append(append(name, c.Name...), ':')
-		key = append(append(key, c.Kind.String()...), ':')
-		keys[i] = string(strconv.AppendInt(key, c.Period.Microseconds(), 10))
-	}
-	return keys
-}
 
 // verb is which method of core.Store a step is for.
 type verb byte
@@ -64,27 +39,57 @@ func readClock(clock func() time.Time) (int64, error) {
 // hasTime is added to the verb of a step that brings its own time.
 const hasTime = 16
 
+// role is what a counter does to a request that it has no room for.
+type role byte
+
+const (
+	refuses role = iota
+	shadow
+	bansKey
+	bansMember
+)
+
+func roleOf(v verb, r *core.Rule) role {
+	switch {
+	case r.Shadow:
+		return shadow
+	case r.Ban <= 0 || v != take:
+		return refuses
+	case r.PerMember:
+		return bansMember
+	}
+	return bansKey
+}
+
 // packStep writes a step for the script. Numbers are little-endian doubles,
 // which it reads exactly and without parsing:
 //
-//	step:    the verb, in a byte; with hasTime, now; its counters
-//	counter: kind and shadow, a byte each; n, capacity, per, cost;
+//	step:    the verb and the number of counters, a byte each; with hasTime, now;
+//	         its counters; for a Block, its length
+//	counter: kind and role, a byte each; n, capacity, per, cost;
+//	         for a ban, its length;
 //	         for a refund, the three parts of its mark;
 //	         for a leaky bucket, the longest delay;
 //	         on the calendar, four consecutive midnights
 func packStep(v verb, step *core.Step, now int64) []byte {
-	b := append(make([]byte, 0, 9+42*len(step.Charges)), byte(v))
+	b := append(make([]byte, 0, 10+42*len(step.Charges)), byte(v), byte(len(step.Charges)))
+	if v == reset {
+		return b
+	}
 	if now >= 0 {
 		b[0] += hasTime
 		b = appendNumbers(b, now)
 	}
 	for _, c := range step.Charges {
-		shadow, maxDelay := byte(0), max(step.MaxDelay, 0)
-		if c.Shadow {
-			shadow, maxDelay = 1, math.MaxInt64
+		role, maxDelay := roleOf(v, &c.Rule), max(step.MaxDelay, 0)
+		if role == shadow {
+			maxDelay = math.MaxInt64
 		}
-		b = append(b, byte(c.Kind), shadow)
+		b = append(b, byte(c.Kind), byte(role))
 		b = appendNumbers(b, c.N, c.Capacity, c.Period.Microseconds(), c.Cost)
+		if role > shadow {
+			b = appendNumbers(b, c.Ban.Microseconds())
+		}
 		if c.Cost < 0 {
 			b = appendNumbers(b, c.Mark[:]...)
 		}
@@ -95,11 +100,17 @@ func packStep(v verb, step *core.Step, now int64) []byte {
 			b = appendMidnights(b, c.Rule, now)
 		}
 	}
+	if step.Block > 0 {
+		b = appendNumbers(b, step.Block.Microseconds())
+	}
 	return b
 }
 
 // asPeek returns a packed step that changes nothing.
 func asPeek(packed []byte) []byte {
+	if verb(packed[0]) == reset { // which brings neither a time nor counters
+		return appendNumbers([]byte{hasTime | byte(peek), 0}, 0)
+	}
 	return append([]byte{packed[0]&hasTime | byte(peek)}, packed[1:]...)
 }
 
@@ -131,21 +142,24 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 	return b
 }
 
-// unpackReply reads the script's reply: its time, and then each counter's value
-// as the script found it. The script has checked them.
-func unpackReply(reply string, rates []algorithm.Rate) (now int64, counters []counter, err error) {
+// unpackReply reads the script's reply: its time, each counter's value as the script
+// found it, and then the ends of the blocks, if it met any. The script has checked them.
+func unpackReply(reply string, rates []algorithm.Rate) (s state, err error) {
 	if len(reply) < 8 {
-		return 0, nil, errBadReply
+		return s, errBadReply
 	}
-	now, reply, counters = number(reply, 0), reply[8:], make([]counter, len(rates))
-	for i := range counters {
+	s.now, reply, s.counters = number(reply, 0), reply[8:], make([]counter, len(rates))
+	for i := range s.counters {
 		size := valueSize(reply)
 		if size > len(reply) {
-			return 0, nil, errBadReply
+			return s, errBadReply
 		}
-		counters[i], reply = unpackCounter(reply[:size], &rates[i]), reply[size:]
+		s.counters[i], reply = unpackCounter(reply[:size], &rates[i]), reply[size:]
 	}
-	return now, counters, nil
+	if len(reply) == 2*8 {
+		s.blocks = blockEnds{number(reply, 0), number(reply, 1)}
+	}
+	return s, nil
 }
 
 // valueSize returns the length of the first value in a reply. An unused counter

@@ -23,6 +23,9 @@ const (
 	IETF
 	// NoHeaders sends none of these. It cannot be combined with another style.
 	NoHeaders
+	// PerLimit sends X-RateLimit-Limit-NAME, -Remaining-NAME and -Reset-NAME for each
+	// enforced limit, the last in seconds from now.
+	PerLimit
 )
 
 // Header is a reply's header in any framework; [http.Header] is one. Names are
@@ -41,7 +44,8 @@ const (
 )
 
 // Write tells the client of a, which l decided, once any Delay is over. It
-// adds nothing for a decision without a binding limit.
+// adds only Retry-After for a decision without a binding limit. [PerLimit] reads
+// the limits from a's ticket.
 //
 // Where an earlier limiter has written to the same header, the X-RateLimit
 // headers end up those of the one that refused, else of the one with the fewest
@@ -56,6 +60,9 @@ func (h Headers) Write(to Header, l *core.Limiter, a *core.Admission) {
 	if h&IETF != 0 && a.Name != "" {
 		writeIETF(to, l, a)
 	}
+	if h&PerLimit != 0 && a.Name != "" {
+		writePerLimit(to, a)
+	}
 }
 
 func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
@@ -63,11 +70,12 @@ func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
 	if h&XRateLimitDelta == 0 {
 		reset = (a.At.UnixMicro() + a.ResetAfter.Microseconds() + 999_999) / 1_000_000
 	}
+	names := []string{limitHeader, remainingHeader, resetHeader, retryAfterHeader}
 	switch {
 	case !a.Allowed:
-		set(to, []string{limitHeader, remainingHeader, resetHeader, retryAfterHeader}, a.Limit, a.Remaining, reset, retryAfter(&a.Decision))
-	case !holdsTighter(to, a.Remaining, reset):
-		set(to, []string{limitHeader, remainingHeader, resetHeader}, a.Limit, a.Remaining, reset)
+		set(to, names, a.Limit, a.Remaining, reset, retryAfter(&a.Decision))
+	case !holdsTighter(to, names, a.Remaining, reset):
+		set(to, names[:3], a.Limit, a.Remaining, reset)
 	}
 }
 
@@ -78,14 +86,15 @@ func refuseWithoutXRateLimit(to Header, a *core.Admission) {
 		to.Del(remainingHeader)
 		to.Del(resetHeader)
 	}
-	if a.Name != "" {
+	if a.Name != "" || a.Blocked {
 		set(to, []string{retryAfterHeader}, retryAfter(&a.Decision))
 	}
 }
 
-// holdsTighter reports whether an earlier limiter's headers should stay.
-func holdsTighter(h Header, remaining, reset int64) bool {
-	text := get(h, remainingHeader)
+// holdsTighter reports whether an earlier limiter's headers should stay. names
+// are those for its limit, its remaining units and its reset.
+func holdsTighter(h Header, names []string, remaining, reset int64) bool {
+	text := get(h, names[1])
 	if text == "" {
 		return false
 	}
@@ -93,7 +102,7 @@ func holdsTighter(h Header, remaining, reset int64) bool {
 	if err != nil || held != remaining {
 		return err == nil && held < remaining
 	}
-	heldReset, _ := strconv.ParseInt(get(h, resetHeader), 10, 64)
+	heldReset, _ := strconv.ParseInt(get(h, names[2]), 10, 64)
 	return heldReset > reset
 }
 

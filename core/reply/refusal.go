@@ -17,7 +17,7 @@ const usedUp = "The rate limit is used up."
 // Refusal is why a request does not reach its handler.
 //
 //	Status  Err                  Cause
-//	429     nil                  over a limit; the Decision says which, and when to retry
+//	429     nil                  over a limit, or blocked; the Decision says which, and when to retry
 //	429     core.ErrCostTooHigh  no wait would admit the cost
 //	400     not nil              a negative cost
 //	503     core.ErrUnavailable  the store failed under core.FailClosed

@@ -68,13 +68,18 @@ func (b *bench) admits(l *core.Limiter, want, tries int) {
 	require.Equal(b, want, got, "%s: how many of %d pass", b.when(), tries)
 }
 
-// left checks what each limit has remaining.
-func (b *bench) left(l *core.Limiter, want ...int64) {
+func (b *bench) usage(l *core.Limiter) []core.Usage {
 	b.Helper()
 	usage, err := l.Usage(b.Context(), b.key)
 	require.NoError(b, err)
+	return usage
+}
+
+// left checks what each limit has remaining.
+func (b *bench) left(l *core.Limiter, want ...int64) {
+	b.Helper()
 	var got []int64
-	for _, u := range usage {
+	for _, u := range b.usage(l) {
 		got = append(got, u.Remaining)
 	}
 	require.Equal(b, want, got, "%s: Remaining by limit", b.when())

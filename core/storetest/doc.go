@@ -44,6 +44,9 @@
 // log's last entry, counts as that time; Wait and ResetAfter include the gap,
 // and Delay does not.
 //
+// A store that does only this works with every limit that has no PerMember and no
+// ban. For those, and for Block, see [core.ExtendedStore].
+//
 // Debt saturates, in whole units, at 10^15 used, and in a bucket also at what
 // refills in 36,600 days. Report what was really added as Charged, so that a
 // refund frees nobody else's units.

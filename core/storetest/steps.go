@@ -70,7 +70,7 @@ func stepRules() []rule {
 				for maxDelay, wait := range map[time.Duration]time.Duration{0: 3 * second, second: 2 * second, 3*second - 1: us} {
 					step.MaxDelay = maxDelay
 					o := b.call(b.store.Take, step)
-					want := core.Outcome{Wait: wait, Delay: 3 * second, Remaining: 7, ResetAfter: 3 * second, Mark: o.Mark}
+					want := core.Outcome{Wait: wait, Delay: 3 * second, Remaining: 7, Used: o.Used, ResetAfter: 3 * second, Mark: o.Mark}
 					require.Equal(b, want, o, "MaxDelay %v", maxDelay)
 				}
 				step.MaxDelay = 3 * second

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -10,12 +11,14 @@ import (
 )
 
 // Run checks a store against every rule. For each case newStore must return an
-// empty store whose clock is now, which is safe for concurrent use.
+// empty store whose clock is now, which is safe for concurrent use. The rules for
+// members and blocks are skipped unless it is a [core.ExtendedStore].
 func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.Store) {
 	for _, r := range slices.Concat(
 		fixedRules(), slidingRules(), tokenRules(), leakyRules(), calendarRules(),
 		arithmeticRules(), backwardsRules(), decisionRules(), identityRules(), shadowRules(),
 		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(),
+		extended(memberRules()), extended(blockRules()), extended(banRules()),
 	) {
 		t.Run(r.name, func(t *testing.T) {
 			start := time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)
@@ -33,6 +36,20 @@ func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.St
 type rule struct {
 	name  string
 	check func(*bench)
+}
+
+// extended makes rules skip a store that limiters do not take for a [core.ExtendedStore].
+func extended(rules []rule) []rule {
+	for i, r := range rules {
+		rules[i].check = func(b *bench) {
+			_, err := b.limiter(core.FixedWindow(1, hour)).Plan(core.FixedWindow(1, hour).PerMember())
+			if errors.Is(err, errors.ErrUnsupported) {
+				b.Skip(err)
+			}
+			r.check(b)
+		}
+	}
+	return rules
 }
 
 // forEach makes one rule for each of the four algorithms.

@@ -16,7 +16,7 @@ func usageRules() []rule {
 			for range 2 {
 				usage, err := both.Usage(b.Context(), b.key)
 				require.NoError(b, err)
-				require.Equal(b, core.Usage{Name: "1h", Limit: 2, ResetAfter: hour}, usage[0])
+				require.Equal(b, core.Usage{Name: "1h", Limit: 2, Used: 2, ResetAfter: hour}, usage[0])
 				require.True(b, usage[1].Shadow)
 			}
 			require.NoError(b, one.Reset(b.Context(), "another key"))

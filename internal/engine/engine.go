@@ -20,6 +20,7 @@ import (
 // Config is an adapter's Config without OnRefused. C is the framework's context.
 type Config[C any] struct {
 	Key        keyfuncs.Func
+	Member     keyfuncs.Func
 	Skip       func(C) bool
 	Cost       func(C) int64
 	LimiterFor func(C) *core.Limiter
@@ -50,8 +51,9 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 	if err != nil {
 		panic(err)
 	}
-	if cfg.Headers > reply.NoHeaders {
-		panic(fmt.Errorf("sluice: Config.Headers is %d, but must be NoHeaders alone, or any of XRateLimit, XRateLimitDelta and IETF", cfg.Headers))
+	const styles = reply.XRateLimit | reply.XRateLimitDelta | reply.IETF | reply.PerLimit
+	if cfg.Headers != reply.NoHeaders && cfg.Headers&^styles != 0 {
+		panic(fmt.Errorf("sluice: Config.Headers is %d, but must be NoHeaders alone, or any of XRateLimit, XRateLimitDelta, IETF and PerLimit", cfg.Headers))
 	}
 	return &Engine[C]{cfg: cfg, limiter: limiter, peerKey: keyfuncs.IP()}
 }
@@ -66,13 +68,13 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 }
 
 // Admit is the middleware's step. It sets the headers and waits out any delay.
-// With a refusal the handler must not run. The ticket is nil unless KeepTicket
-// or Count needs one.
+// With a refusal the handler must not run. The ticket may be nil unless
+// KeepTicket or Count needs one.
 func (e *Engine[C]) Admit(c C, x *Exchange) (*core.Ticket, *reply.Refusal) {
 	if e.cfg.Skip != nil && e.cfg.Skip(c) {
 		return nil, nil
 	}
-	key, cost := e.key(x, ""), int64(1)
+	key, cost := e.identify(x, e.cfg.Key, ""), int64(1)
 	if e.cfg.Cost != nil {
 		cost = e.cfg.Cost(c)
 	}
@@ -84,7 +86,7 @@ func (e *Engine[C]) Check(c C, x *Exchange, key string, cost int64) (*core.Ticke
 	if e.cfg.Skip != nil && e.cfg.Skip(c) {
 		return nil, nil
 	}
-	return e.decide(c, x, e.key(x, key), cost)
+	return e.decide(c, x, e.identify(x, e.cfg.Key, key), cost)
 }
 
 func (e *Engine[C]) decide(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
@@ -92,8 +94,11 @@ func (e *Engine[C]) decide(c C, x *Exchange, key string, cost int64) (*core.Tick
 	if e.cfg.LimiterFor != nil {
 		limiter = cmp.Or(e.cfg.LimiterFor(c), limiter)
 	}
+	if e.cfg.Member != nil || limiter.NeedsMember() {
+		limiter = limiter.Member(e.identify(x, e.cfg.Member, ""))
+	}
 	a, err := limiter.Admit(x.Context, key, cost, core.AdmitOptions{
-		Ticket: e.cfg.KeepTicket || e.cfg.Count != nil,
+		Ticket: e.cfg.KeepTicket || e.cfg.Count != nil || e.cfg.Headers&reply.PerLimit != 0,
 		Logger: e.logger(),
 	})
 	if err == nil {

@@ -4,17 +4,18 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/view"
+	"github.com/sluice/sluice/keyfuncs"
 )
 
-// key is what a request is counted against: given, else what Config.Key finds.
-func (e *Engine[C]) key(x *Exchange, given string) string {
+// identify returns a request's key or member: given, else what find finds.
+func (e *Engine[C]) identify(x *Exchange, find keyfuncs.Func, given string) string {
 	key := given
 	switch {
 	case given != "":
-	case e.cfg.Key == nil:
+	case find == nil:
 		key = e.peerKey(x.Request)
 	default:
-		key = e.cfg.Key(x.Request)
+		key = find(x.Request)
 	}
 	switch {
 	case key == "":

@@ -6,6 +6,8 @@
 //	tokenbucket.go    Bucket.Take   a burst, then a steady rate
 //	leakybucket.go    Bucket.Pace   the same, but requests wait their turn
 //
+// Beside them, block.go has the rule for blocks and bans.
+//
 // A [Window], [Log] or [Bucket] is a counter: what one key has used of one
 // limit. Its zero value has nothing spent. Its methods take a [Rate] and the time,
 // and return the new counter beside their answer. They read no clock and take no

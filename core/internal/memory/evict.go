@@ -12,9 +12,9 @@ const (
 	evictSearch = 256
 )
 
-// makeRoom accounts for one more counter in the step's shard, and evicts one
-// if the store is at its bound.
-func (s *step) makeRoom(hash uint64) {
+// makeRoom accounts for one more counter in sh, and evicts one if the store is at
+// its bound.
+func (s *step) makeRoom(sh *shard, hash uint64) {
 	store := s.store
 	// A shard that is far below its share of the counters takes its room from
 	// another. Otherwise it would have few to choose from, and would stay small.
@@ -26,25 +26,27 @@ func (s *step) makeRoom(hash uint64) {
 			}
 			continue
 		}
-		if s.shard.len >= enough {
-			s.evict(s.shard, hash)
-			return
-		}
-		// Waiting for a second lock could deadlock, so a busy shard is passed over.
-		other := store.shardOf(next)
-		if !other.mu.TryLock() {
-			runtime.Gosched()
-			continue
-		}
-		full := other.len >= enough
-		if full {
-			s.evict(other, hash)
-		}
-		other.mu.Unlock()
-		if full {
+		if s.evictIfHolds(enough, sh, hash) || s.evictIfHolds(enough, store.shardOf(next), hash) {
 			return
 		}
 	}
+}
+
+// evictIfHolds evicts from sh if that has at least so many counters. Waiting for
+// one more lock could deadlock, so a busy shard is passed over.
+func (s *step) evictIfHolds(enough int, sh *shard, hash uint64) bool {
+	if sh != s.key.shard && sh != s.member.shard {
+		if !sh.mu.TryLock() {
+			runtime.Gosched()
+			return false
+		}
+		defer sh.mu.Unlock()
+	}
+	if sh.len < enough {
+		return false
+	}
+	s.evict(sh, hash)
+	return true
 }
 
 // evict removes a counter from near hash, where the memory is in cache already.
@@ -84,7 +86,7 @@ func (s *step) evict(sh *shard, hash uint64) {
 // holds a single unit ranks below zero, so that a flood of one-request keys is
 // evicted first even under a limit of 1.
 func (sh *shard) worth(c *slot, now instant) float64 {
-	if c.extra&overCapacity != 0 {
+	if c.extra&usedUp != 0 {
 		return 1
 	}
 	r, units := sh.rateOf(c), c.value

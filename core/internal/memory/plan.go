@@ -11,15 +11,13 @@ import (
 // Rule is one limit, as the store needs it.
 type Rule struct {
 	algorithm.Rate
-	Name   string
-	Shadow bool // it counts, but never keeps a request out
+	Name      string
+	Shadow    bool // it counts, but never keeps a request out
+	PerMember bool
+	Ban       time.Duration
 
 	id uint64 // set by Store.Plan
 }
-
-// hash identifies the rule's counter for a key. It is never 0, which marks an
-// empty slot.
-func (r *Rule) hash(key uint64) uint64 { return max(key^r.id, 1) }
 
 // Outcome is what a step came to for one rule.
 type Outcome struct {
@@ -29,11 +27,12 @@ type Outcome struct {
 }
 
 // Plan is a limiter's rules, made ready for one store. Each of its methods is
-// one atomic step on a key's counters. They take a slice with an element for each
+// one atomic step on an owner's counters. They take a slice with an element for each
 // rule, and return the time of the step in Unix microseconds. The outcomes go
 // into a slice of the caller's, so that a step allocates nothing.
 type Plan struct {
 	store    *Store
+	limiter  uint64 // the hash of its name
 	rules    []Rule
 	calendar bool // some rule goes by the wall clock
 }
@@ -45,42 +44,51 @@ func (s *Store) Plan(limiter string, rules []Rule) *Plan {
 		limiter, limit uint64
 		kind           algorithm.Kind
 		period         int64
+		perMember      bool
 	}
-	p := &Plan{store: s, rules: rules}
+	p := &Plan{store: s, limiter: maphash.String(s.seed, limiter), rules: rules}
 	for i := range rules {
 		r := &rules[i]
-		r.id = maphash.Comparable(s.seed, identity{maphash.String(s.seed, limiter), maphash.String(s.seed, r.Name), r.Kind, r.Period})
+		r.id = maphash.Comparable(s.seed, identity{p.limiter, maphash.String(s.seed, r.Name), r.Kind, r.Period, r.PerMember})
 		p.calendar = p.calendar || r.Kind.IsCalendar()
 	}
 	return p
 }
 
-// Take decides a request. If every enforced rule has room for its cost, all the
-// rules that have room are charged; otherwise none is.
-func (p *Plan) Take(key string, costs []int64, maxDelay time.Duration, out []Outcome) int64 {
+// Take decides a request. If it is not blocked, and every enforced rule has room for
+// its cost, all the rules that have room are charged; otherwise none is.
+func (p *Plan) Take(o Owner, costs []int64, maxDelay time.Duration, out []Outcome) (int64, algorithm.Blocks) {
 	var s step
-	s.begin(p, key)
+	s.begin(p, o)
+	blocks, may := s.blocks(), spend
+	if blocks.Wait() > 0 {
+		may = check
+	}
 
 	// The last rule is asked when all the others have answered, so it can spend
 	// at once, and its counter is found only once.
-	last, may := len(p.rules)-1, spend
+	last := len(p.rules) - 1
 	for i := range last {
 		if !s.take(&p.rules[i], costs[i], maxDelay, check, &out[i]) {
 			may = check
 		}
 	}
-	if s.take(&p.rules[last], costs[last], maxDelay, may, &out[last]) && may == spend {
+	switch {
+	case s.take(&p.rules[last], costs[last], maxDelay, may, &out[last]) && may == spend:
 		for i := range last {
 			s.take(&p.rules[i], costs[i], maxDelay, spend, &out[i])
 		}
+	case blocks.Wait() == 0:
+		blocks = s.ban(costs, out)
 	}
-	return s.end()
+	return s.end(), blocks
 }
 
-// TakeOne is Take for the commonest plan: one rule, which is no leaky bucket. It
-// runs the same algorithms, but passes no slices, and steps a known token
-// bucket right here. That saves a third of a decision's time.
-func (p *Plan) TakeOne(key string, cost int64) (algorithm.Outcome, int64) {
+// TakeOne is Take for the commonest request: it has no member, and the plan has one
+// rule, which is no leaky bucket and has no ban. It runs the same algorithms, but
+// passes no slices, and steps a known token bucket right here. That saves a third of a
+// decision's time. For a key that may be blocked it does nothing, and returns false.
+func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, ok bool) {
 	store, r := p.store, &p.rules[0]
 	var now instant
 	if store.clock.custom == nil && !p.calendar {
@@ -90,38 +98,44 @@ func (p *Plan) TakeOne(key string, cost int64) (algorithm.Outcome, int64) {
 	}
 	hash := maphash.Comparable(store.seed, key)
 	sh := store.shardOf(hash)
+	pl := place{hash, sh}
 	sh.mu.Lock()
 
-	if c := sh.get(r.hash(hash)); c != nil && r.Kind == algorithm.Token {
+	if sh.blocks > 0 && p.mayBlock(pl) {
+		sh.mu.Unlock()
+		return algorithm.Outcome{}, 0, false
+	}
+	if c := sh.get(pl.slotHash(r.id)); c != nil && r.Kind == algorithm.Token {
 		if b := sh.bucket(c); b.Rate.N == r.N && b.Rate.Capacity == r.Capacity {
 			// The bucket stays on its rate, so only its slot changes.
 			b, out := b.Take(b.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
 			c.setBucket(b)
 			sh.mu.Unlock()
-			return out, now.wall
+			return out, now.wall, true
 		}
 	}
 	var out Outcome
-	s := step{p, now, hash, sh}
+	s := step{p, now, pl, pl}
 	s.take(r, cost, 0, spend, &out)
-	return out.Outcome, s.end()
+	return out.Outcome, s.end(), true
 }
 
 // Peek reports what is used, and changes nothing.
-func (p *Plan) Peek(key string, out []Outcome) int64 {
+func (p *Plan) Peek(o Owner, out []Outcome) (int64, algorithm.Blocks) {
 	var s step
-	s.begin(p, key)
+	s.begin(p, o)
 	for i := range p.rules {
 		s.take(&p.rules[i], 0, math.MaxInt64, peek, &out[i])
 	}
-	return s.end()
+	blocks := s.blocks()
+	return s.end(), blocks
 }
 
 // Adjust charges each positive cost whether or not there is room, and refunds
 // each negative one to its mark. It sets only Charged and Mark in the outcomes.
-func (p *Plan) Adjust(key string, costs []int64, marks []algorithm.Mark, out []Outcome) int64 {
+func (p *Plan) Adjust(o Owner, costs []int64, marks []algorithm.Mark, out []Outcome) int64 {
 	var s step
-	s.begin(p, key)
+	s.begin(p, o)
 	for i := range p.rules {
 		switch out[i].Mark = marks[i]; {
 		case costs[i] > 0:
@@ -133,12 +147,19 @@ func (p *Plan) Adjust(key string, costs []int64, marks []algorithm.Mark, out []O
 	return s.end()
 }
 
-// Reset forgets the counters.
-func (p *Plan) Reset(key string) {
+// Reset forgets the member's counters and block. If the member is "", it forgets
+// the key's too.
+func (p *Plan) Reset(o Owner) {
 	var s step
-	s.begin(p, key)
+	s.begin(p, o)
 	for i := range p.rules {
-		s.drop(&p.rules[i])
+		if r := &p.rules[i]; r.PerMember || o.Member == "" {
+			s.drop(r)
+		}
+	}
+	s.saveBlock(true, 0)
+	if o.Member == "" {
+		s.saveBlock(false, 0)
 	}
 	s.end()
 }

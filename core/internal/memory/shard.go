@@ -10,9 +10,10 @@ import (
 type shard struct {
 	mu sync.Mutex
 	table
-	rates []heldRate
-	logs  []algorithm.Entry // the sliding logs that have outgrown their slots
-	_     [32]byte          // makes a shard 128 bytes, so that no two locks share a cache line
+	rates  []heldRate
+	logs   []algorithm.Entry // the sliding logs that have outgrown their slots
+	blocks int               // how many slots hold a block; without any, a step need not look for one
+	_      [24]byte          // makes a shard 128 bytes, so that no two locks share a cache line
 }
 
 // heldRate is a rate under which counters were last written. A slot has no room
@@ -26,6 +27,9 @@ func (sh *shard) rateOf(c *slot) *algorithm.Rate { return &sh.rates[c.rateIndex(
 
 // holdRate returns the index of r, and notes that one more slot refers to it.
 func (sh *shard) holdRate(r *algorithm.Rate) int {
+	if r.Kind == blockKind {
+		sh.blocks++
+	}
 	free := len(sh.rates)
 	for i := range sh.rates {
 		switch held := &sh.rates[i]; {
@@ -43,7 +47,12 @@ func (sh *shard) holdRate(r *algorithm.Rate) int {
 	return free
 }
 
-func (sh *shard) releaseRate(c *slot) { sh.rates[c.rateIndex()].slots-- }
+func (sh *shard) releaseRate(c *slot) {
+	if sh.rateOf(c).Kind == blockKind {
+		sh.blocks--
+	}
+	sh.rates[c.rateIndex()].slots--
+}
 
 // expiresIn returns how long a counter is still in use. Once it has expired,
 // that is zero or less.

@@ -65,7 +65,7 @@ func (s *step) saveLog(r *Rule, c *slot, l algorithm.Log) algorithm.Mark {
 	}
 	var ref logRef
 	if len(l.Entries) > 1 { // so the log had an entry before, and c is not nil
-		ref = s.shard.putLog(logRef(c.detail()), l.Entries)
+		ref = s.placeFor(r.PerMember).shard.putLog(logRef(c.detail()), l.Entries)
 	}
 	s.slotFor(r, c, &r.Rate, l.Until()).set(l.Until(), l.Used, int64(ref))
 	return l.Mark(&r.Rate)
@@ -75,11 +75,12 @@ func (s *step) saveLog(r *Rule, c *slot, l algorithm.Log) algorithm.Mark {
 // makes one if there is none, points it to rate, and tells the sweeper if the
 // counter will expire sooner than it would have.
 func (s *step) slotFor(r *Rule, c *slot, rate *algorithm.Rate, until int64) *slot {
-	sh := s.shard
+	pl := s.placeFor(r.PerMember)
+	sh := pl.shard
 	switch {
 	case c == nil:
-		s.makeRoom(r.hash(s.key))
-		c = sh.insert(r.hash(s.key))
+		s.makeRoom(sh, pl.slotHash(r.id))
+		c = sh.insert(pl.slotHash(r.id))
 	case until >= c.until && sh.rateOf(c).Same(rate):
 		return c
 	default:
@@ -92,12 +93,13 @@ func (s *step) slotFor(r *Rule, c *slot, rate *algorithm.Rate, until int64) *slo
 
 // drop forgets r's counter.
 func (s *step) drop(r *Rule) {
-	i, found := s.shard.find(r.hash(s.key))
+	pl := s.placeFor(r.PerMember)
+	i, found := pl.shard.find(pl.slotHash(r.id))
 	if !found {
 		return
 	}
-	s.shard.releaseRate(&s.shard.slots[i])
-	s.shard.remove(i)
+	pl.shard.releaseRate(&pl.shard.slots[i])
+	pl.shard.remove(i)
 	s.store.keys.Add(-1)
 	s.store.sweepBy(s.time.steady) // the table may be able to shrink
 }

@@ -1,41 +1,55 @@
 package memory
 
 import (
-	"hash/maphash"
 	"math"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
-// step is one call's work on the counters of one key.
+// step is one call's work on the counters of one key and member.
 type step struct {
 	*Plan
-	time  instant
-	key   uint64 // the key's hash
-	shard *shard // locked from begin to end
+	time        instant
+	key, member place // their shards are locked from begin to end
 }
 
-func (s *step) begin(p *Plan, key string) {
-	s.Plan, s.time, s.key = p, p.store.clock.read(p.calendar), maphash.Comparable(p.store.seed, key)
-	s.shard = p.store.shardOf(s.key)
-	s.shard.mu.Lock()
+func (s *step) begin(p *Plan, o Owner) {
+	s.Plan, s.time, s.key = p, p.store.clock.read(p.calendar), p.store.placeOfKey(o.Key)
+	s.member = p.store.placeOfMember(s.key, o.Member)
+	lockBoth(s.key.shard, s.member.shard)
 }
 
 // end returns the time of the step.
 func (s *step) end() int64 {
-	s.shard.mu.Unlock()
+	s.key.shard.mu.Unlock()
+	if s.member.shard != s.key.shard {
+		s.member.shard.mu.Unlock()
+	}
 	return s.time.wall
 }
 
-// owns reports whether hash is one of the counters that the step works on.
+func (s *step) placeFor(member bool) place {
+	if member {
+		return s.member
+	}
+	return s.key
+}
+
+// find returns the slot of r's counter, or nil, and the shard that it belongs in.
+func (s *step) find(r *Rule) (*slot, *shard) {
+	pl := s.placeFor(r.PerMember)
+	return pl.get(r.id), pl.shard
+}
+
+// owns reports whether hash is one of the counters or blocks that the step works on.
 func (s *step) owns(hash uint64) bool {
 	for i := range s.rules {
-		if s.rules[i].hash(s.key) == hash {
+		if r := &s.rules[i]; s.placeFor(r.PerMember).slotHash(r.id) == hash {
 			return true
 		}
 	}
-	return false
+	return s.key.slotHash(s.blockID(false)) == hash || s.member.slotHash(s.blockID(true)) == hash
 }
 
 // access is how much a take may change.
@@ -49,12 +63,12 @@ const (
 
 // take asks r's counter for room, and reports whether it lets the request in.
 func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out *Outcome) (admits bool) {
-	c := s.shard.get(r.hash(s.key))
+	c, sh := s.find(r)
 	req := algorithm.Request{Now: s.time.of(r.Kind), Cost: cost, Spend: may == spend}
 	switch r.Kind {
 	case algorithm.Token, algorithm.Leaky:
 		var b algorithm.Bucket
-		before := s.shard.bucket(c)
+		before := sh.bucket(c)
 		if r.Kind == algorithm.Token {
 			b, out.Outcome = before.Take(&r.Rate, req)
 		} else {
@@ -69,7 +83,7 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 		}
 	case algorithm.Sliding:
 		var l algorithm.Log
-		if l, out.Outcome = s.shard.log(c, new(inlineLog)).Take(&r.Rate, req); out.Charged > 0 {
+		if l, out.Outcome = sh.log(c, new(inlineLog)).Take(&r.Rate, req); out.Charged > 0 {
 			out.Mark = s.saveLog(r, c, l)
 		}
 	default:
@@ -79,22 +93,23 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 			s.saveWindow(r, c, w)
 		}
 	}
-	if out.Wait > 0 && may != peek && r.Capacity < s.shard.rateOf(c).Capacity {
-		c.extra |= overCapacity
+	if out.Wait > 0 && may != peek && r.Capacity < sh.rateOf(c).Capacity {
+		c.extra |= usedUp
 	}
 	return out.Wait == 0 || r.Shadow
 }
 
 // charge adds units to r's counter, whether or not it has room.
 func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
-	c, now := s.shard.get(r.hash(s.key)), s.time.of(r.Kind)
+	c, sh := s.find(r)
+	now := s.time.of(r.Kind)
 	switch r.Kind {
 	case algorithm.Token, algorithm.Leaky:
-		b, charged := s.shard.bucket(c).Charge(&r.Rate, now, units)
+		b, charged := sh.bucket(c).Charge(&r.Rate, now, units)
 		s.saveBucket(r, c, b)
 		return charged, b.Mark()
 	case algorithm.Sliding:
-		l, charged := s.shard.log(c, new(inlineLog)).Charge(&r.Rate, now, units)
+		l, charged := sh.log(c, new(inlineLog)).Charge(&r.Rate, now, units)
 		return charged, s.saveLog(r, c, l)
 	default:
 		w, charged := c.window().Charge(&r.Rate, now, units)
@@ -106,19 +121,20 @@ func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
 // refund gives units back to r's counter, and returns the mark under which the
 // rest of their charge can be given back.
 func (s *step) refund(r *Rule, units int64, mark algorithm.Mark) algorithm.Mark {
-	c, now := s.shard.get(r.hash(s.key)), s.time.of(r.Kind)
+	c, sh := s.find(r)
+	now := s.time.of(r.Kind)
 	if c == nil || c.until <= now {
 		return mark
 	}
 	switch r.Kind {
 	case algorithm.Token:
-		s.saveBucket(r, c, s.shard.bucket(c).Refund(now, units))
+		s.saveBucket(r, c, sh.bucket(c).Refund(now, units))
 	case algorithm.Leaky:
 		var b algorithm.Bucket
-		b, mark = s.shard.bucket(c).Leave(now, units, mark)
+		b, mark = sh.bucket(c).Leave(now, units, mark)
 		s.saveBucket(r, c, b)
 	case algorithm.Sliding:
-		s.saveLog(r, c, s.shard.log(c, new(inlineLog)).Refund(&r.Rate, now, units, mark))
+		s.saveLog(r, c, sh.log(c, new(inlineLog)).Refund(&r.Rate, now, units, mark))
 	default:
 		s.saveWindow(r, c, c.window().Refund(now, units, mark))
 	}

@@ -2,10 +2,13 @@
 //
 // A key is hashed once. The hash picks a shard, which has a lock and a table of
 // 32-byte slots, one for each counter. A step locks the shard, loads each of the
-// key's counters from its slot, runs its algorithm and saves it.
+// key's counters from its slot, runs its algorithm and saves it. A member's counters
+// lie in a second shard, which the step locks too.
 //
 //	plan.go   the entry points: a limiter's rules, and what can be done under them
 //	step.go   one call's work under the lock
+//	owner.go  which shards a key and a member are in
+//	block.go  blocks and bans
 //	state.go  how each algorithm's counter lies in a slot
 //	shard.go, table.go, logs.go   where the slots and sliding logs are
 //	evict.go, sweep.go            how memory stays bounded, and is given back

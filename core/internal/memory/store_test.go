@@ -92,7 +92,7 @@ func take(p *Plan, key string, cost int64) receipt {
 	for i := range costs {
 		costs[i] = cost
 	}
-	p.Take(key, costs, math.MaxInt64, out)
+	p.Take(Owner{Key: key}, costs, math.MaxInt64, out)
 	return receipt{p, key, out}
 }
 
@@ -102,7 +102,7 @@ func (r receipt) adjust(units int64) {
 	for i, o := range r.out {
 		costs[i], marks[i] = max(units, -o.Charged), o.Mark
 	}
-	r.plan.Adjust(r.key, costs, marks, make([]Outcome, len(r.out)))
+	r.plan.Adjust(Owner{Key: r.key}, costs, marks, make([]Outcome, len(r.out)))
 }
 
 func TestStoreKeepsItsBooksAndSweepsUnseen(t *testing.T) {
@@ -147,7 +147,7 @@ func TestStoreKeepsItsBooksAndSweepsUnseen(t *testing.T) {
 			"reset": func(t *rapid.T) {
 				key := keys.Draw(t, "key")
 				for _, p := range plans(t) {
-					p.Reset(key)
+					p.Reset(Owner{Key: key})
 				}
 			},
 			"sweep": func(t *rapid.T) {
@@ -217,7 +217,7 @@ func TestStoreKeepsItsBooksUnderConcurrentUse(t *testing.T) {
 				key := strconv.Itoa(i * (w + 1) % 300)
 				take(p, key, 2).adjust(int64(i%4 - 2))
 				if i%17 == 0 {
-					p.Reset(key)
+					p.Reset(Owner{Key: key})
 				}
 				if w == 0 && i%10 == 0 {
 					clock.Advance(time.Second)
@@ -263,10 +263,10 @@ func TestTakeOneAfterTheSystemClockWasSet(t *testing.T) {
 		bucket.TakeOne("k", 1)
 		s.clock.skew.Store(time.Hour.Microseconds())
 
-		out, at := bucket.TakeOne("k", 1)
+		out, at, _ := bucket.TakeOne("k", 1)
 		assert.Equal(t, time.Minute, out.Wait, "a bucket goes by the steady clock")
 		assert.Equal(t, time.Now().Add(time.Hour).UnixMicro(), at, "the client is told the wall clock")
-		out, _ = daily.TakeOne("k", 1)
+		out, _, _ = daily.TakeOne("k", 1)
 		assert.Equal(t, 24*time.Hour, out.ResetAfter, "the calendar reads the wall clock anew")
 	})
 }

@@ -11,7 +11,7 @@ type slot struct {
 	hash  uint64 // 0 in an empty slot
 	until int64  // when the counter is unused again
 	value int64
-	extra uint64 // from the top: the index of its rate in the shard, the overCapacity bit, the detail
+	extra uint64 // from the top: the index of its rate in the shard, the usedUp bit, the detail
 }
 
 // The largest detail is a bucket's slack, which is below 10^12 and so below 2^40.
@@ -21,9 +21,10 @@ const (
 	rateShift  = detailBits + 1
 )
 
-// overCapacity marks a counter that was refused under a smaller plan than the one
-// it was last written under. It is used up, although its rate does not show it.
-const overCapacity = 1 << detailBits
+// usedUp marks a slot that eviction must treat as a used-up counter, although its rate
+// does not show it: a block, or a counter that was refused under a smaller plan than
+// the one it was last written under.
+const usedUp = 1 << detailBits
 
 func (s *slot) rateIndex() int { return int(s.extra >> rateShift) }
 
@@ -33,7 +34,7 @@ func (s *slot) setExtra(rate int, detail int64) { s.extra = uint64(rate)<<rateSh
 
 // set leaves the slot's rate as it is.
 func (s *slot) set(until, value, detail int64) {
-	s.until, s.value, s.extra = until, value, s.extra&^(detailMask|overCapacity)|uint64(detail)
+	s.until, s.value, s.extra = until, value, s.extra&^(detailMask|usedUp)|uint64(detail)
 }
 
 // table is a hash table with linear probing that keeps its slots in the order

@@ -11,7 +11,8 @@
 --     most      how many units may be in use for the cost to have room
 --   returns
 --     found     the value, or UNUSED if it is absent, expired or not valid
---     room      whether the cost has room
+--     room      true if the cost has room, false if too much is used, and nil if
+--               only a queue is too long, which earns no ban
 --     spent     the value to store if the step goes through: nil for no change,
 --               and '' if the counter is then unused
 --     ends      when that value's units are all back

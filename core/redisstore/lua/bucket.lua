@@ -42,8 +42,10 @@ local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3,
     raised, raisedEnds = pack('<Bddddd', TAG_B, seen, seen + time, rounding, n, capacity), seen + time
   end
 
-  if not settling and (used > most or maxDelay and refill(units, ticks, n, per) > maxDelay) then
+  if not settling and used > most then
     return found, false, nil, nil, raised, raisedEnds
+  elseif not settling and maxDelay and refill(units, ticks, n, per) > maxDelay then
+    return found, nil, nil, nil, raised, raisedEnds
   elseif cost <= 0 and used == 0 or cost == 0 and n == oldN and capacity == oldCapacity then
     return found, true
   elseif cost < 0 and maxDelay and (mark ~= ends or mark2 ~= slack or mark3 ~= n) then

@@ -1,8 +1,14 @@
--- KEYS are the step's counters, and ARGV[1] is the rest of it; wire.go has the
--- layouts. Nothing is written until every counter has answered.
+-- KEYS are the step's counters, then its key's block, and then its member's if it
+-- names one. ARGV[1] is the rest of the step; wire.go has the layouts. Nothing is
+-- written until every counter has answered.
 
 local keys, step, try = KEYS, ARGV[1], redis.pcall
-local verb, offset = unpack('<B', step)
+local verb, count, offset = unpack('<BB', step)
+if verb == RESET then -- it is given only the names to forget
+  local result = try('DEL', spread(keys))
+  return type(result) == 'table' and {err = result.err .. UNCHANGED} or ''
+end
+
 local now, grace
 if verb > HAS_TIME then
   verb, grace = verb - HAS_TIME, LONG_GRACE
@@ -20,11 +26,14 @@ if values.err then
   return {err = values.err .. UNCHANGED}
 end
 
-local reply, admitted, count = '', true, #keys
+local reply, admitted, keyBan, memberBan = '', true, 0, 0
 local spent, ends, raised, raisedEnds
 for i = 1, count do
-  local kind, shadow, n, capacity, per, cost, mark, mark2, mark3, maxDelay
-  kind, shadow, n, capacity, per, cost, offset = unpack('<BBdddd', step, offset)
+  local kind, role, n, capacity, per, cost, ban, mark, mark2, mark3, maxDelay
+  kind, role, n, capacity, per, cost, offset = unpack('<BBdddd', step, offset)
+  if role > SHADOW then
+    ban, offset = unpack('<d', step, offset)
+  end
   if cost < 0 then
     mark, mark2, mark3, offset = unpack('<ddd', step, offset)
   end
@@ -46,10 +55,40 @@ for i = 1, count do
   local found, room
   found, room, spent, ends, raised, raisedEnds =
     algorithm(values[i], now, verb == ADJUST, cost, most, per, mark, mark2, mark3, n, capacity, maxDelay)
-  reply, admitted = reply .. found, admitted and (room or shadow == 1)
+  reply, admitted = reply .. found, admitted and (room or role == SHADOW)
+  if ban and room == false then
+    if role == BANS_KEY then
+      keyBan = math.max(keyBan, now + ban)
+    else
+      memberBan = math.max(memberBan, now + ban)
+    end
+  end
   if i < count then -- the last counter's stay in the locals, which spares most steps a table
     values[i] = {spent, ends, raised, raisedEnds}
   end
+end
+
+-- Most steps meet no block and start none.
+local keyValue, memberValue = values[count + 1], values[count + 2]
+if keyValue or memberValue or keyBan + memberBan > 0 or offset <= #step then
+  local named = #keys > count + 1
+  local keyEnd, memberEnd = block(keyValue, 0, 0)
+  if named then
+    memberEnd = block(memberValue, 0, 0)
+  end
+  reply = reply .. pack('<dd', keyEnd, memberEnd)
+  if offset <= #step then -- the step is a call of Block
+    local blockEnd = now + unpack('<d', step, offset)
+    keyBan, memberBan = named and 0 or blockEnd, named and blockEnd or 0
+  elseif verb ~= ADJUST and (keyEnd > now or memberEnd > now) then
+    admitted, keyBan, memberBan = false, 0, 0
+  end
+
+  -- The blocks are written below, as two more counters that even a refusal changes.
+  values[count] = {spent, ends, raised, raisedEnds}
+  values[count + 1] = {nil, nil, select(3, block(keyValue, keyBan, named and 0 or memberBan))}
+  spent, ends, raised, raisedEnds = nil, nil, select(3, block(memberValue, named and memberBan or 0, 0))
+  count = count + 2
 end
 
 -- A server that is full or read-only refuses only a script's first write, so it
@@ -59,9 +98,7 @@ for i = verb == PEEK and 0 or count, 1, -1 do
   if i < count then
     spent, ends, raised, raisedEnds = spread(values[i], 1, 4)
   end
-  if verb == RESET then
-    spent = ''
-  elseif not (admitted and spent) then
+  if not (admitted and spent) then
     spent, ends = raised, raisedEnds
   end
   if spent then

@@ -58,6 +58,7 @@ type Middleware struct {
 // Config is an adapter's Config.
 type Config struct {
 	Key        keyfuncs.Func
+	Member     keyfuncs.Func
 	Skip       func(Context) bool
 	Cost       func(Context) int64
 	LimiterFor func(Context) *core.Limiter

@@ -11,6 +11,7 @@ func Run(t *testing.T, d Driver) {
 	s := suite{d}
 	t.Run("address", s.address)
 	t.Run("keys", s.keys)
+	t.Run("members", s.members)
 	t.Run("headers", s.headers)
 	t.Run("refusals", s.refusals)
 	t.Run("options", s.options)

@@ -1,0 +1,42 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// Block makes the limiter and all its plans refuse key for d, on every replica. On a
+// [Limiter.Member] other than "" it blocks only that member. d is from 1 ms to 366
+// days. Of several blocks the latest end wins, and [Limiter.Reset] lifts them.
+//
+// If the store fails, the error wraps [ErrUnavailable]; under [FailLocal] the block
+// then holds in this process, until the store is back. If the store is no
+// [ExtendedStore], the error wraps [errors.ErrUnsupported].
+func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error {
+	switch {
+	case !validSpan(d):
+		return fmt.Errorf("sluice: the block is %v, but must be from 1 ms to 366 days", d)
+	case !l.family.extended:
+		return unsupported("Block", l.family.store)
+	}
+	step := l.step(key)
+	step.Block = roundUp(d)
+	result, err := run(ctx, l.family.store.Adjust, step)
+	if err != nil {
+		if l.share != nil {
+			l.share.memory.Block(l.owner(key), step.Block)
+		}
+		return blame(ctx, err)
+	}
+	l.rememberBlocks(key, &result)
+	return nil
+}
+
+// rememberBlocks keeps what the store said of key's blocks, so that under FailLocal
+// an outage does not lift them, nor bring back one that has been lifted.
+func (l *Limiter) rememberBlocks(key string, result *Result) {
+	if l.share != nil && l.family.extended {
+		l.share.memory.CopyBlocks(l.owner(key), result.blocks())
+	}
+}

@@ -1,0 +1,91 @@
+package memory
+
+import (
+	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+)
+
+// A block lies in a slot as a counter does, so it is counted, evicted and swept
+// in the same way. The slot's until is its end, and its rate has this kind.
+const blockKind algorithm.Kind = 0
+
+// Block keeps the owner out for d: its member if it names one, and otherwise the
+// whole key. It returns the blocks that cover the owner afterwards.
+func (p *Plan) Block(o Owner, d time.Duration) algorithm.Blocks {
+	var s step
+	s.begin(p, o)
+	defer s.end()
+	before := s.blocks()
+	after := before.With(o.Member != "", d)
+	s.saveBlocks(before, after)
+	return after
+}
+
+// CopyBlocks makes the owner's blocks those that another store has reported.
+func (p *Plan) CopyBlocks(o Owner, blocks algorithm.Blocks) {
+	var s step
+	s.begin(p, o)
+	s.saveBlocks(s.blocks(), blocks)
+	s.end()
+}
+
+// ban starts the bans that a refused request has earned, and returns them.
+func (s *step) ban(costs []int64, out []Outcome) (bans algorithm.Blocks) {
+	for i := range s.rules {
+		if r := &s.rules[i]; r.Ban > 0 && r.EarnsBan(out[i].Used, costs[i]) {
+			bans = bans.With(r.PerMember, r.Ban)
+		}
+	}
+	s.saveBlocks(algorithm.Blocks{}, bans)
+	return bans
+}
+
+func (s *step) blocks() algorithm.Blocks {
+	if s.key.shard.blocks == 0 && s.member.shard.blocks == 0 {
+		return algorithm.Blocks{}
+	}
+	return algorithm.Blocks{Key: s.blockLeft(false), Member: s.blockLeft(true)}
+}
+
+func (s *step) blockLeft(onMember bool) time.Duration {
+	if c := s.placeFor(onMember).get(s.blockID(onMember)); c != nil {
+		return algorithm.BlockLeft(c.until, s.time.steady)
+	}
+	return 0
+}
+
+func (s *step) saveBlocks(before, after algorithm.Blocks) {
+	if after.Key != before.Key {
+		s.saveBlock(false, after.Key)
+	}
+	if after.Member != before.Member {
+		s.saveBlock(true, after.Member)
+	}
+}
+
+// saveBlock lifts the block if d is 0.
+func (s *step) saveBlock(onMember bool, d time.Duration) {
+	r := Rule{Rate: algorithm.Rate{Kind: blockKind}, PerMember: onMember, id: s.blockID(onMember)}
+	if d == 0 {
+		s.drop(&r)
+		return
+	}
+	end := s.time.steady + d.Microseconds()
+	c := s.slotFor(&r, s.placeFor(onMember).get(r.id), &r.Rate, end)
+	c.set(end, 0, 0)
+	c.extra |= usedUp
+}
+
+// blockID is to a block what Rule.id is to a counter. All of a limiter's plans share it.
+func (p *Plan) blockID(onMember bool) uint64 {
+	if onMember {
+		return ^p.limiter
+	}
+	return p.limiter
+}
+
+// mayBlock reports whether a request without a member has a block, which may have ended.
+func (p *Plan) mayBlock(key place) bool {
+	return key.get(p.blockID(false)) != nil || key.get(p.blockID(true)) != nil
+}

@@ -1,0 +1,45 @@
+package memory
+
+import "hash/maphash"
+
+// Owner says whose counters a step works on: a key's, and those of one of its members.
+type Owner struct {
+	Key, Member string
+}
+
+// place is where the counters of a key, or of a member, are kept.
+type place struct {
+	hash  uint64
+	shard *shard
+}
+
+// slotHash identifies the counter or block with that id. It is never 0, which
+// marks an empty slot.
+func (pl place) slotHash(id uint64) uint64 { return max(pl.hash^id, 1) }
+
+func (pl place) get(id uint64) *slot { return pl.shard.get(pl.slotHash(id)) }
+
+func (s *Store) placeOfKey(key string) place {
+	hash := maphash.Comparable(s.seed, key)
+	return place{hash, s.shardOf(hash)}
+}
+
+// placeOfMember spreads a key's members over all shards, since one key may have
+// a million. Member "" stays with its key, so that most steps lock only one shard.
+func (s *Store) placeOfMember(key place, member string) place {
+	if member == "" {
+		return key
+	}
+	// The odd factor keeps key "a" with member "b" apart from key "b" with member "a".
+	hash := key.hash + maphash.Comparable(s.seed, member)*0x9e3779b97f4a7c15
+	return place{hash, s.shardOf(hash)}
+}
+
+// lockBoth never waits for one lock while it holds the other. So it cannot deadlock,
+// either with another step or with makeRoom, which may be waiting for any shard.
+func lockBoth(a, b *shard) {
+	for a.mu.Lock(); a != b && !b.mu.TryLock(); a.mu.Lock() {
+		a.mu.Unlock()
+		a, b = b, a
+	}
+}

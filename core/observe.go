@@ -1,0 +1,58 @@
+package core
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/announce"
+)
+
+// Event is what [Config.Observe] is told of a decision.
+type Event struct {
+	Limiter  string // Config.Name
+	Key      string // safe to keep, and may be a secret
+	Member   string // the same; "" without one
+	Cost     int64
+	Decision Decision
+	Err      error         // the caller's error or, in a Degraded decision, the store's
+	Elapsed  time.Duration // spent deciding, without any waiting
+}
+
+// Outcome returns "allowed", "delayed" (allowed after a Delay), "refused", or "error"
+// for a call that nothing decided. A Degraded decision has one of the first three.
+func (e Event) Outcome() string {
+	switch d := &e.Decision; {
+	case d.Allowed && d.Delay > 0:
+		return "delayed"
+	case d.Allowed:
+		return "allowed"
+	case e.Err != nil && d.Name == "" && !d.Blocked:
+		return "error"
+	}
+	return "refused"
+}
+
+func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decision, err error, elapsed time.Duration) {
+	if l.family.observe == nil {
+		return
+	}
+	if err == nil {
+		err = req.storeErr
+	}
+	if p := l.plan; !p.announced.Load() && !p.announced.Swap(true) {
+		ctx = announce.With(ctx, p.announcement())
+	}
+	l.family.observe(ctx, Event{
+		Limiter: l.family.name, Key: strings.Clone(key), Member: strings.Clone(l.member), // a framework may reuse their buffers
+		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed,
+	})
+}
+
+func (p *plan) announcement() []announce.Limit {
+	limits := make([]announce.Limit, len(p.rules))
+	for i, r := range p.rules {
+		limits[i] = announce.Limit{Name: r.Name, Shadow: r.Shadow, Paces: r.paces()}
+	}
+	return limits
+}
