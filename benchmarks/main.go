@@ -14,7 +14,7 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 9, "rounds to take the median of")
-	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, redis-near, redis-far, redis-flood, keys, sweep")
+	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, redis-near, redis-far, redis-flood, members, keys, sweep")
 	only := flag.String("only", "", "run only the contenders that match")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	serve := flag.Bool("serve", false, "only serve the net/http contenders, for a load generator")
@@ -50,7 +50,7 @@ func main() {
 	}{
 		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.middleware},
 		{"redis-near", b.redisNear}, {"redis-far", b.redisFar}, {"redis-flood", b.redisFlood},
-		{"keys", b.flood}, {"sweep", b.sweep},
+		{"members", b.members}, {"keys", b.flood}, {"sweep", b.sweep},
 	} {
 		if must(regexp.MatchString(*run, section.name)) {
 			section.run()

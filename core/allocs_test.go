@@ -47,6 +47,13 @@ func TestKnownKeyAllocatesNothing(t *testing.T) {
 	})
 }
 
+func TestKnownMemberAllocatesNothing(t *testing.T) {
+	l := limiterOf(core.Monthly(1000, nil), core.TokenBucket(1000, time.Hour).PerMember().WithBan(time.Hour))
+	var d core.Decision
+	assert.Zero(t, testing.AllocsPerRun(100, func() { d, _ = l.Member("ada").Allow(context.Background(), "k") }))
+	assert.True(t, d.Allowed)
+}
+
 func TestFullSlidingLogAllocatesNothing(t *testing.T) {
 	var calls atomic.Int64
 	store := core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time {

@@ -23,6 +23,11 @@
 // settled later. [Limiter.Plan] gives some keys other limits over the same
 // counters, and [Limiter.Usage] and [Limiter.Reset] serve support staff.
 //
+// A key can have members, such as the users of an organisation. [Limit.PerMember]
+// counts each by itself, and [Limiter.Member] decides a member and its key in one
+// step. [Limiter.Block] shuts a key or member out for a time, and [Limit.WithBan]
+// does so when a limit is overrun.
+//
 // Counters live in a [Store]: by default a private, bounded [MemoryStore], or
 // Redis (package redisstore) where replicas share a budget. Time is counted in
 // whole microseconds, in integer arithmetic, so nothing drifts; time that runs

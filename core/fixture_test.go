@@ -86,6 +86,8 @@ func (s *faultyStore) fail(err error) { s.fault.Store(&storeFault{err: err}) }
 
 func (s *faultyStore) loseReplies(err error) { s.fault.Store(&storeFault{err: err, ran: true}) }
 
+func (s *faultyStore) Extended() core.Store { return s }
+
 func (s *faultyStore) heal() { s.fault.Store(nil) }
 
 func (s *faultyStore) Take(ctx context.Context, step core.Step) (core.Result, error) {

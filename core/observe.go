@@ -17,7 +17,11 @@ type Event struct {
 	Decision Decision
 	Err      error         // the caller's error or, in a Degraded decision, the store's
 	Elapsed  time.Duration // spent deciding, without any waiting
+
+	announcement
 }
+
+type announcement = announce.Note
 
 // Outcome returns "allowed", "delayed" (allowed after a Delay), "refused", or "error"
 // for a call that nothing decided. A Degraded decision has one of the first three.
@@ -40,19 +44,20 @@ func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decis
 	if err == nil {
 		err = req.storeErr
 	}
-	if p := l.plan; !p.announced.Load() && !p.announced.Swap(true) {
-		ctx = announce.With(ctx, p.announcement())
-	}
 	l.family.observe(ctx, Event{
 		Limiter: l.family.name, Key: strings.Clone(key), Member: strings.Clone(l.member), // a framework may reuse their buffers
-		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed,
+		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed, announcement: l.plan.announce(),
 	})
 }
 
-func (p *plan) announcement() []announce.Limit {
+// announce names the plan's limits the first time, unless each Decision names them all.
+func (p *plan) announce() announce.Note {
+	if len(p.rules) == 1 && p.enforces || p.announced.Load() || p.announced.Swap(true) {
+		return announce.Note{}
+	}
 	limits := make([]announce.Limit, len(p.rules))
 	for i, r := range p.rules {
-		limits[i] = announce.Limit{Name: r.Name, Shadow: r.Shadow, Paces: r.paces()}
+		limits[i] = announce.Limit{Name: r.Name, Shadow: r.Shadow}
 	}
-	return limits
+	return announce.Of(limits)
 }

@@ -66,9 +66,12 @@ func TestPropertyRetryAfterIsTrue(t *testing.T) {
 			if first.Decision.RetryAfter == 0 || !wait(first.Decision.RetryAfter-time.Microsecond) {
 				continue
 			}
-			early := player.Do(first.Op).Decision
-			require.False(t, early.Allowed, "op %d passes a microsecond before its RetryAfter", i)
-			require.Equal(t, time.Microsecond, early.RetryAfter, "op %d", i)
+			early := player.Do(first.Op)
+			require.False(t, early.Decision.Allowed, "op %d passes a microsecond before its RetryAfter", i)
+			if early.Decision.Blocked && early.Before[0].BlockedFor == 0 {
+				continue // coming early has earned a ban
+			}
+			require.Equal(t, time.Microsecond, early.Decision.RetryAfter, "op %d", i)
 			if wait(time.Microsecond) {
 				require.True(t, player.Do(first.Op).Decision.Allowed, "op %d is refused after its RetryAfter", i)
 				retries++

@@ -26,8 +26,12 @@ func memoryOnClock(now func() time.Time) core.Store {
 
 // A Limiter calls a MemoryStore directly, but one behind a wrapper by its interface.
 func wrappedMemoryOnClock(now func() time.Time) core.Store {
-	return struct{ core.Store }{memoryOnClock(now)}
+	return wrapper{memoryOnClock(now)}
 }
+
+type wrapper struct{ core.Store }
+
+func (w wrapper) Extended() core.Store { return w }
 
 func TestTwoPlansInTurnAdmitTheLargerLimit(t *testing.T) {
 	store, admitted := memoryOnClock(noon), 0

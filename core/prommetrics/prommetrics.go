@@ -23,7 +23,6 @@ package prommetrics
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 
@@ -41,8 +40,15 @@ type Collector struct {
 	delay, storeTime       *prometheus.HistogramVec
 	keys, evictions        *prometheus.Desc
 
-	mu     sync.Mutex
-	stores map[string]*core.MemoryStore
+	mu      sync.RWMutex
+	started map[series]bool
+	stores  map[string]*core.MemoryStore
+}
+
+// series stands for all the series of one limit.
+type series struct {
+	limiter string
+	limit   announce.Limit
 }
 
 // New returns a collector, which is yet to be registered.
@@ -70,16 +76,18 @@ func New() *Collector {
 			"Counters in a memory store.", []string{"store"}, nil),
 		evictions: prometheus.NewDesc("sluice_store_evictions_total",
 			"Counters that a full memory store dropped while they were in use.", []string{"store"}, nil),
-		stores: map[string]*core.MemoryStore{},
+		started: map[series]bool{},
+		stores:  map[string]*core.MemoryStore{},
 	}
 }
 
 // Observe records a decision. Use it as [core.Config.Observe].
-func (c *Collector) Observe(ctx context.Context, e core.Event) {
-	if limits := announce.From(ctx); limits != nil {
-		c.startSeries(e.Limiter, limits)
-	}
+func (c *Collector) Observe(_ context.Context, e core.Event) {
 	d := &e.Decision
+	c.startSeries(e.Limiter, announce.Limit{Name: d.Name})
+	for _, limit := range announce.Read(e) {
+		c.startSeries(e.Limiter, limit)
+	}
 	c.decisions.WithLabelValues(e.Limiter, d.Name, e.Outcome()).Inc()
 	if d.Allowed && d.Delay > 0 {
 		c.delay.WithLabelValues(e.Limiter).Observe(d.Delay.Seconds())
@@ -97,30 +105,31 @@ func (c *Collector) Observe(ctx context.Context, e core.Event) {
 	c.storeTime.WithLabelValues(e.Limiter).Observe(e.Elapsed.Seconds())
 }
 
-// startSeries makes every series that the limits can add to. Prometheus sees no
+// startSeries makes every series that a limit can add to. Prometheus sees no
 // increase in a series that first appears with its first burst already counted.
-func (c *Collector) startSeries(limiter string, limits []announce.Limit) {
-	start := func(limit string, outcomes ...string) {
+func (c *Collector) startSeries(limiter string, limit announce.Limit) {
+	c.mu.RLock()
+	started := c.started[series{limiter, limit}]
+	c.mu.RUnlock()
+	if started {
+		return
+	}
+	start := func(name string, outcomes ...string) {
 		for _, outcome := range outcomes {
-			c.decisions.WithLabelValues(limiter, limit, outcome)
+			c.decisions.WithLabelValues(limiter, name, outcome)
 		}
 	}
 	c.storeErrors.WithLabelValues(limiter)
+	c.delay.WithLabelValues(limiter)
 	start("", "allowed", "refused", "error", "degraded") // for decisions without a binding limit
-	paces := slices.ContainsFunc(limits, func(l announce.Limit) bool { return l.Paces })
-	if paces {
-		c.delay.WithLabelValues(limiter)
+	if limit.Shadow {
+		start(limit.Name, "would-refuse")
+	} else {
+		start(limit.Name, "allowed", "delayed", "refused", "degraded")
 	}
-	for _, l := range limits {
-		switch {
-		case l.Shadow:
-			start(l.Name, "would-refuse")
-		case paces:
-			start(l.Name, "allowed", "refused", "degraded", "delayed")
-		default:
-			start(l.Name, "allowed", "refused", "degraded")
-		}
-	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.started[series{limiter, limit}] = true
 }
 
 // Watch reports a store's keys and evictions under name, in place of any store
@@ -147,8 +156,8 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	c.storeErrors.Collect(ch)
 	c.delay.Collect(ch)
 	c.storeTime.Collect(ch)
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.mu.RLock()
+	defer c.mu.RUnlock()
 	for name, store := range c.stores {
 		stats := store.Stats()
 		ch <- prometheus.MustNewConstMetric(c.keys, prometheus.GaugeValue, float64(stats.Keys), name)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"sync"
@@ -89,6 +90,38 @@ func TestReadsFormatV1(t *testing.T) {
 	}, usage)
 }
 
+func memberLimits() []core.Limit {
+	return []core.Limit{core.FixedWindow(10, time.Minute), core.FixedWindow(2, time.Minute).PerMember().WithBan(time.Hour)}
+}
+
+func TestWritesMembersAndBlocks(t *testing.T) {
+	client := testredis.Start(t).Client(t)
+	store, _ := clocked(client)
+	l := strict(store, memberLimits()...)
+	for _, member := range []string{"", "", "", "ada", "bob"} {
+		allow(t, l.Member(member), "acme")
+	}
+	require.NoError(t, l.Member("bob").Block(t.Context(), "acme", 2*time.Hour))
+	require.NoError(t, l.Block(t.Context(), "acme", time.Minute))
+	got := map[string]string{}
+	for _, key := range client.Keys(t.Context(), "*").Val() {
+		got[key] = client.Get(t.Context(), key).Val()
+	}
+	assert.Equal(t, fixture(t, "v1-members"), got)
+	assert.InDelta(t, time.Hour+time.Minute, client.PTTL(t.Context(), counterKey("acme", "block")).Val(), float64(patient))
+}
+
+func TestReadsMembersAndBlocks(t *testing.T) {
+	client := testredis.Start(t).Client(t)
+	require.NoError(t, client.MSet(t.Context(), fixture(t, "v1-members")).Err())
+	store, _ := clocked(client)
+	for member, want := range map[string]string{"": "4 2 1h0m0s", "ada": "4 1 1m0s", "bob": "4 1 2h0m0s", "eve": "4 0 1m0s"} {
+		usage, err := strict(store, memberLimits()...).Member(member).Usage(t.Context(), "acme")
+		require.NoError(t, err)
+		assert.Equal(t, want, fmt.Sprint(usage[0].Used, usage[1].Used, usage[1].BlockedFor), member)
+	}
+}
+
 func TestKeysSlightlyOutliveTheirCounters(t *testing.T) {
 	client := testredis.Start(t).Client(t)
 	withNow, _ := clocked(client)
@@ -140,6 +173,7 @@ func TestForeignValuesAreReplaced(t *testing.T) {
 
 func FuzzStoredValue(f *testing.F) {
 	values := fixture(f, "v1")
+	maps.Copy(values, fixture(f, "v1-members"))
 	for _, value := range values {
 		f.Add([]byte(value))
 		f.Add([]byte(value[:1] + strings.Repeat("\xff", len(value)-1))) // not numbers

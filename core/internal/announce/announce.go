@@ -1,26 +1,25 @@
-// Package announce tells an observer which limits a plan has, in the context of the
-// plan's first event. Package prommetrics starts their series at 0 then. The list is
-// not in core.Event, since programs compare events with literals of their own.
+// Package announce lets a plan's first core.Event carry the names of its limits to
+// package prommetrics, which starts their series at 0, without adding to the public API.
 package announce
-
-import "context"
 
 // Limit is one of a plan's limits.
 type Limit struct {
 	Name   string
 	Shadow bool
-	Paces  bool // it can delay a request
 }
 
-type key struct{}
+// Note is embedded in an event. It holds a pointer, so that events stay comparable.
+type Note struct{ limits *[]Limit }
 
-// With returns a context that announces the limits.
-func With(ctx context.Context, limits []Limit) context.Context {
-	return context.WithValue(ctx, key{}, limits)
-}
+// Of returns a note of the limits.
+func Of(limits []Limit) Note { return Note{&limits} }
 
-// From returns the limits that ctx announces, if any.
-func From(ctx context.Context) []Limit {
-	limits, _ := ctx.Value(key{}).([]Limit)
-	return limits
+func (n Note) note() Note { return n }
+
+// Read returns the limits that an event announces, if any.
+func Read[Event interface{ note() Note }](e Event) []Limit {
+	if n := e.note(); n.limits != nil {
+		return *n.limits
+	}
+	return nil
 }

@@ -270,3 +270,14 @@ func TestTakeOneAfterTheSystemClockWasSet(t *testing.T) {
 		assert.Equal(t, 24*time.Hour, out.ResetAfter, "the calendar reads the wall clock anew")
 	})
 }
+
+func TestMembersOfOneKeySpreadOverAllShards(t *testing.T) {
+	s := New(1<<20, nil)
+	p := s.Plan("api", []Rule{{Rate: algorithm.NewRate(algorithm.Fixed, 5, 5, time.Hour, nil), PerMember: true}})
+	for i := range 100 * len(s.shards) {
+		p.Take(Owner{"global", strconv.Itoa(i)}, []int64{1}, 0, make([]Outcome, 1))
+	}
+	for i := range s.shards {
+		require.Less(t, s.shards[i].len, 200)
+	}
+}

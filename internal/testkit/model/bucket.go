@@ -50,6 +50,8 @@ func (b *bucket) drained(units int64) *big.Rat {
 	return add(whole(b.changed), div(excess(b.used, whole(units)), b.plan.rate()))
 }
 
+func (b *bucket) inUse(s Spec, now int64) span { return exactly(ceil(b.at(s, now).used)) }
+
 func (b *bucket) left(s Spec, now int64) span {
 	return exactly(floor(excess(whole(s.capacity()), b.under(s, now).used)))
 }

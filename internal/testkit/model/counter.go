@@ -10,6 +10,9 @@ import (
 // limit of the plan that calls. Looking changes nothing, so what has expired
 // is there again if the clock runs back before anything else is charged.
 type counter interface {
+	// inUse says how many units are in use, debt included.
+	inUse(s Spec, now int64) span
+
 	// left and wait say how many units are left, and how long until that many are.
 	left(s Spec, now int64) span
 	wait(s Spec, now, units int64) span

@@ -82,6 +82,9 @@ func drawPlans(t *rapid.T, kinds []core.Kind, zone *time.Location) [][]Spec {
 	base := make([]Spec, pick(t, 1, 2, 1, 3, 1, 2, 4, 8))
 	for i := range base {
 		s := Spec{Name: string(rune('a' + i)), Kind: pick(t, kinds...), Shadow: oneIn(t, 6), PerRequest: oneIn(t, 8)}
+		if s.PerMember = oneIn(t, 5); oneIn(t, 8) {
+			s.Ban = drawPeriod(t)
+		}
 		if s.calendar() {
 			s.Zone = zone
 		} else {
@@ -122,7 +125,7 @@ func resize(t *rapid.T, s Spec) Spec {
 
 // vary returns the limit as another plan might have it.
 func vary(t *rapid.T, s Spec) Spec {
-	s.Shadow = s.Shadow != oneIn(t, 8)
+	s.Shadow, s.PerMember = s.Shadow != oneIn(t, 8), s.PerMember != oneIn(t, 16)
 	switch {
 	case s.calendar() && oneIn(t, 4):
 		s.Zone = Zones().Draw(t, "zone")
@@ -147,6 +150,9 @@ func drawPhrase(t *rapid.T, plans [][]Spec, backwards bool) []Op {
 	if oneIn(t, 10) {
 		op.Key = "other"
 	}
+	if oneIn(t, 3) {
+		op.Member = pick(t, "ada", "bob")
+	}
 	switch {
 	case oneIn(t, 4):
 		return []Op{drawMove(t, s, backwards)}
@@ -157,6 +163,8 @@ func drawPhrase(t *rapid.T, plans [][]Spec, backwards bool) []Op {
 		op.Verb = Usage
 	case oneIn(t, 32):
 		op.Verb = Reset
+	case oneIn(t, 32):
+		op.Verb, op.By = Block, pick(t, min(max(s.scale()/3, time.Millisecond), maxPeriod), drawPeriod(t))
 	case oneIn(t, 64): // long enough to fill a sliding log
 		op.Verb, op.Cost = Reserve, 1
 		gap := Op{Verb: Move, By: s.scale() / pick[time.Duration](t, 60, 59, 61, 100, 7)}

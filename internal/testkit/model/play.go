@@ -24,7 +24,7 @@ type NewStore func(now func() time.Time) core.Store
 
 // Answer is what came of an [Op].
 type Answer struct {
-	Op            Op            // without its anchor, and with the Key that it reached
+	Op            Op            // without its anchor, and with the Key and Member that it reached
 	At            int64         // the clock afterwards, in Unix microseconds
 	Decision      core.Decision // Allow and Reserve
 	TooHigh       bool          // they returned core.ErrCostTooHigh
@@ -103,7 +103,10 @@ func (p *Player) call(a *Answer) {
 	} else if op.Verb == Settle {
 		op.Ticket %= len(p.tickets)
 		ticket = p.tickets[len(p.tickets)-1-op.Ticket]
-		op.Key = ticket.Key()
+		op.Key, op.Member = ticket.Key(), ticket.Member()
+	}
+	if op.Member != "" {
+		l = l.Member(op.Member)
 	}
 	a.Before = p.usage(l, op.Key)
 	switch op.From {
@@ -128,11 +131,16 @@ func (p *Player) call(a *Answer) {
 		err = ticket.Settle(ctx, op.Cost)
 	case Reset:
 		err = l.Reset(ctx, op.Key)
+	case Block:
+		err = l.Block(ctx, op.Key, op.By)
 	}
 	if a.TooHigh = errors.Is(err, core.ErrCostTooHigh); !a.TooHigh {
 		require.NoError(p.t, err, "%+v", *op)
 	}
 	a.After = p.usage(l, op.Key)
+	if op.Verb == Reserve && !a.TooHigh {
+		require.Equal(p.t, a.After, ticket.Usage(), "the ticket's usage after %+v", *op)
+	}
 }
 
 func (p *Player) usage(l *core.Limiter, key string) []core.Usage {

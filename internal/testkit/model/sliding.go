@@ -45,6 +45,11 @@ func downTo(holds []hold, now, units int64) int64 {
 	return now
 }
 
+func (l *sliding) inUse(_ Spec, now int64) span {
+	lenient, strict := l.holds(now)
+	return span{total(lenient), total(strict)}
+}
+
 func (l *sliding) left(s Spec, now int64) span {
 	lenient, strict := l.holds(now)
 	return span{max(s.N-total(strict), 0), max(s.N-total(lenient), 0)}

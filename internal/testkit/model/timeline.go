@@ -33,9 +33,10 @@ func (tl Timeline) GoString() string {
 type Op struct {
 	Verb   Verb
 	From   Anchor        // what By or Cost counts from
-	By     time.Duration // Move
+	By     time.Duration // Move and Block
 	Plan   int           // all but Move; Settle only reads usage under it
 	Key    string        // all but Move and Settle
+	Member string        // the same
 	Cost   int64         // Allow, Reserve and Settle
 	Ticket int           // Settle: this many before the newest, wrapping round
 }
@@ -51,6 +52,7 @@ const (
 	Settle  Verb = "settle"
 	Usage   Verb = "usage"
 	Reset   Verb = "reset"
+	Block   Verb = "block"
 )
 
 // Anchor aims an [Op] at an edge that is only known once the timeline is played.
@@ -74,6 +76,8 @@ type Spec struct {
 	Burst      int64          // 0 for the default
 	Shadow     bool
 	PerRequest bool
+	PerMember  bool
+	Ban        time.Duration // 0 for none; a shadow limit ignores it
 }
 
 // Limit is the limit that s describes.
@@ -102,6 +106,12 @@ func (s Spec) Limit() core.Limit {
 	if s.PerRequest {
 		l = l.PerRequest()
 	}
+	if s.PerMember {
+		l = l.PerMember()
+	}
+	if s.bans() {
+		l = l.WithBan(s.Ban)
+	}
 	return l.Named(s.Name)
 }
 
@@ -113,12 +123,16 @@ func limits(plan []Spec) []core.Limit {
 	return limits
 }
 
+func (s Spec) bans() bool { return s.Ban > 0 && !s.Shadow }
+
 func (s Spec) bucket() bool { return s.Kind == core.KindToken || s.Kind == core.KindLeaky }
 
 func (s Spec) calendar() bool { return s.Kind == core.KindDaily || s.Kind == core.KindMonthly }
 
 // period is Per in microseconds, rounded up.
-func (s Spec) period() int64 { return (s.Per + time.Microsecond - 1).Microseconds() }
+func (s Spec) period() int64 { return micros(s.Per) }
+
+func micros(d time.Duration) int64 { return (d + time.Microsecond - 1).Microseconds() }
 
 // rate is in units a microsecond.
 func (s Spec) rate() *big.Rat { return big.NewRat(s.N, s.period()) }

@@ -15,12 +15,12 @@ var errOpen = errors.New("the rules leave the result open")
 // Verify returns an error for the first of a timeline's answers that is wrong.
 // Rarely the rules leave a counter's state open; it judges nothing after that.
 func Verify(tl Timeline, answers []Answer) error {
-	m := model{counters: map[identity]counter{}}
+	m := model{counters: map[identity]counter{}, blocks: map[owner]int64{}}
 	for i, a := range answers {
 		if a.Op.Verb == Move {
 			continue
 		}
-		m.plan, m.key, m.now = tl.Plans[a.Op.Plan], a.Op.Key, a.At
+		m.plan, m.key, m.member, m.now = tl.Plans[a.Op.Plan], a.Op.Key, a.Op.Member, a.At
 		switch err := m.verify(a); {
 		case errors.Is(err, errOpen):
 			return nil
@@ -33,22 +33,24 @@ func Verify(tl Timeline, answers []Answer) error {
 
 type model struct {
 	counters map[identity]counter
+	blocks   map[owner]int64 // when each ends
 	tickets  []*ticket
 
 	// The op at hand.
-	plan []Spec
-	key  string
-	now  int64
+	plan        []Spec
+	key, member string
+	now         int64
 }
 
 type identity struct {
-	key, name string
-	kind      core.Kind
-	period    int64
+	owner
+	name   string
+	kind   core.Kind
+	period int64
 }
 
 func (m *model) counter(s Spec) counter {
-	id := identity{m.key, s.Name, s.Kind, s.period()}
+	id := identity{m.owner(s.PerMember), s.Name, s.Kind, s.period()}
 	if m.counters[id] == nil {
 		m.counters[id] = newCounter(s.Kind)
 	}
@@ -66,9 +68,9 @@ func (m *model) verify(a Answer) error {
 	case Settle:
 		err = m.tickets[len(m.tickets)-1-a.Op.Ticket].settle(m.now, a.Op.Cost)
 	case Reset:
-		for _, s := range m.plan {
-			m.counter(s).reset()
-		}
+		m.reset()
+	case Block:
+		m.block(m.member != "", a.Op.By)
 	}
 	if err != nil {
 		return err
@@ -87,6 +89,12 @@ func (m *model) verifyUsage(usage []core.Usage) error {
 		u, c := usage[i], m.counter(s)
 		if u.Name != s.Name || u.Limit != s.capacity() || u.Shadow != s.Shadow {
 			return fmt.Errorf("usage %d must describe %q, of capacity %d", i, s.Limit(), s.capacity())
+		}
+		if want := m.blockedFor(); u.BlockedFor != want {
+			return fmt.Errorf("%q must be blocked for %v", s.Name, want)
+		}
+		if want := c.inUse(s, m.now); !want.has(u.Used) {
+			return fmt.Errorf("%q must have %v used", s.Name, want)
 		}
 		if want := c.left(s, m.now); !want.has(u.Remaining) {
 			return fmt.Errorf("%q must have %v remaining", s.Name, want)
@@ -116,7 +124,8 @@ func (m *model) decide(a Answer) error {
 
 	var admitting []Spec
 	var shadowed []string
-	want := core.Decision{Allowed: true}
+	wasBlocked := m.blockedFor() > 0
+	want := core.Decision{Allowed: !wasBlocked}
 	for i, s := range m.plan {
 		switch {
 		case a.Before[i].Remaining >= max(s.price(cost), 1):
@@ -124,7 +133,9 @@ func (m *model) decide(a Answer) error {
 		case s.Shadow:
 			shadowed = append(shadowed, s.Name)
 		default:
-			want.Allowed = false
+			if want.Allowed = false; s.bans() && !wasBlocked {
+				m.block(s.PerMember, s.Ban)
+			}
 		}
 	}
 	if slices.Contains(shadowed, d.Shadowed) {
@@ -133,7 +144,7 @@ func (m *model) decide(a Answer) error {
 		return fmt.Errorf("one of %q must be Shadowed", shadowed)
 	}
 	if !want.Allowed {
-		want.RetryAfter = max(d.RetryAfter, time.Microsecond)
+		want.RetryAfter, want.Blocked = max(d.RetryAfter, time.Microsecond), m.blockedFor() > 0
 	}
 	for i, s := range m.plan {
 		if b, ok := m.counter(s).(*bucket); ok {
@@ -167,7 +178,7 @@ func (m *model) decide(a Answer) error {
 // bind checks that no limit is tighter than the one that the decision names,
 // and describes that one in want.
 func (m *model) bind(a Answer, want *core.Decision) error {
-	d := a.Decision
+	d, blocked := a.Decision, m.blockedFor()
 	for i, s := range m.plan {
 		if s.Shadow {
 			continue
@@ -179,13 +190,20 @@ func (m *model) bind(a Answer, want *core.Decision) error {
 			}
 		} else {
 			wait := m.counter(s).wait(s, m.now, max(s.price(a.Op.Cost), 1))
+			wait = span{max(wait.lo, blocked.Microseconds()), max(wait.hi, blocked.Microseconds())}
 			if d.RetryAfter.Microseconds() < wait.lo || s.Name == d.Name && !lasts(d.RetryAfter, wait) {
 				return fmt.Errorf("%q must wait %v µs", s.Name, wait)
 			}
 		}
 		if s.Name == d.Name || want.Name == "" {
-			want.Name, want.Limit, want.Remaining, want.ResetAfter = u.Name, u.Limit, u.Remaining, u.ResetAfter
+			want.Name, want.Limit, want.Remaining, want.ResetAfter = u.Name, u.Limit, u.Remaining, max(u.ResetAfter, blocked)
 		}
+	}
+	if want.Blocked {
+		want.Remaining = 0
+	}
+	if want.Name == "" { // shadow limits alone
+		want.RetryAfter = blocked
 	}
 	return nil
 }

@@ -12,6 +12,8 @@ func (w *window) usedAt(now int64) int64 {
 	return w.used
 }
 
+func (w *window) inUse(_ Spec, now int64) span { return exactly(w.usedAt(now)) }
+
 func (w *window) left(s Spec, now int64) span { return exactly(max(s.N-w.usedAt(now), 0)) }
 
 func (w *window) wait(s Spec, now, units int64) span {

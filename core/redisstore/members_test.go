@@ -1,0 +1,136 @@
+package redisstore_test
+
+import (
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/testkit/testclock"
+	"github.com/sluice/sluice/internal/testkit/testredis"
+)
+
+func TestFourReplicasOnAClusterAdmitExactlyBothLimits(t *testing.T) {
+	t.Parallel()
+	addrs := testredis.Addrs(testredis.Cluster(t, 3))
+	var replicas []*core.Limiter
+	for range 4 {
+		client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+		replicas = append(replicas, strict(open(client), core.FixedWindow(50, time.Hour), core.SlidingWindow(10, time.Hour).PerMember()))
+	}
+	for org, members := range []int{2, 4, 5, 6, 8, 16} {
+		admitted := make([]atomic.Int64, members)
+		together(64, func(caller int) {
+			for i := range 5 {
+				member := (caller/4 + i) % members
+				d, err := replicas[caller%4].Member(strconv.Itoa(member)).Allow(t.Context(), strconv.Itoa(org))
+				if assert.NoError(t, err) && d.Allowed {
+					admitted[member].Add(1)
+				}
+			}
+		})
+		total := 0
+		for i := range admitted {
+			assert.LessOrEqual(t, admitted[i].Load(), int64(10))
+			total += int(admitted[i].Load())
+		}
+		assert.Equal(t, min(50, 10*members), total)
+	}
+}
+
+// as returns the site for one member.
+func (s *site) as(member string) *site {
+	return &site{Limiter: s.Member(member), server: s.server}
+}
+
+// assertFromMemory checks that while work runs, a flood costs only a script each 100 ms.
+func (s *site) assertFromMemory(t *testing.T, scriptsOfWork int, work func()) {
+	time.Sleep(4 * far) // for the flood's first burst to come back
+	before, start := s.scripts(t), time.Now()
+	work()
+	assert.LessOrEqual(t, s.scripts(t)-before, scriptsOfWork+2+int(time.Since(start)/(100*time.Millisecond)))
+}
+
+func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
+	s := newSite(t, far/5, redisstore.Config{Timeout: stretch}, core.FailOpen,
+		core.FixedWindow(1000, time.Hour), core.FixedWindow(100, time.Hour).PerMember())
+	stop := s.as("eve").flood(t, 500, "acme")
+	s.assertFromMemory(t, 2*20, func() {
+		for range 20 {
+			ticket, err := s.Member("ada").Reserve(t.Context(), "acme", 5)
+			require.NoError(t, err)
+			assert.True(t, ticket.Decision().Allowed && !ticket.Decision().Degraded)
+			require.NoError(t, ticket.Settle(t.Context(), 1), "a colleague's refund must not send the flood to the server")
+		}
+	})
+	assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
+}
+
+func TestBlockedKeyIsRefusedFromMemory(t *testing.T) {
+	for name, limit := range map[string]core.Limit{
+		"ban": core.FixedWindow(10, time.Hour).WithBan(2 * time.Hour), "block": core.FixedWindow(10, time.Hour).Shadow(),
+	} {
+		clock := testclock.New(time.Now())
+		s := newSite(t, far/5, redisstore.Config{Timeout: stretch, Now: clock.Now}, core.FailClosed, limit)
+		if name == "block" {
+			require.NoError(t, s.Block(t.Context(), "a", 2*time.Hour))
+		}
+		stop := s.flood(t, 64, "a")
+		s.assertFromMemory(t, 0, func() {
+			for i := range time.Duration(100) {
+				d := allow(t, s.Limiter, "a")
+				assert.True(t, d.Blocked)
+				require.Equal(t, 2*time.Hour-i*time.Minute, d.RetryAfter)
+				clock.Advance(time.Minute)
+			}
+		})
+		assert.Zero(t, stop().failed.Load())
+	}
+}
+
+func TestFloodingMemberSeesThisReplicasChangesAtOnce(t *testing.T) {
+	clock := testclock.New(time.Now())
+	s := newSite(t, time.Millisecond, redisstore.Config{Timeout: patient, Now: clock.Now}, core.FailClosed,
+		core.FixedWindow(10, time.Hour), core.FixedWindow(20, time.Hour).PerMember())
+	eve, ctx := s.as("eve"), t.Context()
+	banning, err := eve.Plan(core.FixedWindow(10, time.Hour).WithBan(3 * time.Hour))
+	require.NoError(t, err)
+	for key, c := range map[string]struct {
+		change func(*core.Ticket) error
+		want   time.Duration
+	}{
+		"a colleague's refund": {func(ticket *core.Ticket) error { return ticket.Settle(ctx, 0) }, 0},
+		"the key's Reset":      {func(ticket *core.Ticket) error { return s.Reset(ctx, ticket.Key()) }, 0},
+		"the key's Block":      {func(ticket *core.Ticket) error { return s.Block(ctx, ticket.Key(), 2*time.Hour) }, 2 * time.Hour},
+		"the member's Block":   {func(ticket *core.Ticket) error { return eve.Block(ctx, ticket.Key(), 2*time.Hour) }, 2 * time.Hour},
+		"a plan with a ban": {func(ticket *core.Ticket) error {
+			_, err := banning.Allow(ctx, ticket.Key())
+			return err
+		}, 3 * time.Hour},
+	} {
+		ticket, err := s.Member("ada").Reserve(ctx, key, 10)
+		require.NoError(t, err)
+		eve.flood(t, 16, key)()
+		require.NoError(t, c.change(ticket))
+		assert.Equal(t, c.want, allow(t, eve.Limiter, key).RetryAfter, key)
+	}
+}
+
+func TestOtherKeysResetsDoNotFreeAFloodingKeyInAnOutage(t *testing.T) {
+	s := newSite(t, time.Millisecond, redisstore.Config{Timeout: brisk}, core.FailOpen, core.FixedWindow(10, time.Hour))
+	stop := s.flood(t, 4, "a")
+	s.server.Kill()
+	testredis.Await(t, "the breaker is open", func() bool { return strings.Contains(s.Reset(t.Context(), "b").Error(), "not tried") })
+	stop()
+	for i := range 40_000 {
+		_ = s.Reset(t.Context(), strconv.Itoa(i))
+	}
+	assert.False(t, allow(t, s.Limiter, "a").Allowed)
+}
