@@ -9,48 +9,38 @@ import (
 	"github.com/sluice/sluice/nethttp"
 )
 
-// accounts stands in for a database.
-type accounts struct {
-	byToken map[string]string
+// These stand in for a database. An account is an organisation with users.
+var (
+	userOfToken = map[string]string{"key-ada": "ada", "key-amy": "amy", "key-bob": "bob"}
+	orgOfUser   = map[string]string{"ada": "acme", "amy": "acme", "bob": "bigco"}
+)
 
-	mu    sync.Mutex
-	plans map[string]string
+func newSubscriptions() *sync.Map {
+	var planOfOrg sync.Map
+	planOfOrg.Store("acme", "free")
+	planOfOrg.Store("bigco", "pro")
+	return &planOfOrg
 }
 
-func newAccounts() *accounts {
-	return &accounts{
-		byToken: map[string]string{"key-ada": "ada", "key-bob": "bob", "key-eve": "eve"},
-		plans:   map[string]string{"ada": "free", "bob": "pro", "eve": "enterprise"},
-	}
+func passwordIs(user, password string) bool {
+	return orgOfUser[user] != "" && password == "open sesame"
 }
 
-func (a *accounts) plan(account string) string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.plans[account]
-}
+type (
+	orgKey  struct{}
+	userKey struct{}
+)
 
-func (a *accounts) setPlan(account, plan string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.plans[account] = plan
-}
-
-func (a *accounts) passwordIs(account, password string) bool {
-	return a.plan(account) != "" && password == "open sesame"
-}
-
-type accountKey struct{}
-
-// authenticate stores the caller's account in the context, for keyfuncs.Value.
-func (a *accounts) authenticate(next http.Handler) http.Handler {
+// authenticate stores the caller's organisation and name in the context, for keyfuncs.Value.
+func authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		account, ok := a.byToken[bearerToken(r)]
+		user, ok := userOfToken[bearerToken(r)]
 		if !ok {
 			http.Error(w, "unknown API key", http.StatusUnauthorized)
 			return
 		}
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), accountKey{}, account)))
+		ctx := context.WithValue(r.Context(), orgKey{}, orgOfUser[user])
+		next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, userKey{}, user)))
 	})
 }
 

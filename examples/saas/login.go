@@ -1,30 +1,40 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"strings"
+	"time"
 
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
 
-// login allows an account five failures. Each try is counted before the
-// password is checked, so parallel guesses cannot slip past.
-func (s *service) login() http.Handler {
-	check := nethttp.NewCheck(s.logins, nethttp.Config{})
+// login bans an address from a user's account after five failures. The user can still
+// log in from elsewhere, unless ten addresses together use up the account's 50.
+func (s *service) login(clientIP keyfuncs.Func) http.Handler {
+	logins := s.newLimiter("login",
+		core.SlidingWindow(5, 15*time.Minute).PerMember().WithBan(time.Hour),
+		core.SlidingWindow(50, 15*time.Minute))
+	check := nethttp.NewCheck(logins, nethttp.Config{Key: clientIP, Member: clientIP, Headers: reply.NoHeaders})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Every spelling that reaches one account must be one key.
-		account := strings.ToLower(strings.TrimSpace(r.PostFormValue("account")))
-		ticket, ok := check(w, r, account, 1)
+		// Every spelling that reaches one user must be one key.
+		user := strings.ToLower(strings.TrimSpace(r.PostFormValue("user")))
+		ticket, ok := check(w, r, user, 1) // before the password, so that parallel guesses count
 		if !ok {
 			return
 		}
-		if !s.accounts.passwordIs(account, r.PostFormValue("password")) {
-			http.Error(w, "wrong account or password", http.StatusUnauthorized)
+		if !passwordIs(user, r.PostFormValue("password")) {
+			http.Error(w, "wrong user or password", http.StatusUnauthorized)
 			return
 		}
-		if err := s.logins.Reset(r.Context(), ticket.Key()); err != nil {
+		// Give this try back, and forget this address's failures.
+		ctx := r.Context()
+		if err := errors.Join(ticket.Settle(ctx, 0), logins.Member(ticket.Member()).Reset(ctx, ticket.Key())); err != nil {
 			log.Print(err)
 		}
 		fmt.Fprintln(w, "welcome")

@@ -1,13 +1,18 @@
-// A small SaaS API with plans, quotas, true costs, login protection, a shadow
-// limit, a paced backend, metrics and a support desk. Its accounts and secrets
-// are made up; docs/recipes.md walks through it.
+// A small SaaS API for organisations and their users, with plans, quotas, true costs,
+// a login ban, a shadow limit, metrics and a support desk. Its accounts and secrets
+// are made up; the pages in docs/recipes explain each part.
 //
 //	go run ./examples/saas [-redis localhost:6379]
 //	curl -i localhost:8080/api/items -H 'Authorization: Bearer key-ada'
 //	curl -i localhost:8080/api/complete -H 'Authorization: Bearer key-ada' -d 'a few words'
-//	curl -i localhost:8080/login -d 'account=ada&password=wrong'
-//	curl localhost:8080/support/ada -H 'Authorization: Bearer support-secret'
+//	curl -i localhost:8080/login -d 'user=ada&password=wrong'
 //	curl localhost:8080/metrics
+//
+//	desk='Authorization: Bearer support-secret'
+//	curl -H "$desk" localhost:8080/support/refused
+//	curl -H "$desk" localhost:8080/support/block -d 'limiter=api&key=acme&member=ada&for=1h'
+//	curl -H "$desk" 'localhost:8080/support/usage?limiter=api&key=acme&member=ada'
+//	curl -H "$desk" localhost:8080/support/unblock -d 'limiter=api&key=acme&member=ada'
 package main
 
 import (

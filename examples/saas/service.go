@@ -1,72 +1,40 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net/http"
-	"time"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/prommetrics"
+	"github.com/sluice/sluice/core/topkeys"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
 
 type service struct {
 	config
-	metrics  *prommetrics.Collector
-	accounts *accounts
-	plans    map[string]*core.Limiter
-	logins   *core.Limiter
-	tokens   *core.Limiter
+	metrics       *prommetrics.Collector
+	refused       *topkeys.Tracker
+	limiters      map[string]*core.Limiter // by name, for the support desk
+	plans         map[string]*core.Limiter // the plans of the limiter "api"
+	subscriptions *sync.Map                // the name of each organisation's plan
 }
 
 func newService(cfg config) (http.Handler, error) {
-	s := &service{config: cfg, metrics: prommetrics.New(), accounts: newAccounts()}
-	s.logins = s.limiter("login", core.SlidingWindow(5, 15*time.Minute))
-	s.tokens = s.limiter("tokens", core.TokenBucket(20, time.Minute).PerRequest(), core.FixedWindow(1000, time.Minute))
+	s := &service{
+		config: cfg, metrics: prommetrics.New(), refused: topkeys.New(20), subscriptions: newSubscriptions(),
+		limiters: map[string]*core.Limiter{}, plans: map[string]*core.Limiter{},
+	}
 	if err := s.loadPlans(); err != nil {
 		return nil, err
 	}
-	byAddress, err := s.addressLimit()
-	if err != nil {
-		return nil, err
-	}
-
-	// One pace for all callers, who wait their turn in a queue of 20.
-	paced := nethttp.NewWithConfig(s.limiter("backend", core.LeakyBucket(10, time.Second).WithBurst(20)),
-		nethttp.Config{Key: keyfuncs.Global()})
-
-	api := http.NewServeMux()
-	api.Handle("GET /api/items", say("items"))
-	api.Handle("GET /api/report", paced(say("report")))
-	api.Handle("POST /api/complete", s.complete())
-
-	mux := http.NewServeMux()
-	mux.Handle("/api/", s.accounts.authenticate(s.planLimit()(api)))
-	mux.Handle("POST /login", s.login())
-	mux.Handle("/support/", s.support())
-	mux.Handle("GET /metrics", s.metricsPage())
-	return byAddress(mux), nil
-}
-
-func (s *service) limiterConfig(name string, limits ...core.Limit) core.Config {
-	return core.Config{
-		Name: name, Limits: limits, Observe: s.metrics.Observe,
-		Store: s.store, OnStoreError: s.onStoreError, Replicas: s.replicas,
-	}
-}
-
-func (s *service) limiter(name string, limits ...core.Limit) *core.Limiter {
-	return core.MustNew(s.limiterConfig(name, limits...))
-}
-
-// addressLimit comes before everything, so that it protects authentication too.
-func (s *service) addressLimit() (func(http.Handler) http.Handler, error) {
 	proxies := keyfuncs.IPConfig{Trusted: []string{s.proxies}}
-	key, err := keyfuncs.ClientIP(proxies)
+	clientIP, err := keyfuncs.ClientIP(proxies)
 	if err != nil {
 		return nil, err
 	}
@@ -74,10 +42,33 @@ func (s *service) addressLimit() (func(http.Handler) http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nethttp.NewWithConfig(s.limiter("address", s.perAddress), nethttp.Config{
-		Key:  key,
+
+	api := http.NewServeMux()
+	api.HandleFunc("GET /api/items", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "items") })
+	api.Handle("POST /api/complete", s.complete())
+
+	mux := http.NewServeMux()
+	mux.Handle("/api/", authenticate(s.planLimit()(api)))
+	mux.Handle("POST /login", s.login(clientIP))
+	mux.Handle("/support/", s.support())
+	mux.Handle("GET /metrics", s.metricsPage())
+
+	// The limit by address comes before everything, so that it protects authentication too.
+	return nethttp.NewWithConfig(s.newLimiter("address", s.perAddress), nethttp.Config{
+		Key:  clientIP,
 		Skip: func(r *http.Request) bool { return allowed(nethttp.Request(r)) },
-	}), nil
+	})(mux), nil
+}
+
+func (s *service) newLimiter(name string, limits ...core.Limit) *core.Limiter {
+	s.limiters[name] = core.MustNew(core.Config{
+		Name: name, Limits: limits, Store: s.store, OnStoreError: s.onStoreError, Replicas: s.replicas,
+		Observe: func(ctx context.Context, e core.Event) {
+			s.metrics.Observe(ctx, e)
+			s.refused.Observe(ctx, e)
+		},
+	})
+	return s.limiters[name]
 }
 
 func (s *service) metricsPage() http.Handler {
@@ -87,8 +78,4 @@ func (s *service) metricsPage() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s.metrics)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-}
-
-func say(text string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, text) })
 }

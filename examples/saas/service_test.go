@@ -21,8 +21,14 @@ import (
 const desk = "support-secret"
 
 type client struct {
-	t   *testing.T
-	url string
+	t    *testing.T
+	url  string
+	addr string // sent as X-Forwarded-For
+}
+
+func (c client) from(addr string) client {
+	c.addr = addr
+	return c
 }
 
 type answer struct {
@@ -36,7 +42,7 @@ func start(t *testing.T, change ...func(*config)) (client, *testclock.Clock) {
 	clock := testclock.New(time.Date(2026, 1, 5, 11, 0, 0, 0, time.UTC))
 	cfg := config{
 		store:      core.NewMemoryStore(core.MemoryConfig{Now: clock.Now}),
-		perAddress: core.TokenBucket(1000, time.Minute), supportToken: desk,
+		perAddress: core.TokenBucket(1000, time.Minute), supportToken: desk, proxies: "loopback",
 	}
 	for _, f := range change {
 		f(&cfg)
@@ -45,7 +51,7 @@ func start(t *testing.T, change ...func(*config)) (client, *testclock.Clock) {
 	require.NoError(t, err)
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return client{t, server.URL}, clock
+	return client{t: t, url: server.URL}, clock
 }
 
 func (c client) do(route, token, body string) answer {
@@ -54,6 +60,9 @@ func (c client) do(route, token, body string) answer {
 	require.NoError(c.t, err)
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	if c.addr != "" {
+		req.Header.Set("X-Forwarded-For", c.addr)
+	}
 	res, err := http.DefaultClient.Do(req)
 	require.NoError(c.t, err)
 	defer res.Body.Close()
@@ -80,74 +89,110 @@ func (c client) together(n int, route, token, body string) map[int]int {
 func TestAnUpgradeAppliesAtOnceAndKeepsWhatWasUsed(t *testing.T) {
 	c, _ := start(t)
 	assert.Equal(t, map[int]int{200: 10, 429: 2}, c.together(12, "GET /api/items", "key-ada", ""))
-	assert.Equal(t, 204, c.do("PUT /support/ada/plan/pro", desk, "").status)
-	assert.Equal(t, "589", c.do("GET /api/items", "key-ada", "").header.Get("X-RateLimit-Remaining"))
-	assert.Contains(t, c.do("GET /api/items", "key-eve", "").header.Get("RateLimit-Policy"), `"api.month";q=50000000`)
+	assert.Equal(t, 404, c.do("PUT /support/plan/acme/gold", desk, "").status)
+	assert.Equal(t, 200, c.do("PUT /support/plan/acme/pro", desk, "").status)
+	upgraded := c.do("GET /api/items", "key-ada", "").header
+	assert.Equal(t, "589", upgraded.Get("X-RateLimit-Remaining"))
+	assert.Contains(t, upgraded.Get("RateLimit-Policy"), `"api.day";q=50000`)
+	assert.Contains(t, c.do("GET /support/usage?limiter=api&key=acme", desk, "").body, "day: 11 of 50000 used")
 }
 
-func TestQuotaShadowAndSupport(t *testing.T) {
+func TestUsersHaveTheirOwnRateAndShareAQuota(t *testing.T) {
 	c, clock := start(t)
-	for range 10 {
-		assert.Equal(t, map[int]int{200: 10}, c.together(10, "GET /api/items", "key-ada", ""))
+	for range 5 {
+		assert.Equal(t, map[int]int{200: 10, 429: 5}, c.together(15, "GET /api/items", "key-ada", ""))
+		assert.Equal(t, map[int]int{200: 10}, c.together(10, "GET /api/items", "key-amy", ""))
 		clock.Advance(time.Minute)
 	}
-	assert.Equal(t, "42600", c.do("GET /api/items", "key-ada", "").header.Get("Retry-After"), "until midnight in Paris")
+	assert.Equal(t, "42900", c.do("GET /api/items", "key-amy", "").header.Get("Retry-After"), "until midnight in Paris")
+	assert.Equal(t, 200, c.do("GET /api/items", "key-bob", "").status)
 
 	metrics := c.do("GET /metrics", "", "").body
 	assert.Contains(t, metrics, `sluice_decisions_total{limit="day",limiter="api",outcome="refused"} 1`+"\n")
-	assert.Contains(t, metrics, `sluice_decisions_total{limit="1h-shadow",limiter="api",outcome="would-refuse"} 86`+"\n")
-	assert.Contains(t, metrics, `sluice_store_keys{store="main"} 4`)
+	assert.Regexp(t, `sluice_decisions_total{limit="1h-shadow",limiter="api",outcome="would-refuse"} [1-9]`, metrics)
+	assert.Contains(t, metrics, `sluice_store_keys{store="main"}`)
 
-	assert.Equal(t, 401, c.do("DELETE /support/ada", "key-ada", "").status)
-	assert.Contains(t, c.do("GET /support/ada", desk, "").body, "api.day: 0 of 100 left, all back in 11h50m0s")
-	assert.Equal(t, 204, c.do("DELETE /support/ada", desk, "").status)
+	assert.Equal(t, "25 key=acme&limiter=api&member=ada\n1 key=acme&limiter=api&member=amy\n",
+		c.do("GET /support/refused", desk, "").body)
+	assert.Contains(t, c.do("GET /support/usage?limiter=api&key=acme", desk, "").body, "day: 100 of 100 used, all back in 11h55m0s")
+	assert.Equal(t, 200, c.do("POST /support/unblock", desk, "limiter=api&key=acme").status)
 	assert.Equal(t, 200, c.do("GET /api/items", "key-ada", "").status)
 }
 
-func TestTrueCosts(t *testing.T) {
+func TestSupportBlocksAUserOrAnOrganisation(t *testing.T) {
+	c, _ := start(t)
+	statuses := func() []int {
+		return []int{c.do("GET /api/items", "key-ada", "").status, c.do("GET /api/items", "key-amy", "").status}
+	}
+	const acme, ada = "limiter=api&key=acme", "limiter=api&key=acme&member=ada"
+	c.do("POST /support/block", desk, ada+"&for=1h")
+	assert.Equal(t, []int{429, 200}, statuses())
+	assert.Contains(t, c.do("GET /support/usage?"+ada, desk, "").body, "blocked for 1h0m0s")
+	c.do("POST /support/block", desk, acme+"&for=1h")
+	assert.Equal(t, []int{429, 429}, statuses())
+	c.do("POST /support/unblock", desk, acme)
+	assert.Equal(t, []int{429, 200}, statuses(), "a user's own block stays")
+	c.do("POST /support/unblock", desk, ada)
+	assert.Equal(t, []int{200, 200}, statuses())
+
+	for _, bad := range []string{acme, acme + "&for=0s", "limiter=api&for=1h", "limiter=none&key=acme&for=1h"} {
+		assert.Equal(t, 400, c.do("POST /support/block", desk, bad).status, bad)
+	}
+	assert.Equal(t, 401, c.do("POST /support/block", "key-ada", acme+"&for=1h").status)
+	assert.Equal(t, 401, c.do("GET /support/refused", "", "").status)
+	assert.Equal(t, []int{200, 200}, statuses())
+}
+
+func TestTrueCostsAndTheirHeaders(t *testing.T) {
 	c, clock := start(t)
-	assert.Equal(t, "3 tokens\n", c.do("POST /api/complete", "key-bob", "a few words").body)
-	assert.Contains(t, c.do("GET /support/bob", desk, "").body, "tokens.1m: 997 of 1000 left")
+	assert.Equal(t, "3 tokens\n", c.do("POST /api/complete", "key-ada", "a few words").body)
+	colleague := c.do("POST /api/complete", "key-amy", "more").header
+	assert.Equal(t, "797", colleague.Get("X-RateLimit-Remaining-Tokens"), "less Ada's 3, and the estimate")
+	assert.Equal(t, "19", colleague.Get("X-RateLimit-Remaining-Requests"))
+
 	assert.Equal(t, 200, c.do("POST /api/complete", "key-bob", strings.Repeat("word ", 5000)).status)
 	assert.Equal(t, 429, c.do("POST /api/complete", "key-bob", "in debt").status)
-	assert.Contains(t, c.do("GET /support/bob", desk, "").body, "api.1m: 598 of 600 left", "the plan gave the refusal back")
+	assert.Contains(t, c.do("GET /support/usage?limiter=tokens&key=bigco", desk, "").body, "tokens: 5000 of 1000 used")
+	assert.Contains(t, c.do("GET /support/usage?limiter=api&key=bigco", desk, "").body, "day: 1 of", "the plan gave the refusal back")
 	clock.Advance(time.Minute)
 	for i := range 21 {
 		assert.Equal(t, i < 20, c.do("POST /api/complete", "key-bob", "short").status == 200)
 	}
 }
 
-func TestFailedLogins(t *testing.T) {
+func TestFailedLoginsBanTheAddressAndNotTheUser(t *testing.T) {
 	c, _ := start(t)
-	const right, wrong = "account=ada&password=open+sesame", "account=+ADA&password=guess"
-	assert.Equal(t, map[int]int{401: 4}, c.together(4, "POST /login", "", wrong))
-	assert.Equal(t, 200, c.do("POST /login", "", right).status)
-	assert.Equal(t, map[int]int{401: 5, 429: 45}, c.together(50, "POST /login", "", wrong))
-	assert.Equal(t, 429, c.do("POST /login", "", right).status)
-	assert.Equal(t, 401, c.do("POST /login", "", "account=bob").status)
+	owner, stranger := c.from("198.51.100.7"), c.from("2001:db8::1")
+	const right, wrong = "user=ada&password=open+sesame", "user=+ADA&password=guess"
+	assert.Equal(t, map[int]int{401: 5, 429: 45}, stranger.together(50, "POST /login", "", wrong))
+	for range 2 { // a success forgets the owner's typing errors
+		assert.Equal(t, map[int]int{401: 4}, owner.together(4, "POST /login", "", wrong))
+		assert.Equal(t, 200, owner.do("POST /login", "", right).status)
+	}
+	assert.Equal(t, "3600", stranger.do("POST /login", "", right).header.Get("Retry-After"))
+
+	count, query, _ := strings.Cut(strings.TrimSpace(c.do("GET /support/refused", desk, "").body), " ")
+	assert.Equal(t, "46", count)
+	assert.Equal(t, 200, c.do("POST /support/unblock", desk, query).status)
+	assert.Equal(t, 200, stranger.do("POST /login", "", right).status)
 }
 
 func TestAddressLimitComesFirst(t *testing.T) {
 	tight := func(cfg *config) { cfg.perAddress = core.FixedWindow(2, time.Minute) }
 	c, _ := start(t, tight)
 	assert.Equal(t, map[int]int{401: 2, 429: 1}, c.together(3, "GET /api/items", "guess", ""))
-	c, _ = start(t, tight, func(cfg *config) { cfg.allowList = "loopback" })
-	assert.Equal(t, map[int]int{401: 3}, c.together(3, "GET /api/items", "guess", ""))
+	c, _ = start(t, tight, func(cfg *config) { cfg.allowList = "198.51.100.0/24" })
+	assert.Equal(t, map[int]int{401: 3}, c.from("198.51.100.7").together(3, "GET /api/items", "guess", ""))
 }
 
-func TestTheBackendIsPaced(t *testing.T) {
-	c, _ := start(t)
-	began := time.Now()
-	assert.Equal(t, map[int]int{200: 4}, c.together(4, "GET /api/report", "key-bob", ""))
-	assert.GreaterOrEqual(t, time.Since(began), 300*time.Millisecond)
-}
-
-func TestTwoProcessesShareOneBudget(t *testing.T) {
+func TestTwoProcessesShareOneBan(t *testing.T) {
 	args := []string{"-redis", testredis.Start(t).Addr, "-redis-timeout", "10s", "-on-store-error", "closed"}
 	program := testproc.Build(t, ".")
-	a, b := client{t, testproc.Serve(t, program, args...)}, client{t, testproc.Serve(t, program, args...)}
-	assert.Equal(t, map[int]int{401: 3}, a.together(3, "POST /login", "", "account=ada"))
-	assert.Equal(t, map[int]int{401: 2, 429: 3}, b.together(5, "POST /login", "", "account=ada"))
-	assert.Equal(t, 204, a.do("DELETE /support/ada", desk, "").status)
-	assert.Equal(t, 401, b.do("POST /login", "", "account=ada").status)
+	a, b := client{t: t, url: testproc.Serve(t, program, args...)}, client{t: t, url: testproc.Serve(t, program, args...)}
+	assert.Equal(t, map[int]int{401: 3}, a.together(3, "POST /login", "", "user=ada"))
+	assert.Equal(t, map[int]int{401: 2, 429: 3}, b.together(5, "POST /login", "", "user=ada"))
+	const banned = "limiter=login&key=ada&member=127.0.0.1"
+	assert.Regexp(t, "blocked for (1h|59m)", a.do("GET /support/usage?"+banned, desk, "").body)
+	assert.Equal(t, 200, a.do("POST /support/unblock", desk, banned).status)
+	assert.Equal(t, 401, b.do("POST /login", "", "user=ada").status)
 }

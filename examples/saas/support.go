@@ -1,22 +1,24 @@
 package main
 
 import (
-	"cmp"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"net/http"
-	"strings"
+	"net/url"
 	"time"
 
 	"github.com/sluice/sluice/core"
 )
 
-// support answers "why is this customer blocked?", and unblocks them.
+// support tells who is refused and why, and blocks and unblocks them.
 func (s *service) support() http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /support/{account}", s.showUsage)
-	mux.HandleFunc("DELETE /support/{account}", s.unblock)
-	mux.HandleFunc("PUT /support/{account}/plan/{plan}", s.changePlan)
+	mux.HandleFunc("GET /support/refused", s.listRefused)
+	mux.Handle("GET /support/usage", s.forClient(showUsage))
+	mux.Handle("POST /support/block", s.forClient(block))
+	mux.Handle("POST /support/unblock", s.forClient(unblock))
+	mux.HandleFunc("PUT /support/plan/{org}/{plan}", s.changePlan)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := bearerToken(r)
 		if token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(s.supportToken)) != 1 {
@@ -27,46 +29,62 @@ func (s *service) support() http.Handler {
 	})
 }
 
-// limitersOf includes the account's own plan: Usage and Reset cover the
-// receiver's limits.
-func (s *service) limitersOf(account string) []*core.Limiter {
-	return []*core.Limiter{cmp.Or(s.plans[s.accounts.plan(account)], s.plans["free"]), s.tokens, s.logins}
+// listRefused names each client by the query that the other endpoints take. That
+// also escapes the keys, which clients choose.
+func (s *service) listRefused(w http.ResponseWriter, _ *http.Request) {
+	for _, e := range s.refused.Top() {
+		fmt.Fprintln(w, e.Refused, url.Values{"limiter": {e.Limiter}, "key": {e.Key}, "member": {e.Member}}.Encode())
+	}
 }
 
-func (s *service) showUsage(w http.ResponseWriter, r *http.Request) {
-	account := r.PathValue("account")
-	var report strings.Builder
-	for _, limiter := range s.limitersOf(account) {
-		usage, err := limiter.Usage(r.Context(), account)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+// forClient runs do for the query's limiter, key and member. Without a member, do
+// acts on the whole key.
+func (s *service) forClient(do func(http.ResponseWriter, *http.Request, *core.Limiter, string) error) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		limiter, key := s.limiters[r.FormValue("limiter")], r.FormValue("key")
+		if limiter == nil || key == "" {
+			http.Error(w, "name a limiter (address, api, login or tokens) and a key", http.StatusBadRequest)
 			return
 		}
-		for _, u := range usage {
-			fmt.Fprintf(&report, "%s.%s: %d of %d left, all back in %v\n",
-				limiter.Name(), u.Name, u.Remaining, u.Limit, u.ResetAfter.Round(time.Second))
+		if limiter.Name() == "api" {
+			limiter = s.planOf(key) // Usage and Reset cover only the receiver's limits
 		}
-	}
-	fmt.Fprint(w, report.String())
+		switch err := do(w, r, limiter.Member(r.FormValue("member")), key); {
+		case errors.Is(err, core.ErrUnavailable):
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	})
 }
 
-func (s *service) unblock(w http.ResponseWriter, r *http.Request) {
-	account := r.PathValue("account")
-	for _, limiter := range s.limitersOf(account) {
-		if err := limiter.Reset(r.Context(), account); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
+func showUsage(w http.ResponseWriter, r *http.Request, limiter *core.Limiter, key string) error {
+	usage, err := limiter.Usage(r.Context(), key)
+	for _, u := range usage {
+		fmt.Fprintf(w, "%s: %d of %d used, all back in %v, blocked for %v\n",
+			u.Name, u.Used, u.Limit, u.ResetAfter.Round(time.Second), u.BlockedFor.Round(time.Second))
 	}
-	w.WriteHeader(http.StatusNoContent)
+	return err
+}
+
+func block(_ http.ResponseWriter, r *http.Request, limiter *core.Limiter, key string) error {
+	d, err := time.ParseDuration(r.FormValue("for"))
+	if err != nil {
+		return err
+	}
+	return limiter.Block(r.Context(), key, d)
+}
+
+// unblock also forgets what the client has used.
+func unblock(_ http.ResponseWriter, r *http.Request, limiter *core.Limiter, key string) error {
+	return limiter.Reset(r.Context(), key)
 }
 
 func (s *service) changePlan(w http.ResponseWriter, r *http.Request) {
-	account, plan := r.PathValue("account"), r.PathValue("plan")
-	if s.accounts.plan(account) == "" || s.plans[plan] == nil {
-		http.Error(w, "no such account or plan", http.StatusNotFound)
+	org, plan := r.PathValue("org"), r.PathValue("plan")
+	if _, ok := s.subscriptions.Load(org); !ok || s.plans[plan] == nil {
+		http.Error(w, "no such organisation or plan", http.StatusNotFound)
 		return
 	}
-	s.accounts.setPlan(account, plan)
-	w.WriteHeader(http.StatusNoContent)
+	s.subscriptions.Store(org, plan)
 }
