@@ -58,7 +58,13 @@ func (l *Limiter) take(ctx context.Context, key string, req *request, d *Decisio
 // step and its outcomes would have to be on the heap.
 func (l *Limiter) takeFromMemory(p *plan, key string, req *request, d *Decision) {
 	n := len(p.rules)
-	costs, a := make([]int64, maxLimits)[:n], answer{outcomes: make([]memory.Outcome, maxLimits)[:n]} // of a fixed size, to stay on the stack
+	var a answer
+	if n <= 2 { // slices of a fixed size stay on the stack, and small ones are quicker to clear
+		a.outcomes = make([]memory.Outcome, 2)[:n]
+	} else {
+		a.outcomes = make([]memory.Outcome, maxLimits)[:n]
+	}
+	costs := make([]int64, maxLimits)[:n]
 	for i := range costs {
 		costs[i] = p.rules[i].units(req.cost)
 	}

@@ -41,9 +41,9 @@ type Decision struct {
 // conclude fills in d from what each rule's counter said of cost. It returns the
 // length of the leaky bucket's queue, which d shows only if it is allowed.
 func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Duration) {
-	blocked := a.blocks.Wait()
-	for i := range a.outcomes {
-		r, o := &rules[i], &a.outcomes[i]
+	blocked, out := a.blocks.Wait(), a.outcomes[:len(rules)]
+	for i := range rules {
+		r, o := &rules[i], &out[i]
 		if r.Shadow {
 			if d.Shadowed == "" && r.refuses(cost, o) {
 				d.Shadowed = r.Name

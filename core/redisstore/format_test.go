@@ -143,6 +143,17 @@ func TestGoesByTheServersClock(t *testing.T) {
 	assert.WithinDuration(t, a.At.Truncate(24*time.Hour).Add(24*time.Hour), a.At.Add(a.ResetAfter), 0)
 }
 
+// At one minute past midnight, this zone's clocks went back an hour.
+func TestDayThatEndsTwice(t *testing.T) {
+	zone, err := time.LoadLocation("America/St_Johns")
+	require.NoError(t, err)
+	store, clock := clocked(testredis.Start(t).Client(t))
+	clock.Set(time.Date(1990, time.October, 28, 2, 31, 0, 0, time.UTC))
+	l := strict(store, core.Daily(1, zone))
+	allow(t, l, "a")
+	assert.Equal(t, 59*time.Minute, allow(t, l, "a").RetryAfter)
+}
+
 func TestBadConfig(t *testing.T) {
 	client := testredis.Start(t).Client(t)
 	assert.Panics(t, func() { redisstore.New(nil, redisstore.Config{}) })

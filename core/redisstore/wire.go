@@ -125,14 +125,14 @@ func appendMidnights(b []byte, r core.Rule, now int64) []byte {
 	if r.Kind == core.KindMonthly {
 		back = 64 * 24 * time.Hour
 	}
-	ends := []time.Time{r.WindowEnd(t.Add(-back))}
-	for len(ends) < 4 || !ends[len(ends)-2].After(t) {
-		ends = append(ends, r.WindowEnd(ends[len(ends)-1]))
+	previous := t.Add(-back)
+	start := r.WindowEnd(previous)
+	for next := r.WindowEnd(start); !next.After(t); next = r.WindowEnd(next) {
+		previous, start = start, next
 	}
-	for _, end := range ends[len(ends)-4:] {
-		b = appendNumbers(b, end.UnixMicro())
-	}
-	return b
+	// Where clocks go back across a midnight, this is not the end that follows start.
+	end := r.WindowEnd(t)
+	return appendNumbers(b, previous.UnixMicro(), start.UnixMicro(), end.UnixMicro(), r.WindowEnd(end).UnixMicro())
 }
 
 func appendNumbers(b []byte, numbers ...int64) []byte {

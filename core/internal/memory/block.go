@@ -41,10 +41,10 @@ func (s *step) ban(costs []int64, out []Outcome) (bans algorithm.Blocks) {
 	return bans
 }
 
+// mayBeBlocked spares most steps the search for their blocks.
+func (s *step) mayBeBlocked() bool { return s.key.shard.blocks > 0 || s.member.shard.blocks > 0 }
+
 func (s *step) blocks() algorithm.Blocks {
-	if s.key.shard.blocks == 0 && s.member.shard.blocks == 0 {
-		return algorithm.Blocks{}
-	}
 	return algorithm.Blocks{Key: s.blockLeft(false), Member: s.blockLeft(true)}
 }
 

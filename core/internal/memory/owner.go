@@ -19,20 +19,12 @@ func (pl place) slotHash(id uint64) uint64 { return max(pl.hash^id, 1) }
 
 func (pl place) get(id uint64) *slot { return pl.shard.get(pl.slotHash(id)) }
 
-func (s *Store) placeOfKey(key string) place {
-	hash := maphash.Comparable(s.seed, key)
-	return place{hash, s.shardOf(hash)}
-}
+func (s *Store) placeOf(hash uint64) place { return place{hash, s.shardOf(hash)} }
 
-// placeOfMember spreads a key's members over all shards, since one key may have
-// a million. Member "" stays with its key, so that most steps lock only one shard.
+// placeOfMember spreads a key's members over all shards, since one key may have a million.
 func (s *Store) placeOfMember(key place, member string) place {
-	if member == "" {
-		return key
-	}
 	// The odd factor keeps key "a" with member "b" apart from key "b" with member "a".
-	hash := key.hash + maphash.Comparable(s.seed, member)*0x9e3779b97f4a7c15
-	return place{hash, s.shardOf(hash)}
+	return s.placeOf(key.hash + maphash.Comparable(s.seed, member)*0x9e3779b97f4a7c15)
 }
 
 // lockBoth never waits for one lock while it holds the other. So it cannot deadlock,

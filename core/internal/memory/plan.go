@@ -57,12 +57,14 @@ func (s *Store) Plan(limiter string, rules []Rule) *Plan {
 
 // Take decides a request. If it is not blocked, and every enforced rule has room for
 // its cost, all the rules that have room are charged; otherwise none is.
-func (p *Plan) Take(o Owner, costs []int64, maxDelay time.Duration, out []Outcome) (int64, algorithm.Blocks) {
+func (p *Plan) Take(o Owner, costs []int64, maxDelay time.Duration, out []Outcome) (at int64, blocks algorithm.Blocks) {
 	var s step
 	s.begin(p, o)
-	blocks, may := s.blocks(), spend
-	if blocks.Wait() > 0 {
-		may = check
+	may := spend
+	if s.mayBeBlocked() {
+		if blocks = s.blocks(); blocks.Wait() > 0 {
+			may = check
+		}
 	}
 
 	// The last rule is asked when all the others have answered, so it can spend

@@ -75,12 +75,11 @@ func (s *step) saveLog(r *Rule, c *slot, l algorithm.Log) algorithm.Mark {
 // makes one if there is none, points it to rate, and tells the sweeper if the
 // counter will expire sooner than it would have.
 func (s *step) slotFor(r *Rule, c *slot, rate *algorithm.Rate, until int64) *slot {
-	pl := s.placeFor(r.PerMember)
-	sh := pl.shard
+	sh, hash := s.locate(r)
 	switch {
 	case c == nil:
-		s.makeRoom(sh, pl.slotHash(r.id))
-		c = sh.insert(pl.slotHash(r.id))
+		s.makeRoom(sh, hash)
+		c = sh.insert(hash)
 	case until >= c.until && sh.rateOf(c).Same(rate):
 		return c
 	default:
@@ -93,13 +92,13 @@ func (s *step) slotFor(r *Rule, c *slot, rate *algorithm.Rate, until int64) *slo
 
 // drop forgets r's counter.
 func (s *step) drop(r *Rule) {
-	pl := s.placeFor(r.PerMember)
-	i, found := pl.shard.find(pl.slotHash(r.id))
+	sh, hash := s.locate(r)
+	i, found := sh.find(hash)
 	if !found {
 		return
 	}
-	pl.shard.releaseRate(&pl.shard.slots[i])
-	pl.shard.remove(i)
+	sh.releaseRate(&sh.slots[i])
+	sh.remove(i)
 	s.store.keys.Add(-1)
 	s.store.sweepBy(s.time.steady) // the table may be able to shrink
 }

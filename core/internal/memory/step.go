@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"hash/maphash"
 	"math"
 	"time"
 
@@ -15,7 +16,13 @@ type step struct {
 }
 
 func (s *step) begin(p *Plan, o Owner) {
-	s.Plan, s.time, s.key = p, p.store.clock.read(p.calendar), p.store.placeOfKey(o.Key)
+	s.Plan, s.time = p, p.store.clock.read(p.calendar)
+	s.key = p.store.placeOf(maphash.Comparable(p.store.seed, o.Key))
+	if o.Member == "" { // it stays with its key, so that most steps lock only one shard
+		s.member = s.key
+		s.key.shard.mu.Lock()
+		return
+	}
 	s.member = p.store.placeOfMember(s.key, o.Member)
 	lockBoth(s.key.shard, s.member.shard)
 }
@@ -36,16 +43,16 @@ func (s *step) placeFor(member bool) place {
 	return s.key
 }
 
-// find returns the slot of r's counter, or nil, and the shard that it belongs in.
-func (s *step) find(r *Rule) (*slot, *shard) {
+// locate returns the shard that r's counter belongs in, and the hash of its slot.
+func (s *step) locate(r *Rule) (*shard, uint64) {
 	pl := s.placeFor(r.PerMember)
-	return pl.get(r.id), pl.shard
+	return pl.shard, pl.slotHash(r.id)
 }
 
 // owns reports whether hash is one of the counters or blocks that the step works on.
 func (s *step) owns(hash uint64) bool {
 	for i := range s.rules {
-		if r := &s.rules[i]; s.placeFor(r.PerMember).slotHash(r.id) == hash {
+		if _, own := s.locate(&s.rules[i]); own == hash {
 			return true
 		}
 	}
@@ -63,7 +70,8 @@ const (
 
 // take asks r's counter for room, and reports whether it lets the request in.
 func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out *Outcome) (admits bool) {
-	c, sh := s.find(r)
+	sh, hash := s.locate(r)
+	c := sh.get(hash)
 	req := algorithm.Request{Now: s.time.of(r.Kind), Cost: cost, Spend: may == spend}
 	switch r.Kind {
 	case algorithm.Token, algorithm.Leaky:
@@ -101,8 +109,8 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 
 // charge adds units to r's counter, whether or not it has room.
 func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
-	c, sh := s.find(r)
-	now := s.time.of(r.Kind)
+	sh, hash := s.locate(r)
+	c, now := sh.get(hash), s.time.of(r.Kind)
 	switch r.Kind {
 	case algorithm.Token, algorithm.Leaky:
 		b, charged := sh.bucket(c).Charge(&r.Rate, now, units)
@@ -121,8 +129,8 @@ func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
 // refund gives units back to r's counter, and returns the mark under which the
 // rest of their charge can be given back.
 func (s *step) refund(r *Rule, units int64, mark algorithm.Mark) algorithm.Mark {
-	c, sh := s.find(r)
-	now := s.time.of(r.Kind)
+	sh, hash := s.locate(r)
+	c, now := sh.get(hash), s.time.of(r.Kind)
 	if c == nil || c.until <= now {
 		return mark
 	}
