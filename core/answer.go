@@ -18,7 +18,7 @@ type answer struct {
 
 // read converts a result. a.outcomes must have the right length already.
 func (a *answer) read(rules []rule, result *Result) {
-	a.at, a.blocks = result.Now.UnixMicro(), result.blocks()
+	a.at, a.blocks = result.Now.UnixMicro(), algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}
 	for i, o := range result.Outcomes {
 		used := max(o.Used, rules[i].Capacity-o.Remaining) // a store need not report Used
 		a.outcomes[i] = memory.Outcome{
@@ -26,10 +26,6 @@ func (a *answer) read(rules []rule, result *Result) {
 			Delay:   o.Delay, Mark: algorithm.Mark(o.Mark),
 		}
 	}
-}
-
-func (r *Result) blocks() algorithm.Blocks {
-	return algorithm.Blocks{Key: r.KeyBlock, Member: r.MemberBlock}
 }
 
 // step names the limiter's counters for key, each with a cost of 0.

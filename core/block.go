@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
 // Block makes the limiter and all its plans refuse key for d, on every replica. On a
@@ -33,10 +35,15 @@ func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error 
 	return nil
 }
 
-// rememberBlocks keeps what the store said of key's blocks, so that under FailLocal
-// an outage does not lift them, nor bring back one that has been lifted.
+// longestRemembered bounds the harm of a block that another replica has lifted, and
+// that this one has not asked about since.
+const longestRemembered = time.Hour
+
+// rememberBlocks keeps what the store last said of key's blocks, so that under
+// FailLocal an outage does not lift them.
 func (l *Limiter) rememberBlocks(key string, result *Result) {
 	if l.share != nil && l.family.extended {
-		l.share.memory.CopyBlocks(l.owner(key), result.blocks())
+		blocks := algorithm.Blocks{Key: min(result.KeyBlock, longestRemembered), Member: min(result.MemberBlock, longestRemembered)}
+		l.share.memory.CopyBlocks(l.owner(key), blocks)
 	}
 }

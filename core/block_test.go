@@ -50,6 +50,17 @@ func TestWaitWaitsABlockOutAndStartsNoBan(t *testing.T) {
 	}
 }
 
+func TestWaitNoticesThatABlockWasLifted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := limiterOf(core.Daily(5, nil)), time.Now()
+		require.NoError(t, l.Block(t.Context(), "k", time.Hour))
+		time.AfterFunc(time.Minute, func() { _ = l.Reset(t.Context(), "k") })
+		_, err := l.Wait(t.Context(), "k")
+		require.NoError(t, err)
+		assert.LessOrEqual(t, time.Since(start), time.Minute+time.Second)
+	})
+}
+
 func TestWaitReserveGivesItsPlaceBackIfTheCallerLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.LeakyBucket(1, time.Second).WithBurst(5))
@@ -101,19 +112,19 @@ func TestBlocksUnderFailLocal(t *testing.T) {
 	limit := core.FixedWindow(2, time.Minute).PerMember().WithBan(time.Hour)
 	here, there := limiterIn(store, limit), limiterIn(store, limit)
 	for _, key := range []string{"set here", "lifted there"} {
-		require.NoError(t, here.Block(t.Context(), key, time.Hour))
+		require.NoError(t, here.Block(t.Context(), key, 720*time.Hour))
 	}
 	require.NoError(t, there.Block(t.Context(), "seen here", time.Hour))
 	require.NoError(t, there.Reset(t.Context(), "lifted there"))
 	decide(t, here.Member("ada"), "seen here", 1)
-	decide(t, here, "lifted there", 1)
+	unitsLeft(t, here, "lifted there")
 
 	store.fail(down)
 	assert.ErrorIs(t, here.Block(t.Context(), "set in the outage", time.Hour), core.ErrUnavailable)
 	assert.Equal(t, 2, admittedOf(t, here.Member("bob"), "banned in the outage", 3))
 	for _, key := range []string{"set here", "seen here", "set in the outage", "banned in the outage"} {
 		d := decide(t, here.Member("bob"), key, 1)
-		assert.True(t, d.Blocked && d.Degraded, "%s: %+v", key, d)
+		assert.True(t, d.Blocked && d.Degraded && d.RetryAfter <= time.Hour, "%s: %+v", key, d)
 	}
 	assert.True(t, decide(t, here.Member("ada"), "banned in the outage", 1).Allowed)
 	assert.True(t, decide(t, here, "lifted there", 1).Allowed)

@@ -22,9 +22,10 @@ import (
 type ExtendedStore interface {
 	Store
 
-	// Extended returns its receiver. So a type that embeds an ExtendedStore is not
-	// taken for one until it declares this method itself. A wrapper that passes each
-	// Step and Result on whole needs nothing else.
+	// Extended returns its receiver, and a limiter checks that this has the store's own
+	// type. A type that only embeds an ExtendedStore fails that check, since its other
+	// methods may drop the new fields. A wrapper that passes each Step and Result on
+	// whole needs only to declare this method itself.
 	Extended() Store
 }
 

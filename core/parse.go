@@ -54,6 +54,7 @@ var periodPart = regexp.MustCompile(`([-+\d_.,]*) ?([^-+\d_., ]+) ?|.+`)
 func parseLimit(s string) (Limit, error) {
 	// A byte order mark comes along with the first line of a file.
 	text := strings.Join(strings.Fields(strings.TrimPrefix(s, "\uFEFF")), " ")
+	text = strings.ReplaceAll(text, ", ", " ") // as in "5/m, per-member"
 	lower := strings.Map(lowerASCII, text)
 	m := rateSyntax.FindStringSubmatch(lower)
 	if m == nil || len(lower) != len(text) {

@@ -57,7 +57,7 @@ func parseOptions(l Limit, options string) (Limit, error) {
 func splitOptions(text string) (options []string) {
 	last := ""
 	for word := range strings.FieldsSeq(strings.NewReplacer(" = ", "=", " =", "=", "= ", "=").Replace(text)) {
-		if last == "per" || strings.HasPrefix(last, "ban=") && continuesPeriod(word) {
+		if last == "per" || strings.HasPrefix(last, "ban=") && (isDigit(last[len(last)-1]) || continuesPeriod(word)) {
 			options[len(options)-1] += " " + word
 		} else {
 			options = append(options, word)
@@ -69,5 +69,7 @@ func splitOptions(text string) (options []string) {
 
 func continuesPeriod(word string) bool {
 	_, notUnit := parseUnit(strings.ToLower(word), word)
-	return notUnit == nil || '0' <= word[0] && word[0] <= '9'
+	return notUnit == nil || isDigit(word[0])
 }
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -35,7 +35,7 @@ func TestParseLimit(t *testing.T) {
 		core.LeakyBucket(10, time.Second):                      {"leaky 10/s"},
 		core.SlidingWindow(9, time.Hour).Named("API").Shadow(): {"sliding 9/1h name=API shadow", "Sliding 9/H Shadow Name=API"},
 		core.Daily(5000, paris):                                {"calendar 5000/day tz=Europe/Paris", "CALENDAR 5000 per 1 day TZ=Europe/Paris"},
-		core.TokenBucket(60, time.Minute).PerMember():          {"60/m per-member", "60 per minute Per Member", "60/m per_member", "60/m PerMember"},
+		core.TokenBucket(60, time.Minute).PerMember():          {"60/m per-member", "60 per minute Per Member", "60/m per_member", "60/m, per-member", "60/m PerMember"},
 		core.SlidingWindow(5, 15*time.Minute).PerMember().WithBan(90 * time.Minute): {
 			"sliding 5/15m per-member ban=90m", "sliding 5 / 15 min BAN = 1H30M per member", "sliding 5/15m ban=1 hour 30 minutes per-member", "sliding 5/15m per-member ban=1.5 h",
 		},
@@ -58,6 +58,8 @@ func TestParseLimitNamesWhatIsWrong(t *testing.T) {
 		"5/m per user":                   `"per user"`,
 		"5/m per-member per_member":      `"per_member" is given twice`,
 		"5/m ban":                        `"ban" is not a ban`,
+		"5/m ban=1 month":                `"ban=1 month" is not a ban`,
+		"1, 000/h":                       "ambiguous",
 		"5/m ban=60":                     `"ban=60" is not a ban`,
 		"5/m ban=forever":                `"ban=forever" is not a ban`,
 		"5/m ban=400d":                   `"ban=400d" is not a ban`,

@@ -25,6 +25,7 @@ func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
 	if err != nil {
 		return nil, blame(ctx, err)
 	}
+	l.rememberBlocks(key, &result)
 	a := answer{outcomes: make([]memory.Outcome, len(l.plan.rules))}
 	a.read(l.plan.rules, &result)
 	return a.usage(l.plan.rules), nil

@@ -57,7 +57,7 @@ func (l *Limiter) wait(ctx context.Context, key string, req *request, d *Decisio
 
 // awaitRoom asks until req is admitted, and returns how long the last try took.
 func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *Decision) (elapsed time.Duration, err error) {
-	for err = ctx.Err(); err == nil; err = sleep.For(ctx, d.RetryAfter) {
+	for err = ctx.Err(); err == nil; err = sleep.For(ctx, d.nextTry()) {
 		*req = request{cost: req.cost, maxDelay: l.maxDelay(ctx), wantTicket: req.wantTicket}
 		*d = Decision{}
 		start := time.Now()
@@ -71,4 +71,13 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		}
 	}
 	return elapsed, err
+}
+
+// nextTry returns how long a waiting caller sleeps. A block can be long, and Reset can
+// lift it, so during one the caller asks again every second.
+func (d *Decision) nextTry() time.Duration {
+	if d.Blocked {
+		return min(d.RetryAfter, time.Second)
+	}
+	return d.RetryAfter
 }

@@ -74,7 +74,7 @@ func hangUp(t *testing.T, l *core.Limiter, key string) {
 func TestAbandonedCallsAreNotSent(t *testing.T) {
 	l, server, thaw := withOneConnection(t)
 	before := make(chan core.Decision)
-	go func() { before <- allow(t, l, "before") }()
+	go func() { before <- allowAside(t, l, "before") }()
 	time.Sleep(far)
 	together(50, func(i int) { hangUp(t, l, strconv.Itoa(i)) })
 	thaw()

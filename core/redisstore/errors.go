@@ -7,15 +7,11 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/core"
 )
-
-// migrationPause is the time between tries of a key whose slot is being moved.
-const migrationPause = 5 * time.Millisecond
 
 // unchanged ends the errors that the script gives before its first write.
 const unchanged = "(nothing was changed)"

@@ -43,6 +43,29 @@ func keyOn(t *testing.T, client *redis.ClusterClient, node *testredis.Server, no
 	}
 }
 
+func TestMigratingSlotCostsNoDecisionOfOneLimit(t *testing.T) {
+	t.Parallel()
+	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
+	l := strict(redisstore.New(client, redisstore.Config{Timeout: 2 * stretch}), core.FixedWindow(3, time.Hour))
+	key := keyOn(t, client, nodes[0], "")
+	recovers(t, l, "warm")
+	allow(t, l, key)
+	require.NoError(t, l.Member("eve").Block(ctx, key, time.Hour))
+
+	from, to, counter := nodes[0].Client(t), nodes[1].Client(t), counterKey(key, hourlyCounter)
+	slot := from.ClusterKeySlot(ctx, counter).Val()
+	require.NoError(t, to.Do(ctx, "cluster", "setslot", slot, "importing", from.ClusterMyID(ctx).Val()).Err())
+	require.NoError(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", to.ClusterMyID(ctx).Val()).Err())
+	assert.True(t, allow(t, l.Member("eve"), key).Blocked)
+	assert.EqualValues(t, 1, allow(t, l.Member("ada"), key).Remaining)
+
+	host, port, _ := net.SplitHostPort(nodes[1].Addr)
+	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, patient).Err())
+	assert.True(t, allow(t, l, key).Allowed, "the counter has moved, but not yet the slot")
+	assert.False(t, allow(t, l, key).Allowed)
+}
+
 func TestMigratingSlot(t *testing.T) {
 	t.Parallel()
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
@@ -66,7 +89,7 @@ func TestMigratingSlot(t *testing.T) {
 	allow(t, hasty, staying)
 
 	decided := make(chan core.Decision)
-	go func() { decided <- allow(t, waiting, moving) }()
+	go func() { decided <- allowAside(t, waiting, moving) }()
 	time.Sleep(far)
 	host, port, _ := net.SplitHostPort(nodes[1].Addr)
 	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, patient).Err())

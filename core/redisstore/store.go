@@ -175,25 +175,23 @@ func (s *Store) do(ctx context.Context, v verb, step core.Step) (core.Result, er
 
 // ask sends a request to its server, and waits for the reply.
 func (s *Store) ask(req *request, place *place) (core.Result, error) {
-	for {
-		c, err := newCall(s.prefix, req)
-		if err != nil {
-			return core.Result{}, notRun(err)
-		}
-		c.amongOthers = place.amongOthers
-		lane := s.router.lane(c.keys[0])
-		err = lane.carry(&req.patience, c, place.crowded)
-		switch {
-		case err == nil:
-			c.result.Impaired = s.router.impaired()
-			return c.result, nil
-		case isMigrating(err) && req.patience.sleep(migrationPause) == nil:
-			continue
-		case req.verb == take && place.hasMetCrowd():
-			err = lane.blameBacklog(err, c.start)
-		}
-		return core.Result{}, err
+	c, err := newCall(s.prefix, req)
+	if err != nil {
+		return core.Result{}, notRun(err)
 	}
+	c.amongOthers = place.amongOthers
+	lane := s.router.lane(c.keys[0])
+	if err = lane.carry(&req.patience, c, place.crowded); isMigrating(err) {
+		c, err = s.retryMigrating(req, lane, place)
+	}
+	switch {
+	case err == nil:
+		c.result.Impaired = s.router.impaired()
+		return c.result, nil
+	case req.verb == take && place.hasMetCrowd():
+		err = lane.blameBacklog(err, c.start)
+	}
+	return core.Result{}, err
 }
 
 // receive works out a call's result from the script's reply. It runs even if the

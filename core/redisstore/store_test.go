@@ -39,6 +39,13 @@ func allow(t *testing.T, l *core.Limiter, key string) core.Decision {
 	return d
 }
 
+// allowAside is allow for a goroutine other than the test's.
+func allowAside(t *testing.T, l *core.Limiter, key string) core.Decision {
+	d, err := l.Allow(t.Context(), key)
+	assert.NoError(t, err)
+	return d
+}
+
 func TestTopologies(t *testing.T) {
 	type connect func() redis.UniversalClient
 	for name, start := range map[string]func(*testing.T) connect{

@@ -36,6 +36,8 @@ func (r Refusal) Body() string {
 	const tooMany = `{"type":"about:blank","title":"Too Many Requests","status":429,"detail":"`
 	var detail string
 	switch {
+	case r.Err == nil && r.Blocked:
+		detail = "The client is blocked for now."
 	case r.Err == nil && r.Status == http.StatusTooManyRequests: // the one that floods get
 		return tooMany + usedUp + "\"}\n"
 	case r.Err == nil:

@@ -10,6 +10,9 @@
 // It sees the refusals of its own process in the last four to five minutes. Its
 // memory depends only on n, however many keys there are and however long they are.
 //
+// Each member of a key is a client of its own. To rank whole keys, give a second
+// tracker the events with their Member cleared.
+//
 // Keys may be secrets, such as API tokens, and are chosen by clients. Show them
 // only to those who may see them, and escape them as any other input.
 package topkeys

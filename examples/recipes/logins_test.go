@@ -24,7 +24,7 @@ func login(store core.Store, clientIP keyfuncs.Func) (http.HandlerFunc, error) {
 	perAccount := core.SlidingWindow(50, 15*time.Minute)
 	logins := core.MustNew(core.Config{Name: "login", Store: store, Limits: []core.Limit{perClient, perAccount}})
 	checkAddress := nethttp.NewCheck(logins, nethttp.Config{
-		Key:     clientIP, // used only if the account is empty
+		Key:     clientIP, // for a form that names no account
 		Member:  clientIP,
 		Headers: reply.NoHeaders, // do not tell a guesser how many tries are left
 	})

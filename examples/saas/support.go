@@ -75,9 +75,13 @@ func block(_ http.ResponseWriter, r *http.Request, limiter *core.Limiter, key st
 	return limiter.Block(r.Context(), key, d)
 }
 
-// unblock also forgets what the client has used.
-func unblock(_ http.ResponseWriter, r *http.Request, limiter *core.Limiter, key string) error {
-	return limiter.Reset(r.Context(), key)
+// unblock also forgets what the client has used. It shows what is left, since a
+// user stays blocked while their whole organisation is.
+func unblock(w http.ResponseWriter, r *http.Request, limiter *core.Limiter, key string) error {
+	if err := limiter.Reset(r.Context(), key); err != nil {
+		return err
+	}
+	return showUsage(w, r, limiter, key)
 }
 
 func (s *service) changePlan(w http.ResponseWriter, r *http.Request) {

@@ -85,7 +85,7 @@ func (p *Plan) blockID(onMember bool) uint64 {
 	return p.limiter
 }
 
-// mayBlock reports whether a request without a member has a block, which may have ended.
-func (p *Plan) mayBlock(key place) bool {
+// hasBlockSlot reports whether a request without a member has a block, which may have ended.
+func (p *Plan) hasBlockSlot(key place) bool {
 	return key.get(p.blockID(false)) != nil || key.get(p.blockID(true)) != nil
 }

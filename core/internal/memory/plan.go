@@ -103,7 +103,7 @@ func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, o
 	pl := place{hash, sh}
 	sh.mu.Lock()
 
-	if sh.blocks > 0 && p.mayBlock(pl) {
+	if sh.blocks > 0 && p.hasBlockSlot(pl) {
 		sh.mu.Unlock()
 		return algorithm.Outcome{}, 0, false
 	}

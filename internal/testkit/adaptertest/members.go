@@ -62,7 +62,8 @@ func (s suite) members(t *testing.T) {
 	rule(t, "a ban is a 429 that leaves nothing, until its true end", func(t *testing.T) {
 		w := newWorld()
 		c := s.serve(t, hello, limit(w.limiter("api", perMinute(1).WithBan(time.Hour))))
-		c.expect("/", 200, 429)
+		c.expect("/", 200)
+		c.get("/").isProblem(t, 429, "The client is blocked for now.")
 		w.Advance(10 * time.Minute)
 		c.get("/").is(t, 429, fields{"limit": "1", "remaining": "0", "reset": unix(3600), "retry-after": "3000"})
 		w.Advance(50 * time.Minute)
