@@ -43,6 +43,9 @@ func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision
 type AdmitOptions struct {
 	Ticket bool         // return a ticket, as Reserve does
 	Logger *slog.Logger // if not nil, is told when a store outage starts and ends
+
+	// MaxDelay, if positive, is the longest Delay that the caller can wait out.
+	MaxDelay time.Duration
 }
 
 // Admission is the answer of [Limiter.Admit].
@@ -50,14 +53,22 @@ type Admission struct {
 	Decision
 	At     time.Time // the store's clock, which the Decision's spans count from
 	Ticket *Ticket   // if asked for
+
+	// NextAfter is set when an admitted request leaves nothing Remaining. It is how long
+	// it will be until the next request can have a unit, which is often before ResetAfter.
+	NextAfter time.Duration
 }
 
 // Admit is AllowN for middleware, which will wait out the Delay: it also
-// refuses, spending nothing, a request whose Delay would outlast ctx's deadline.
+// refuses, spending nothing, a request whose Delay would outlast ctx's deadline
+// or opts.MaxDelay.
 func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
 	req := request{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, logger: opts.Logger}
+	if opts.MaxDelay > 0 {
+		req.maxDelay = min(req.maxDelay, opts.MaxDelay)
+	}
 	if err = l.decide(ctx, key, &req, &a.Decision); err == nil {
-		a.At, a.Ticket = time.UnixMicro(req.at), req.ticket
+		a.At, a.Ticket, a.NextAfter = time.UnixMicro(req.at), req.ticket, req.next
 	}
 	return a, err
 }

@@ -23,7 +23,7 @@ func (a *answer) read(rules []rule, result *Result) {
 		used := max(o.Used, rules[i].Capacity-o.Remaining) // a store need not report Used
 		a.outcomes[i] = memory.Outcome{
 			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: used, ResetAfter: o.ResetAfter},
-			Delay:   o.Delay, Mark: algorithm.Mark(o.Mark),
+			Delay:   o.Delay, NextAfter: o.NextAfter, Mark: algorithm.Mark(o.Mark),
 		}
 	}
 }

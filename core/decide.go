@@ -20,6 +20,7 @@ type request struct {
 	// What comes back, besides the Decision.
 	at       int64         // the store's clock, in Unix microseconds
 	queue    time.Duration // the length of a leaky bucket's queue, even after a refusal
+	next     time.Duration // see Admission.NextAfter
 	ticket   *Ticket
 	storeErr error // why the decision is Degraded
 }
@@ -43,10 +44,12 @@ func (l *Limiter) take(ctx context.Context, key string, req *request, d *Decisio
 		return p.badCost(req.cost)
 	case p.memory == nil:
 		return l.takeFromStore(ctx, key, req, d)
-	case l.single && !req.wantTicket:
+	case l.single && !req.wantTicket && p.rules[0].Kind != KindSliding: // TakeOne cannot tell a log's next unit
 		if out, at, ok := p.memory.TakeOne(key, req.cost); ok {
 			d.describe(&p.rules[0], out)
-			req.at = at
+			if req.at = at; d.Allowed && d.Remaining == 0 {
+				req.next = p.rules[0].nextUnit(&memory.Outcome{Outcome: out})
+			}
 			return nil
 		}
 	}
@@ -95,6 +98,13 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 // finish turns the answer of p's store into the decision and its ticket.
 func (l *Limiter) finish(p *plan, key string, req *request, d *Decision, a *answer) {
 	req.at, req.queue = a.at, d.conclude(p.rules, req.cost, a)
+	if d.Allowed && d.Remaining == 0 {
+		for i := range p.rules {
+			if r, o := &p.rules[i], &a.outcomes[i]; !r.Shadow && r.remaining(o.Outcome) == 0 {
+				req.next = max(req.next, r.nextUnit(o))
+			}
+		}
+	}
 	if req.wantTicket {
 		req.ticket = l.newTicket(key, d).open(p, req.cost, a)
 	}

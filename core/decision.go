@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
@@ -90,3 +92,14 @@ func (r *rule) remaining(o algorithm.Outcome) int64 { return max(r.Capacity-o.Us
 
 // refuses reports whether the rule would refuse cost, if it were enforced.
 func (r *rule) refuses(cost int64, o *memory.Outcome) bool { return o.Wait > 0 || r.tooHigh(cost) }
+
+// nextUnit returns how long it is until a counter that a request has just used up has a
+// unit again. For a bucket that may be a microsecond too long, and never too short.
+func (r *rule) nextUnit(o *memory.Outcome) time.Duration {
+	if !r.Kind.bucket() {
+		return cmp.Or(o.NextAfter, o.ResetAfter)
+	}
+	hi, lo := bits.Mul64(uint64(r.Capacity-1), uint64(r.Period.Microseconds()))
+	rest, _ := bits.Div64(hi, lo, uint64(r.N)) // how long all its other units take, which is within ten years
+	return max(o.ResetAfter-time.Duration(rest)*time.Microsecond, time.Microsecond)
+}

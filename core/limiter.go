@@ -137,6 +137,9 @@ func (l *Limiter) NeedsMember() bool { return l.plan.members && l.member == "" }
 // Name returns [Config.Name], or "default".
 func (l *Limiter) Name() string { return l.family.name }
 
+// Store returns [Config.Store], or the limiter's private [MemoryStore].
+func (l *Limiter) Store() Store { return l.family.store }
+
 // Rules describes the limiter's limits, in the order given.
 func (l *Limiter) Rules() []Rule {
 	rules := make([]Rule, len(l.plan.rules))

@@ -116,7 +116,7 @@ func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int6
 	for i, o := range a.outcomes {
 		result.Outcomes[i] = Outcome{
 			Wait: o.Wait, Delay: o.Delay, Remaining: max(rules[i].Capacity-o.Used, 0), Used: o.Used,
-			ResetAfter: o.ResetAfter, Charged: o.Charged, Mark: Mark(o.Mark),
+			ResetAfter: o.ResetAfter, NextAfter: o.NextAfter, Charged: o.Charged, Mark: Mark(o.Mark),
 		}
 	}
 	return result, nil

@@ -92,6 +92,7 @@ type Outcome struct {
 	Remaining  int64         // whole units left after the step, never negative
 	Used       int64         // units in use after the step, debt included; optional
 	ResetAfter time.Duration // until nothing is used
+	NextAfter  time.Duration // sliding window that was just used up: until a unit is back; optional
 	Charged    int64         // units added: the cost, or less where debt saturates
 	Mark       Mark          // for giving them back; after a refund, for the rest
 }

@@ -39,7 +39,7 @@ func (driver) Build(app adaptertest.App) adaptertest.Server {
 	for _, route := range app.Routes {
 		e.Any(strings.ReplaceAll(route.Path, "{id}", ":id"), adaptertest.Native(route.Handler, wrap), chain(route.Use)...)
 	}
-	return &http.Server{Handler: e, ErrorLog: log.New(io.Discard, "", 0)}
+	return &http.Server{Handler: e, WriteTimeout: app.WriteTimeout, ErrorLog: log.New(io.Discard, "", 0)}
 }
 
 func (driver) NewCheck(policy core.Policy, cfg adaptertest.Config) adaptertest.Check {
@@ -107,3 +107,9 @@ func (x exchange) Upgrade(greeting string) error {
 
 // EarlyHints goes beneath Echo's Response, which would take the status as final.
 func (x exchange) EarlyHints() { x.c.Response().Writer.WriteHeader(http.StatusEarlyHints) }
+
+func (x exchange) Write(body string) error { return adaptertest.Write(x.Writer(), body) }
+
+func (x exchange) Proxy(upstream string) error {
+	return adaptertest.Proxy(x.Writer(), x.c.Request(), upstream)
+}

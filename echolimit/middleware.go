@@ -12,15 +12,14 @@
 package echolimit
 
 import (
-	"context"
+	"cmp"
+	"net/http"
 
 	"github.com/labstack/echo/v4"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/status"
-	"github.com/sluice/sluice/internal/view"
 )
 
 // New returns middleware that limits each client address. It panics on an
@@ -29,43 +28,44 @@ func New(policy core.Policy) echo.MiddlewareFunc { return NewWithConfig(policy, 
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
 func NewWithConfig(policy core.Policy, cfg Config) echo.MiddlewareFunc {
-	e := engine.New(policy, cfg.engine())
+	e := adapter.New(policy, cfg.engine())
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			x := cfg.exchange(c)
-			ticket, refusal := e.Admit(c, &x)
-			if refusal != nil {
+			pass, refusal := e.Admit(c, &x)
+			switch {
+			case refusal != nil:
 				return cfg.refuse(c, refusal)
-			}
-			if ticket != nil && cfg.KeepTicket {
-				c.Set(ticketKey, ticket)
-			}
-			if ticket == nil || cfg.Count == nil {
+			case pass == nil:
 				return next(c)
 			}
-			return counted(x.Context, e, ticket, c, next)
+			return serve(c, pass, next)
 		}
 	}
 }
 
-// counted runs next, and applies Count to the status that the client gets.
-func counted(ctx context.Context, e *engine.Engine[echo.Context], ticket *core.Ticket, c echo.Context, next echo.HandlerFunc) error {
+func serve(c echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err error) {
+	if ticket := pass.Ticket(); ticket != nil {
+		c.Set(ticketKey, ticket)
+	}
 	res := c.Response()
 	original := res.Writer
-	recorder, w := status.Record(original)
+	w, watching := pass.Watch(original)
+	if !watching {
+		return next(c)
+	}
 	res.Writer = w
-	err := next(c)
-	if res.Writer == w {
-		res.Writer = original
-	}
-	switch {
-	case err == nil || recorder.Sent():
-		e.Count(ctx, ticket, recorder.Status())
-	case !engine.ClientLeft(ctx):
-		// The error becomes a status after all middleware has returned, and
-		// some cancel the context as they do.
-		res.Before(func() { e.Count(context.WithoutCancel(ctx), ticket, res.Status) })
-	}
+	pass.Run(func() int {
+		if err = next(c); res.Writer == w {
+			res.Writer = original
+		}
+		if err == nil || pass.Sent() != 0 {
+			return cmp.Or(pass.Sent(), http.StatusOK)
+		}
+		// The error becomes a status only after all middleware has returned.
+		res.Before(func() { pass.Count(res.Status) })
+		return 0
+	})
 	return err
 }
 
@@ -73,12 +73,12 @@ func counted(ctx context.Context, e *engine.Engine[echo.Context], ticket *core.T
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c echo.Context, key string, cost int64) (t *core.Ticket, ok bool, err error) {
-	e := engine.NewCheck(policy, cfg.engine())
+	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c echo.Context, key string, cost int64) (*core.Ticket, bool, error) {
 		x := cfg.exchange(c)
-		ticket, refusal := e.Check(c, &x, key, cost)
+		ticket, refusal := check(c, &x, key, cost)
 		if refusal != nil {
 			return ticket, false, cfg.refuse(c, refusal)
 		}
@@ -95,9 +95,9 @@ func Ticket(c echo.Context) *core.Ticket {
 	return ticket
 }
 
-func (cfg *Config) exchange(c echo.Context) engine.Exchange {
-	r := c.Request()
-	x := engine.Exchange{Context: r.Context(), Request: view.HTTP{R: r}, Header: c.Response().Header()}
+func (cfg *Config) exchange(c echo.Context) adapter.Exchange {
+	r, res := c.Request(), c.Response()
+	x := adapter.Exchange{Context: r.Context(), Request: adapter.HTTPRequest{R: r}, Header: res.Header(), Writer: res}
 	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
 		x.Request = Request(c)
 	}
@@ -105,9 +105,15 @@ func (cfg *Config) exchange(c echo.Context) engine.Exchange {
 }
 
 func (cfg *Config) refuse(c echo.Context, refusal *reply.Refusal) error {
-	if cfg.OnRefused != nil {
-		return cfg.OnRefused(c, *refusal)
+	res := c.Response()
+	if cfg.OnRefused == nil {
+		refusal.Write(res)
+		return nil
 	}
-	refusal.Write(c.Response())
-	return nil
+	res.Status = refusal.Status // what Echo sends before a body that sets none
+	err := cfg.OnRefused(c, *refusal)
+	if err == nil && !res.Committed {
+		res.WriteHeader(res.Status)
+	}
+	return err
 }

@@ -5,9 +5,9 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -37,7 +37,8 @@ type Config struct {
 	//
 	// To learn the status of a handler's error, the middleware passes it to
 	// the app's ErrorHandler itself, so outer middleware sees the finished
-	// reply and no error.
+	// reply and no error. The exception is the error of a deadline that outer
+	// middleware set, which is passed on, and counts.
 	Count func(status int) bool
 
 	// KeepTicket makes the request's ticket available to [Ticket].
@@ -46,18 +47,20 @@ type Config struct {
 	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].
 	Headers reply.Headers
 
-	// OnRefused writes the reply, status included, to a request that is not
-	// admitted. The rate-limit headers are already set.
+	// OnRefused writes the reply to a request that is not admitted. The rate-limit
+	// headers and "Cache-Control: no-store" are already set, and the status is the
+	// refusal's unless it sets another.
 	OnRefused func(*fiber.Ctx, reply.Refusal) error
 
-	// Logger is told of store outages, and once of a proxy that seems to be
-	// counted as a client. It is never given a key. Default: [slog.Default].
+	// Logger is told of store outages, and once of each mistake in the set-up, such
+	// as a proxy that is counted as a client. It is never given a key. Default: [slog.Default].
 	Logger *slog.Logger
 }
 
-func (cfg Config) engine() engine.Config[*fiber.Ctx] {
-	return engine.Config[*fiber.Ctx]{
+func (cfg Config) engine() adapter.Config[*fiber.Ctx] {
+	return adapter.Config[*fiber.Ctx]{
 		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
 		KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+		Forked: func(c *fiber.Ctx) bool { return fiber.IsChild() || c.App().Config().Prefork },
 	}
 }

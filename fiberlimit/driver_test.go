@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/middleware/proxy"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
@@ -140,3 +141,7 @@ func (x exchange) Upgrade(greeting string) error {
 	})
 	return nil
 }
+
+func (x exchange) Write(body string) error { return x.c.SendString(body) }
+
+func (x exchange) Proxy(upstream string) error { return proxy.Do(x.c, upstream+x.c.OriginalURL()) }

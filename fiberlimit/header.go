@@ -1,22 +1,21 @@
 package fiberlimit
 
-import "github.com/gofiber/fiber/v2"
+import (
+	"bytes"
 
-// header is the reply's header. Names come in canonical form, so it avoids the
-// calls that would normalise them again.
-type header struct{ c *fiber.Ctx }
+	"github.com/valyala/fasthttp"
+)
 
-func (h header) Get(name string) (value string) {
-	h.c.Response().Header.VisitAll(func(k, v []byte) {
-		if value == "" && string(k) == name {
-			value = string(v)
-		}
-	})
-	return value
+// header is the reply's header.
+type header struct{ *fasthttp.ResponseHeader }
+
+func (h header) Get(name string) string {
+	lines := h.PeekAll(name)
+	if len(lines) == 0 {
+		return ""
+	}
+	return string(bytes.Join(lines, []byte(", ")))
 }
 
-func (h header) Set(name, value string) {
-	h.c.Response().Header.SetCanonical([]byte(name), []byte(value))
-}
-
-func (h header) Del(name string) { h.c.Response().Header.Del(name) }
+// Set spares the name, which is canonical, from being normalised again.
+func (h header) Set(name, value string) { h.SetCanonical([]byte(name), []byte(value)) }

@@ -13,15 +13,18 @@
 // reaches its handler regardless, unless its UserContext ends.
 //
 // A handler that replaces the whole response, as Fiber's proxy does, drops the
-// rate-limit headers with those of all other middleware.
+// rate-limit headers with those of all other middleware, unless [reply.Late] is set.
 package fiberlimit
 
 import (
+	"context"
+	"errors"
+
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/engine"
 )
 
 // New returns middleware that limits each client address. It panics on an
@@ -30,39 +33,53 @@ func New(policy core.Policy) fiber.Handler { return NewWithConfig(policy, Config
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
 func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
-	e := engine.New(policy, cfg.engine())
+	e := adapter.New(policy, cfg.engine())
 	return func(c *fiber.Ctx) error {
 		x := exchange(c)
-		ticket, refusal := e.Admit(c, &x)
-		if refusal != nil {
+		pass, refusal := e.Admit(c, &x)
+		switch {
+		case refusal != nil:
 			return cfg.refuse(c, refusal)
-		}
-		if ticket != nil && cfg.KeepTicket {
-			c.Locals(ticketKey{}, ticket)
-		}
-		if ticket == nil || cfg.Count == nil {
+		case pass == nil:
 			return c.Next()
+		}
+		return cfg.serve(c, pass)
+	}
+}
+
+func (cfg *Config) serve(c *fiber.Ctx, pass *adapter.Pass) (err error) {
+	if ticket := pass.Ticket(); ticket != nil {
+		c.Locals(ticketKey{}, ticket)
+	}
+	ctx := c.UserContext()
+	pass.Run(func() int {
+		if err = c.Next(); err == nil {
+			return c.Response().StatusCode()
+		}
+		if timedOut := ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded); timedOut || cfg.Count == nil {
+			return 0 // an outer timeout middleware is waiting for this error
 		}
 		// Fiber has no hook between its error handler and the reply, so the
 		// only way to the true status is to call that handler here.
-		if err := c.Next(); err != nil && c.App().ErrorHandler(c, err) != nil {
+		if c.App().ErrorHandler(c, err) != nil {
 			_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
 		}
-		e.Count(x.Context, ticket, c.Response().StatusCode())
-		return nil
-	}
+		err = nil
+		return c.Response().StatusCode()
+	})
+	return err
 }
 
 // NewCheck returns the middleware's step as a function for a handler to call,
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c *fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
-	e := engine.NewCheck(policy, cfg.engine())
+	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c *fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {
 		x := exchange(c)
-		ticket, refusal := e.Check(c, &x, key, cost)
+		ticket, refusal := check(c, &x, key, cost)
 		if refusal != nil {
 			return ticket, false, cfg.refuse(c, refusal)
 		}
@@ -79,8 +96,8 @@ func Ticket(c *fiber.Ctx) *core.Ticket {
 	return ticket
 }
 
-func exchange(c *fiber.Ctx) engine.Exchange {
-	return engine.Exchange{Context: c.UserContext(), Request: Request(c), Header: header{c}}
+func exchange(c *fiber.Ctx) adapter.Exchange {
+	return adapter.Exchange{Context: c.UserContext(), Request: Request(c), Header: header{&c.Response().Header}}
 }
 
 func (cfg *Config) refuse(c *fiber.Ctx, refusal *reply.Refusal) error {

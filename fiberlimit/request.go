@@ -8,7 +8,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/sluice/sluice/internal/view"
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -20,16 +20,11 @@ func Request(c *fiber.Ctx) keyfuncs.Request { return request{c: c} }
 // KeyFunc makes a key function of one that reads Fiber's context. Under another
 // framework's adapter it finds no key.
 func KeyFunc(key func(*fiber.Ctx) string) keyfuncs.Func {
-	return func(r keyfuncs.Request) string {
-		if native, ok := r.(request); ok {
-			return key(native.c)
-		}
-		return ""
-	}
+	return adapter.KeyFunc(func(r request) string { return key(r.c) })
 }
 
 type request struct {
-	view.Seal
+	adapter.RequestBase
 	c *fiber.Ctx
 }
 
@@ -44,7 +39,7 @@ func (r request) Peer() netip.Addr {
 	if tcp, ok := peer.(*net.TCPAddr); ok {
 		return tcp.AddrPort().Addr().Unmap()
 	}
-	return view.ParsePeer(peer.String())
+	return adapter.ParsePeer(peer.String())
 }
 
 func (r request) Header(name string) string {
@@ -66,10 +61,6 @@ func (r request) Value(key any) any {
 }
 
 func (r request) Route() string { return r.c.Route().Path }
-
-func (r request) RemoteAddr() string { return "" }
-
-func (r request) Proxied() bool { return len(r.c.Request().Header.Peek(fiber.HeaderXForwardedFor)) > 0 }
 
 func (r request) HeaderLines(name string) []string {
 	lines := r.lines(name)

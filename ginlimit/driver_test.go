@@ -39,7 +39,7 @@ func (driver) Build(app adaptertest.App) adaptertest.Server {
 			answer(c, route.Handler(wrap(c)))
 		})...)
 	}
-	return &http.Server{Handler: r}
+	return &http.Server{Handler: r, WriteTimeout: app.WriteTimeout}
 }
 
 func (driver) NewCheck(policy core.Policy, cfg adaptertest.Config) adaptertest.Check {
@@ -129,4 +129,10 @@ func (x exchange) EarlyHints() {
 		w = outer.Unwrap()
 	}
 	w.WriteHeader(http.StatusEarlyHints)
+}
+
+func (x exchange) Write(body string) error { return adaptertest.Write(x.c.Writer, body) }
+
+func (x exchange) Proxy(upstream string) error {
+	return adaptertest.Proxy(x.c.Writer, x.c.Request, upstream)
 }

@@ -13,10 +13,9 @@ package ginlimit
 import (
 	"github.com/gin-gonic/gin"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/view"
 )
 
 // New returns middleware that limits each client address. It panics on an
@@ -25,23 +24,19 @@ func New(policy core.Policy) gin.HandlerFunc { return NewWithConfig(policy, Conf
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
 func NewWithConfig(policy core.Policy, cfg Config) gin.HandlerFunc {
-	e := engine.New(policy, cfg.engine())
+	e := adapter.New(policy, cfg.engine())
 	return func(c *gin.Context) {
 		x := cfg.exchange(c)
-		ticket, refusal := e.Admit(c, &x)
-		if refusal != nil {
+		switch pass, refusal := e.Admit(c, &x); {
+		case refusal != nil:
 			cfg.refuse(c, refusal)
-			return
-		}
-		if ticket != nil && cfg.KeepTicket {
-			c.Set(ticketKey{}, ticket)
-		}
-		if ticket == nil || cfg.Count == nil {
+		case pass == nil:
 			c.Next()
-			return
-		}
-		if status, known := nextStatus(c); known {
-			e.Count(x.Context, ticket, status)
+		default:
+			if ticket := pass.Ticket(); ticket != nil {
+				c.Set(ticketKey, ticket)
+			}
+			pass.Run(func() int { return next(c, pass) })
 		}
 	}
 }
@@ -50,12 +45,12 @@ func NewWithConfig(policy core.Policy, cfg Config) gin.HandlerFunc {
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c *gin.Context, key string, cost int64) (t *core.Ticket, ok bool) {
-	e := engine.NewCheck(policy, cfg.engine())
+	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c *gin.Context, key string, cost int64) (*core.Ticket, bool) {
 		x := cfg.exchange(c)
-		ticket, refusal := e.Check(c, &x, key, cost)
+		ticket, refusal := check(c, &x, key, cost)
 		if refusal != nil {
 			cfg.refuse(c, refusal)
 		}
@@ -63,18 +58,18 @@ func NewCheck(policy core.Policy, cfg Config) func(c *gin.Context, key string, c
 	}
 }
 
-type ticketKey struct{}
+const ticketKey = "sluice/ginlimit.Ticket"
 
 // Ticket returns the ticket of the innermost middleware with KeepTicket that
 // admitted the request, or nil.
 func Ticket(c *gin.Context) *core.Ticket {
-	value, _ := c.Get(ticketKey{})
+	value, _ := c.Get(ticketKey)
 	ticket, _ := value.(*core.Ticket)
 	return ticket
 }
 
-func (cfg *Config) exchange(c *gin.Context) engine.Exchange {
-	x := engine.Exchange{Context: c.Request.Context(), Request: view.HTTP{R: c.Request}, Header: c.Writer.Header()}
+func (cfg *Config) exchange(c *gin.Context) adapter.Exchange {
+	x := adapter.Exchange{Context: c.Request.Context(), Request: adapter.HTTPRequest{R: c.Request}, Header: c.Writer.Header(), Writer: c.Writer}
 	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
 		x.Request = Request(c)
 	}

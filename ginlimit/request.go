@@ -5,35 +5,41 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/sluice/sluice/internal/view"
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
 // Request returns the request as key functions see it, so that one of them or
 // a [keyfuncs.ClientIn] test can be called directly.
-func Request(c *gin.Context) keyfuncs.Request { return request{view.HTTP{R: c.Request}, c} }
+func Request(c *gin.Context) keyfuncs.Request { return request{adapter.HTTPRequest{R: c.Request}, c} }
 
 // KeyFunc makes a key function of one that reads Gin's context. Under another
 // framework's adapter it finds no key.
 func KeyFunc(key func(*gin.Context) string) keyfuncs.Func {
-	return func(r keyfuncs.Request) string {
-		if native, ok := r.(request); ok {
-			return key(native.c)
-		}
-		return ""
-	}
+	return adapter.KeyFunc(func(r request) string { return key(r.c) })
 }
 
 type request struct {
-	view.HTTP
+	adapter.HTTPRequest
 	c *gin.Context
 }
 
 func (r request) Value(key any) any {
-	if value, ok := r.c.Get(key); ok {
+	if value, ok := r.stored(key); ok {
 		return value
 	}
-	return r.HTTP.Value(key)
+	return r.HTTPRequest.Value(key)
+}
+
+// stored is c.Get, which takes any key from Gin 1.11 on, and before that only strings.
+func (r request) stored(key any) (any, bool) {
+	if c, ok := any(r.c).(interface{ Get(any) (any, bool) }); ok {
+		return c.Get(key)
+	}
+	if name, ok := key.(string); ok {
+		return r.c.Get(name)
+	}
+	return nil, false
 }
 
 func (r request) Route() string { return cmp.Or(r.c.FullPath(), "/") }

@@ -7,11 +7,15 @@ import (
 	"net/netip"
 	"net/textproto"
 	"strings"
+
+	"github.com/sluice/sluice/internal/view"
 )
 
 const (
 	xForwardedFor = "X-Forwarded-For"
 	forwarded     = "Forwarded"
+
+	asPeer = "peer" // stands for the text of the peer's address
 )
 
 // IPConfig describes the proxies in front of a service. The zero value
@@ -47,8 +51,15 @@ func ClientIP(cfg IPConfig) (Func, error) {
 	}
 	return func(r Request) string {
 		addr, text, _ := p.client(r)
-		if host, ok := cutIPv4(text); ok && addr.Is4() && p.mask.v4 == 32 {
-			return host
+		// A key that is cut from net/http's own strings spares an allocation. Another
+		// server's may be reused.
+		if native, ok := r.(view.HTTP); ok && addr.Is4() && p.mask.v4 == 32 {
+			if text == asPeer {
+				text = native.R.RemoteAddr
+			}
+			if host, ok := cutIPv4(text); ok {
+				return host
+			}
 		}
 		return p.mask.key(addr)
 	}, nil
@@ -80,7 +91,7 @@ func ClientIn(cfg IPConfig, ranges ...string) (func(Request) bool, error) {
 		addr, _, found := p.client(r)
 		// Whatever is private behind a translator is private to another network.
 		inner := unwrap(addr)
-		return found && (allowed.contains(addr) || inner != addr && public(inner) && allowed.contains(inner))
+		return found && (allowed.contains(addr) || inner != addr && view.IsPublic(inner) && allowed.contains(inner))
 	}, nil
 }
 
@@ -124,16 +135,15 @@ func newProxies(cfg IPConfig) (*proxies, error) {
 }
 
 // client returns the client's address, or the peer's and false where a trusted
-// proxy names no client. The text is the address as the request spells it, or
-// "" if a key must not be cut from that. Trust is tested before NAT64 is
+// proxy names no client. The text is the address as the header spells it, asPeer,
+// or "" if a key must not be cut from the header. Trust is tested before NAT64 is
 // undone, so that no outsider passes for a proxy.
 func (p *proxies) client(r Request) (client netip.Addr, text string, found bool) {
-	src := source(r)
-	peer, peerText := plain(r.Peer()), src.RemoteAddr()
+	peer := plain(r.Peer())
 	if !p.trusted.contains(peer) {
-		return peer, peerText, true
+		return peer, asPeer, true
 	}
-	list := hopList{lines: src.HeaderLines(p.header), forwarded: p.header == forwarded}
+	list := hopList{lines: r.HeaderLines(p.header), forwarded: p.header == forwarded}
 	for hop := 1; ; hop++ {
 		entry, ok := list.pop()
 		if !ok {
@@ -148,11 +158,10 @@ func (p *proxies) client(r Request) (client netip.Addr, text string, found bool)
 		}
 	}
 	if !client.IsValid() {
-		return peer, peerText, false
+		return peer, asPeer, false
 	}
-	// A key cut from a line keeps all of it alive, with whatever the client put
-	// first. And Fiber, which has no peer as text, reuses its lines' memory.
-	if list.rest != "" || peerText == "" {
+	// A key cut from a line keeps all of it alive, with whatever the client put first.
+	if list.rest != "" {
 		text = ""
 	}
 	return client, text, true

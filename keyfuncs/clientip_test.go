@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/view"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
@@ -49,7 +48,7 @@ func TestIP(t *testing.T) {
 	} {
 		r := from(peer, "X-Forwarded-For: 203.0.113.9", "X-Real-IP: 203.0.113.9")
 		assert.Equal(t, want, keyfuncs.IP()(r), "peer %q", peer)
-		assert.Equal(t, want, keyfuncs.IP()(textless{r.(view.HTTP)}), "peer %q, not as text", peer)
+		assert.Equal(t, want, keyfuncs.IP()(textless{r}), "peer %q, not as text", peer)
 	}
 }
 
@@ -71,16 +70,14 @@ func TestIPv4KeysAllocateNothing(t *testing.T) {
 	}
 }
 
-// textless has no RemoteAddr, like Fiber's request, whose buffers are reused.
-type textless struct{ view.HTTP }
-
-func (textless) RemoteAddr() string { return "" }
+// textless is not net/http's own request, so nothing is known of its buffers.
+type textless struct{ keyfuncs.Request }
 
 func TestAKeyIsCopiedOutOfALineThatMustNotBeKept(t *testing.T) {
 	key := keyfuncs.MustClientIP(trusting("private"))
 	for name, r := range map[string]keyfuncs.Request{
 		"the client padded it": from(proxy, "X-Forwarded-For: padding, 198.51.100.7"),
-		"its buffer is reused": textless{from(proxy, "X-Forwarded-For: 198.51.100.7").(view.HTTP)},
+		"its buffer is reused": textless{from(proxy, "X-Forwarded-For: 198.51.100.7")},
 	} {
 		assert.Equal(t, "198.51.100.7", key(r), name)
 		assert.NotZero(t, testing.AllocsPerRun(100, func() { key(r) }), name)

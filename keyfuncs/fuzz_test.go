@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sluice/sluice/internal/view"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -44,7 +43,7 @@ func fuzzHeader(f *testing.F, header string, hop func(sent string) string, seeds
 
 		r := from(proxy, line)
 		got := key(r)
-		require.Equal(t, key(textless{r.(view.HTTP)}), got, "a key cut from the header differs from a formatted one")
+		require.Equal(t, key(textless{r}), got, "a key cut from the header differs from a formatted one")
 		addr, err := netip.ParseAddr(strings.TrimSuffix(got, "/64"))
 		require.NoError(t, err)
 		require.Equal(t, modelKey(addr, 32, 64), got)
@@ -61,7 +60,7 @@ func FuzzPeer(f *testing.F) {
 			t.Skip("not the host of a host and port")
 		}
 		for _, r := range []keyfuncs.Request{from(host), from(host + ":443")} {
-			require.Equal(t, keyfuncs.IP()(textless{r.(view.HTTP)}), keyfuncs.IP()(r))
+			require.Equal(t, keyfuncs.IP()(textless{r}), keyfuncs.IP()(r))
 		}
 	})
 }

@@ -1,6 +1,10 @@
 package keyfuncs
 
-import "net/netip"
+import (
+	"net/netip"
+
+	"github.com/sluice/sluice/internal/view"
+)
 
 // unixKey stands for every peer that has no IP address.
 const unixKey = "unix"
@@ -11,8 +15,10 @@ const unixKey = "unix"
 func IP() Func { return peerKey }
 
 func peerKey(r Request) string {
-	if host, ok := cutIPv4(source(r).RemoteAddr()); ok {
-		return host
+	if native, ok := r.(view.HTTP); ok {
+		if host, ok := cutIPv4(native.R.RemoteAddr); ok {
+			return host
+		}
 	}
 	return mask{v4: 32, v6: 64}.key(r.Peer())
 }
@@ -65,10 +71,4 @@ func unwrap(addr netip.Addr) netip.Addr {
 		return netip.AddrFrom4([4]byte(b[12:]))
 	}
 	return plain(addr)
-}
-
-// public reports whether addr can be a host's on the internet.
-func public(addr netip.Addr) bool {
-	carrierNAT := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)
-	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT.Contains(addr)
 }

@@ -11,8 +11,8 @@ import (
 type Func func(Request) string
 
 // Request is what a [Func] sees of a request, the same in every framework.
-// Each adapter's Request function makes one. It is sealed, so that it can gain
-// methods, and is only valid until the handler returns.
+// Each adapter's Request function makes one. So that it can gain methods, a new
+// implementation must embed adapter.RequestBase or another Request. It is only valid until the handler returns.
 type Request interface {
 	view.Sealed
 
@@ -32,7 +32,9 @@ type Request interface {
 	// Value is what earlier middleware stored under key, or nil: with c.Set in
 	// Gin and Echo, with c.Locals in Fiber, or in the request's context.
 	Value(key any) any
+	// Route is the matched pattern or, before a match, the mount point.
+	Route() string
+	// HeaderLines is every line of a header, in order, without trailers. The lines may lie
+	// in a buffer that the server reuses, so copy what you keep or return as a key.
+	HeaderLines(name string) []string
 }
-
-// source cannot fail: Request is sealed, and every adapter's is a Source.
-func source(r Request) view.Source { return r.(view.Source) }

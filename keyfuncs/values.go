@@ -2,10 +2,13 @@ package keyfuncs
 
 import (
 	"fmt"
+	"math"
 	"net/textproto"
 	"reflect"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/internal/view"
 )
 
 // Header keys by the first line of a header, which the client chooses. It
@@ -40,29 +43,48 @@ func BearerToken() Func {
 // Route keys by the matched pattern, such as "/users/{id}", never by the raw
 // path. Where the framework has not matched yet (around a ServeMux, in Fiber's
 // Use) it is the mount point, "/" at the root.
-func Route() Func { return func(r Request) string { return source(r).Route() } }
+func Route() Func { return func(r Request) string { return r.Route() } }
 
-// Value keys by what earlier middleware stored under key (see [Request.Value]):
-// a string, an integer or a [fmt.Stringer]. Anything else is no key.
-func Value(key any) Func { return func(r Request) string { return text(r.Value(key)) } }
-
-func text(value any) string {
-	v := reflect.ValueOf(value)
-	if v.Kind() == reflect.Pointer && v.IsNil() {
-		return ""
+// Value keys by what earlier middleware stored under key (see [Request.Value]): a
+// string, a []byte, a whole number, a [fmt.Stringer], or a pointer to one of these.
+// A float must be below 2^53, since above that it may stand for several ids.
+// Anything else is no key, and middleware logs its type once.
+func Value(key any) Func {
+	return func(r Request) string {
+		value := r.Value(key)
+		text, ok := textOf(reflect.ValueOf(value))
+		if !ok {
+			if report, inspected := r.Value(view.ReportKey{}).(view.ReportFunc); inspected {
+				report(fmt.Sprintf("%T", value))
+			}
+		}
+		return text
 	}
-	if s, ok := value.(fmt.Stringer); ok {
-		return s.String()
+}
+
+// textOf returns false for a value that cannot be a key. Nil can, and is an empty one.
+func textOf(v reflect.Value) (string, bool) {
+	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return "", true
+	}
+	if s, ok := reflect.TypeAssert[fmt.Stringer](v); ok {
+		return s.String(), true
 	}
 	switch {
+	case v.Kind() == reflect.Pointer:
+		return textOf(v.Elem())
 	case v.Kind() == reflect.String:
-		return v.String()
+		return v.String(), true
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8:
+		return string(v.Bytes()), true
 	case v.CanInt():
-		return strconv.FormatInt(v.Int(), 10)
+		return strconv.FormatInt(v.Int(), 10), true
 	case v.CanUint():
-		return strconv.FormatUint(v.Uint(), 10)
+		return strconv.FormatUint(v.Uint(), 10), true
+	case v.CanFloat() && v.Float() == math.Trunc(v.Float()) && math.Abs(v.Float()) < 1<<53: // as JSON gives a number
+		return strconv.FormatInt(int64(v.Float()), 10), true
 	}
-	return ""
+	return "", false
 }
 
 // Global gives everybody one budget, under the key "global".

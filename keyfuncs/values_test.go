@@ -2,6 +2,8 @@ package keyfuncs_test
 
 import (
 	"context"
+	"encoding/json"
+	"math"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -51,7 +53,9 @@ func TestValue(t *testing.T) {
 	)
 	for value, want := range map[any]string{
 		"a": "a", name("b"): "b", -7: "-7", accountID(8): "8", netip.IPv6Loopback(): "::1",
-		(*url.URL)(nil): "", 1.5: "", struct{}{}: "",
+		(*url.URL)(nil): "", 1.5: "", struct{}{}: "", true: "",
+		42.0: "42", 1234567890123.0: "1234567890123", float64(1 << 53): "", math.Inf(1): "", json.Number("9"): "9",
+		new("c"): "c", new(new(int64(3))): "3", new([]byte("d")): "d", (*string)(nil): "",
 	} {
 		ctx := context.WithValue(t.Context(), key{}, value)
 		r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
@@ -77,4 +81,18 @@ func TestFirstOf(t *testing.T) {
 	assert.Equal(t, "~1:~2:b", keyfuncs.FirstOf(is("~2:b"), is("b"))(r))
 	assert.Empty(t, keyfuncs.FirstOf(is(""), is(""))(r))
 	assert.Panics(t, func() { keyfuncs.FirstOf(is("a"), nil) })
+}
+
+type fromElsewhere struct{ keyfuncs.Request }
+
+func (fromElsewhere) Peer() netip.Addr { return netip.MustParseAddr("192.0.2.9") }
+
+func TestWrappedRequest(t *testing.T) {
+	r := from(proxy, "X-Forwarded-For: 198.51.100.7")
+	wrapped := struct{ keyfuncs.Request }{r}
+	for _, key := range []keyfuncs.Func{keyfuncs.IP(), keyfuncs.Route(), keyfuncs.MustClientIP(trusting("private"))} {
+		assert.Equal(t, key(r), key(wrapped))
+	}
+	assert.Equal(t, "192.0.2.9", keyfuncs.IP()(fromElsewhere{r}))
+	assert.Equal(t, "192.0.2.9", keyfuncs.MustClientIP(trusting("private"))(fromElsewhere{r}))
 }

@@ -4,9 +4,9 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -43,17 +43,18 @@ type Config struct {
 	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].
 	Headers reply.Headers
 
-	// OnRefused writes the reply, status included, to a request that is not
-	// admitted. The rate-limit headers are already set.
+	// OnRefused writes the reply to a request that is not admitted. The rate-limit
+	// headers and "Cache-Control: no-store" are already set, and the status is the
+	// refusal's unless it sets another.
 	OnRefused func(http.ResponseWriter, *http.Request, reply.Refusal)
 
-	// Logger is told of store outages, and once of a proxy that seems to be
-	// counted as a client. It is never given a key. Default: [slog.Default].
+	// Logger is told of store outages, and once of each mistake in the set-up, such
+	// as a proxy that is counted as a client. It is never given a key. Default: [slog.Default].
 	Logger *slog.Logger
 }
 
-func (cfg Config) engine() engine.Config[*http.Request] {
-	return engine.Config[*http.Request]{
+func (cfg Config) engine() adapter.Config[*http.Request] {
+	return adapter.Config[*http.Request]{
 		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
 		KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
 	}

@@ -32,7 +32,7 @@ func (driver) Build(app adaptertest.App) adaptertest.Server {
 			answer(w, route.Handler(&exchange{w, r}))
 		})))
 	}
-	return &http.Server{Handler: chain(app.Use, mux), ErrorLog: log.New(io.Discard, "", 0)}
+	return &http.Server{Handler: chain(app.Use, mux), WriteTimeout: app.WriteTimeout, ErrorLog: log.New(io.Discard, "", 0)}
 }
 
 func (driver) NewCheck(policy core.Policy, cfg adaptertest.Config) adaptertest.Check {
@@ -120,3 +120,7 @@ func (x *exchange) Reply(status int, body string) error {
 	_, err := io.WriteString(x.w, body)
 	return err
 }
+
+func (x *exchange) Write(body string) error { return adaptertest.Write(x.w, body) }
+
+func (x *exchange) Proxy(upstream string) error { return adaptertest.Proxy(x.w, x.r, upstream) }

@@ -11,13 +11,13 @@
 package nethttp
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 
+	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/status"
 )
 
 // New returns middleware that limits each client address. It panics on an
@@ -29,39 +29,43 @@ func New(policy core.Policy) func(http.Handler) http.Handler {
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
 // All the handlers that the result wraps share one budget.
 func NewWithConfig(policy core.Policy, cfg Config) func(http.Handler) http.Handler {
-	e := engine.New(policy, cfg.engine())
+	e := adapter.New(policy, cfg.engine())
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			x := exchange(w, r)
-			ticket, refusal := e.Admit(r, &x)
-			if refusal != nil {
+			switch pass, refusal := e.Admit(r, &x); {
+			case refusal != nil:
 				cfg.refuse(w, r, refusal)
-				return
-			}
-			if ticket != nil && cfg.KeepTicket {
-				r = r.WithContext(context.WithValue(r.Context(), ticketKey{}, ticket))
-			}
-			if ticket == nil || cfg.Count == nil {
+			case pass == nil:
 				next.ServeHTTP(w, r)
-				return
+			default:
+				serve(pass, next, w, r)
 			}
-			recorder, w := status.Record(w)
-			next.ServeHTTP(w, r)
-			e.Count(x.Context, ticket, recorder.Status())
 		})
 	}
+}
+
+func serve(pass *adapter.Pass, next http.Handler, w http.ResponseWriter, r *http.Request) {
+	if ticket := pass.Ticket(); ticket != nil {
+		r = r.WithContext(context.WithValue(r.Context(), ticketKey{}, ticket))
+	}
+	w, _ = pass.Watch(w)
+	pass.Run(func() int {
+		next.ServeHTTP(w, r)
+		return cmp.Or(pass.Sent(), http.StatusOK)
+	})
 }
 
 // NewCheck returns the middleware's step as a function for a handler to call,
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost or Count.
+// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(w http.ResponseWriter, r *http.Request, key string, cost int64) (t *core.Ticket, ok bool) {
-	e := engine.NewCheck(policy, cfg.engine())
+	check := adapter.NewCheck(policy, cfg.engine())
 	return func(w http.ResponseWriter, r *http.Request, key string, cost int64) (*core.Ticket, bool) {
 		x := exchange(w, r)
-		ticket, refusal := e.Check(r, &x, key, cost)
+		ticket, refusal := check(r, &x, key, cost)
 		if refusal != nil {
 			cfg.refuse(w, r, refusal)
 		}
@@ -78,14 +82,17 @@ func Ticket(r *http.Request) *core.Ticket {
 	return ticket
 }
 
-func exchange(w http.ResponseWriter, r *http.Request) engine.Exchange {
-	return engine.Exchange{Context: r.Context(), Request: Request(r), Header: w.Header()}
+func exchange(w http.ResponseWriter, r *http.Request) adapter.Exchange {
+	return adapter.Exchange{Context: r.Context(), Request: Request(r), Header: w.Header(), Writer: w}
 }
 
 func (cfg *Config) refuse(w http.ResponseWriter, r *http.Request, refusal *reply.Refusal) {
-	if cfg.OnRefused != nil {
-		cfg.OnRefused(w, r, *refusal)
+	if cfg.OnRefused == nil {
+		refusal.Write(w)
 		return
 	}
-	refusal.Write(w)
+	_ = adapter.WithStatus(w, refusal.Status, func(w http.ResponseWriter) error {
+		cfg.OnRefused(w, r, *refusal)
+		return nil
+	})
 }

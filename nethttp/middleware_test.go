@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
@@ -103,4 +104,28 @@ func TestCountKeepsWhatEachProtocolCanDo(t *testing.T) {
 			assert.Equal(t, http.StatusAccepted, <-seen)
 		})
 	}
+}
+
+func TestLateHeadersSurviveAPanic(t *testing.T) {
+	limit := nethttp.NewWithConfig(core.Daily(5, nil), nethttp.Config{Headers: reply.Late})
+	w := httptest.NewRecorder()
+	assert.Panics(t, func() {
+		limit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("bug") })).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	})
+	assert.Equal(t, "4", w.Header().Get("X-RateLimit-Remaining"))
+}
+
+func TestLateHeadersComeBeforeACopiedBody(t *testing.T) {
+	body := strings.Repeat("x", 2000)
+	limit := nethttp.NewWithConfig(core.Daily(5, nil), nethttp.Config{Headers: reply.Late})
+	w := httptest.NewRecorder()
+	limit(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		n, err := w.(io.ReaderFrom).ReadFrom(strings.NewReader(body))
+		assert.NoError(t, err)
+		assert.EqualValues(t, len(body), n)
+	})).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	res := w.Result()
+	defer res.Body.Close()
+	assert.Equal(t, "4", res.Header.Get("X-RateLimit-Remaining"))
+	assert.Equal(t, body, w.Body.String())
 }

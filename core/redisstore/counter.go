@@ -22,9 +22,9 @@ func rateOf(r *core.Rule) algorithm.Rate {
 
 func (c counter) take(r *algorithm.Rate, charge *core.Charge, now int64, maxDelay time.Duration, spend bool) (counter, core.Outcome) {
 	var (
-		o     algorithm.Outcome
-		delay time.Duration
-		mark  algorithm.Mark
+		o           algorithm.Outcome
+		delay, next time.Duration
+		mark        algorithm.Mark
 	)
 	switch req := (algorithm.Request{Now: now, Cost: charge.Cost, Spend: spend}); r.Kind {
 	case algorithm.Token:
@@ -37,7 +37,7 @@ func (c counter) take(r *algorithm.Rate, charge *core.Charge, now int64, maxDela
 		mark = c.bucket.Mark()
 	case algorithm.Sliding:
 		if c.log, o = c.log.Take(r, req); o.Charged > 0 {
-			mark = c.log.Mark(r)
+			mark, next = c.log.Mark(r), c.log.NextAfter(r, now)
 		}
 	default:
 		c.window, o = c.window.Take(r, req)
@@ -45,7 +45,7 @@ func (c counter) take(r *algorithm.Rate, charge *core.Charge, now int64, maxDela
 	}
 	return c, core.Outcome{
 		Wait: o.Wait, Delay: delay, Remaining: max(r.Capacity-o.Used, 0), Used: o.Used,
-		ResetAfter: o.ResetAfter, Charged: o.Charged, Mark: core.Mark(mark),
+		ResetAfter: o.ResetAfter, NextAfter: next, Charged: o.Charged, Mark: core.Mark(mark),
 	}
 }
 

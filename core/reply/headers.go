@@ -3,6 +3,7 @@ package reply
 import (
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -26,10 +27,15 @@ const (
 	// PerLimit sends X-RateLimit-Limit-NAME, -Remaining-NAME and -Reset-NAME for each
 	// enforced limit, the last in seconds from now.
 	PerLimit
+	// Late makes middleware write the headers as the reply goes out, and not before the
+	// handler. It is for gateways, whose upstream may send such headers too, and for
+	// caches inside the limiter. Alone, it means XRateLimit|Late.
+	Late
 )
 
 // Header is a reply's header in any framework; [http.Header] is one. Names are
-// passed in canonical form.
+// passed in canonical form. Except in an http.Header, Get must join a name's lines
+// with ", ".
 type Header interface {
 	Get(name string) string
 	Set(name, value string)
@@ -52,7 +58,7 @@ const (
 // units left, and IETF items add up.
 func (h Headers) Write(to Header, l *core.Limiter, a *core.Admission) {
 	switch {
-	case a.Name != "" && (h == 0 || h&(XRateLimit|XRateLimitDelta) != 0):
+	case a.Name != "" && h.hasXRateLimit():
 		h.writeXRateLimit(to, a)
 	case !a.Allowed:
 		refuseWithoutXRateLimit(to, a)
@@ -65,17 +71,29 @@ func (h Headers) Write(to Header, l *core.Limiter, a *core.Admission) {
 	}
 }
 
-func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
-	reset := resetIn(&a.Decision)
-	if h&XRateLimitDelta == 0 {
-		reset = (a.At.UnixMicro() + a.ResetAfter.Microseconds() + 999_999) / 1_000_000
+func (h Headers) hasXRateLimit() bool { return h&^Late == 0 || h&(XRateLimit|XRateLimitDelta) != 0 }
+
+// reset returns the value of X-RateLimit-Reset.
+func (h Headers) reset(a *core.Admission) int64 {
+	if h&XRateLimitDelta != 0 {
+		return resetIn(&a.Decision)
 	}
+	return (a.At.UnixMicro() + a.ResetAfter.Microseconds() + 999_999) / 1_000_000
+}
+
+func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
 	names := []string{limitHeader, remainingHeader, resetHeader, retryAfterHeader}
-	switch {
-	case !a.Allowed:
-		set(to, names, a.Limit, a.Remaining, reset, retryAfter(&a.Decision))
-	case !holdsTighter(to, names, a.Remaining, reset):
-		set(to, names[:3], a.Limit, a.Remaining, reset)
+	if a.Allowed {
+		putIfTighter(to, names[:3], a.Limit, a.Remaining, h.reset(a))
+	} else {
+		set(to, names, a.Limit, a.Remaining, h.reset(a), retryAfter(&a.Decision))
+	}
+}
+
+// putIfTighter writes a set of headers, unless an earlier limiter's should stay.
+func putIfTighter(to Header, names []string, limit, remaining, reset int64) {
+	if !holdsTighter(to, names, remaining, reset) {
+		set(to, names, limit, remaining, reset)
 	}
 }
 
@@ -113,16 +131,19 @@ func retryAfter(d *core.Decision) int64 { return max(seconds(d.RetryAfter), 1) }
 // resetIn counts from when the request goes on, not from the decision.
 func resetIn(d *core.Decision) int64 { return seconds(max(d.ResetAfter-d.Delay, 0)) }
 
-// get skips the canonicalising that http.Header.Get would repeat.
+// get returns all of a name's lines as one list.
 func get(from Header, name string) string {
 	h, ok := from.(http.Header)
 	if !ok {
 		return from.Get(name)
 	}
-	if lines := h[name]; len(lines) > 0 {
-		return lines[0]
-	}
-	return ""
+	return strings.Join(h[name], ", ")
+}
+
+// replace is Set for a name that may have several lines, of which fasthttp's Set changes one.
+func replace(h Header, name, value string) {
+	h.Del(name)
+	h.Set(name, value)
 }
 
 // set writes up to four numbers in at most two allocations: one string holds

@@ -25,16 +25,18 @@ func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
 		if r.Name != a.Name {
 			continue
 		}
-		// A client may not retry before w, so a refusal's w is its Retry-After.
+		// With nothing left, a client waits for w, so that is when it can go on.
 		window := resetIn(&a.Decision)
 		if !a.Allowed {
 			window = retryAfter(&a.Decision)
+		} else if a.NextAfter > 0 {
+			window = seconds(max(a.NextAfter-a.Delay, 0))
 		}
 		// a and w are draft 12's names for what older clients read as r and t.
 		item := fmt.Sprintf("%s;a=%d;w=%d;r=%[2]d;t=%[3]d", name, a.Remaining, window)
-		to.Set(rateLimitHeader, appendItem(get(to, rateLimitHeader), item))
+		replace(to, rateLimitHeader, appendItem(get(to, rateLimitHeader), item))
 	}
-	to.Set(policyHeader, policies)
+	replace(to, policyHeader, policies)
 }
 
 // policyWindow is the w parameter. It must be whole seconds; rounding up

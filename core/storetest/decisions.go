@@ -3,6 +3,7 @@ package storetest
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -64,4 +65,29 @@ func decisionRules() []rule {
 			}},
 		},
 	)
+}
+
+func nextUnitRules() []rule {
+	var rules []rule
+	for name, c := range map[string]struct {
+		limits []core.Limit
+		want   time.Duration
+	}{
+		"fixed":     {[]core.Limit{core.FixedWindow(2, minute)}, 50 * second},
+		"sliding":   {[]core.Limit{core.SlidingWindow(2, minute)}, 50 * second},
+		"token":     {[]core.Limit{core.TokenBucket(2, minute)}, 20 * second},
+		"all three": {[]core.Limit{core.TokenBucket(2, minute), core.FixedWindow(2, 40*second), core.FixedWindow(3, day)}, 30 * second},
+	} {
+		rules = append(rules, rule{"the request that takes the last unit is told when the next comes/" + name, func(b *bench) {
+			l := b.limiter(c.limits...)
+			for _, want := range []time.Duration{0, c.want} {
+				a, err := l.Admit(b.Context(), b.key, 1, core.AdmitOptions{})
+				require.NoError(b, err)
+				require.Equal(b, want, a.NextAfter)
+				b.at(10 * second)
+			}
+			b.refused(l, 1, c.want)
+		}})
+	}
+	return rules
 }

@@ -47,14 +47,8 @@ func (v HTTP) Cookie(name string) string {
 // Value is a value of the request's context.
 func (v HTTP) Value(key any) any { return v.R.Context().Value(key) }
 
-// Route implements [Source].
+// Route is the matched pattern, or "/" before a match.
 func (v HTTP) Route() string { return cmp.Or(v.R.Pattern, "/") }
 
-// HeaderLines implements [Source].
-func (v HTTP) HeaderLines(name string) []string { return v.R.Header[name] }
-
-// Proxied implements [Source].
-func (v HTTP) Proxied() bool { return len(v.R.Header["X-Forwarded-For"]) > 0 }
-
-// RemoteAddr implements [Source].
-func (v HTTP) RemoteAddr() string { return v.R.RemoteAddr }
+// HeaderLines is every line of a header.
+func (v HTTP) HeaderLines(name string) []string { return v.R.Header.Values(name) }

@@ -1,10 +1,9 @@
-// Package view is how key functions see a request, whichever framework
-// received it.
+// Package view is what packages keyfuncs and adapter share of a request.
 package view
 
 import "net/netip"
 
-// Sealed can only be implemented inside this module, by embedding [Seal].
+// Sealed can only be implemented by embedding [Seal].
 type Sealed interface{ sealed() }
 
 // Seal makes the struct that embeds it [Sealed].
@@ -12,20 +11,16 @@ type Seal struct{}
 
 func (Seal) sealed() {}
 
-// Source is what every adapter's keyfuncs.Request offers to this module beyond
-// its public methods.
-type Source interface {
-	// Route is the matched pattern or, before a match, the mount point.
-	Route() string
-	// HeaderLines returns every line of a header, in order. The name is in
-	// canonical form. The lines are only valid during the request.
-	HeaderLines(name string) []string
-	// Proxied reports, cheaply, whether there is an X-Forwarded-For header.
-	Proxied() bool
-	// RemoteAddr is the peer as text, where the framework already holds it so,
-	// which lets a key be cut from it without an allocation. Otherwise "", which
-	// also says that the lines of HeaderLines lie in a buffer that is reused.
-	RemoteAddr() string
+// ReportKey is the key under which a request may hold a [ReportFunc].
+type ReportKey struct{}
+
+// ReportFunc is told the type of a value that keyfuncs.Value cannot make a key of.
+type ReportFunc func(typeName string)
+
+// IsPublic reports whether addr can be a host's on the internet.
+func IsPublic(addr netip.Addr) bool {
+	carrierNAT := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64}), 10)
+	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT.Contains(addr)
 }
 
 // ParsePeer reads an address with or without a port, as middleware that

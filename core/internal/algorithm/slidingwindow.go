@@ -1,6 +1,9 @@
 package algorithm
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A Log cuts a period into slots, and so has at most MaxEntries entries.
 const (
@@ -91,6 +94,14 @@ func (l Log) Refund(r *Rate, now, units int64, mark Mark) Log {
 		l.Entries = slices.Delete(l.Entries, i, i+1)
 	}
 	return l
+}
+
+// NextAfter returns how long it is until a log that was charged at now has a unit left.
+func (l Log) NextAfter(r *Rate, now int64) time.Duration {
+	if excess := l.Used - r.mostUsed(1); excess > 0 {
+		return duration(l.whenBack(excess) - now)
+	}
+	return 0
 }
 
 // Mark names the newest entry by its slot. The log must have an entry.

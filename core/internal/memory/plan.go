@@ -22,8 +22,9 @@ type Rule struct {
 // Outcome is what a step came to for one rule.
 type Outcome struct {
 	algorithm.Outcome
-	Delay time.Duration  // only from a leaky bucket
-	Mark  algorithm.Mark // where the units were charged
+	Delay     time.Duration  // only from a leaky bucket
+	NextAfter time.Duration  // only from a sliding window: see algorithm.Log.NextAfter
+	Mark      algorithm.Mark // where the units were charged
 }
 
 // Plan is a limiter's rules, made ready for one store. Each of its methods is

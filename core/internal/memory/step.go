@@ -92,6 +92,7 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 	case algorithm.Sliding:
 		var l algorithm.Log
 		if l, out.Outcome = sh.log(c, new(inlineLog)).Take(&r.Rate, req); out.Charged > 0 {
+			out.NextAfter = l.NextAfter(&r.Rate, req.Now)
 			out.Mark = s.saveLog(r, c, l)
 		}
 	default:

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
@@ -34,7 +35,8 @@ type App struct {
 	Use    []Middleware // around every route, outermost first
 	Routes []Route
 
-	HeaderBytes int // if not 0, the server must accept a header this long, up to 1 MB
+	HeaderBytes  int           // if not 0, the server must accept a header this long, up to 1 MB
+	WriteTimeout time.Duration // of a net/http server
 }
 
 // Route takes every method.
@@ -89,6 +91,10 @@ type Context interface {
 
 	SetHeader(name, value string)
 	Reply(status int, body string) error
+	// Write sends a body, and sets no status.
+	Write(body string) error
+	// Proxy passes the request to the server at that URL, with the framework's usual proxy.
+	Proxy(upstream string) error
 	// EarlyHints sends a 103.
 	EarlyHints()
 	// Stream sends and flushes each of events, until that is closed.

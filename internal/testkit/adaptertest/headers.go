@@ -70,7 +70,7 @@ func (s suite) headers(t *testing.T) {
 				return f
 			}
 			c.expect("/", 200, 200, 200, 200, 200)
-			c.get("/").is(t, 200, want(`"api.1s";a=0;w=6;r=0;t=6`))
+			c.get("/").is(t, 200, want(`"api.1s";a=0;w=1;r=0;t=1`))
 			refused := want(`"api.1s";a=0;w=1;r=0;t=1`)
 			refused["retry-after"] = "1"
 			c.get("/").is(t, 429, refused)

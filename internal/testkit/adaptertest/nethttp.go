@@ -3,6 +3,8 @@ package adaptertest
 import (
 	"io"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 
 	"github.com/gorilla/websocket"
 )
@@ -33,4 +35,19 @@ func Upgrade(w http.ResponseWriter, r *http.Request, greeting string) error {
 func Body(r *http.Request) string {
 	body, _ := io.ReadAll(r.Body) // a short body fails the test that reads it
 	return string(body)
+}
+
+// Write is [Context.Write] on net/http.
+func Write(w http.ResponseWriter, body string) error {
+	_, err := io.WriteString(w, body)
+	return err
+}
+
+// Proxy is [Context.Proxy] on net/http.
+func Proxy(w http.ResponseWriter, r *http.Request, upstream string) error {
+	target, err := url.Parse(upstream)
+	if err == nil {
+		httputil.NewSingleHostReverseProxy(target).ServeHTTP(w, r)
+	}
+	return err
 }

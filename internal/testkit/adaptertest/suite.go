@@ -21,6 +21,8 @@ func Run(t *testing.T, d Driver) {
 	t.Run("checks", s.checks)
 	t.Run("counting", s.counting)
 	t.Run("streaming", s.streaming)
+	t.Run("layers", s.layers)
+	t.Run("late", s.late)
 	t.Run("warning", s.warning)
 	t.Run("startup", s.startup)
 	t.Run("hang-ups", s.hangUps)

@@ -24,6 +24,10 @@ func (s suite) warning(t *testing.T) {
 		{"counting an IPv6 proxy warns once", "fd00::1", nil, proxied, true},
 		{"counting a proxy in a Join warns once", proxy, keyfuncs.Join(keyfuncs.IP(), keyfuncs.Route()), proxied, true},
 		{"falling back to a proxy warns once", proxy, keyfuncs.Header("X-Api-Key"), proxied, true},
+		{"counting a proxy in carrier-grade NAT space warns once", "100.64.0.1", nil, proxied, true},
+		{"counting a link-local proxy warns once", "169.254.0.1", nil, proxied, true},
+		{"counting a proxy that sends Forwarded warns once", proxy, nil, "Forwarded: for=198.51.100.7", true},
+		{"counting a proxy that sends X-Real-IP warns once", proxy, nil, "X-Real-IP: 198.51.100.7", true},
 		{"a public peer cannot cause the warning", "203.0.113.9", nil, proxied, false},
 		{"a private peer that forwards nothing causes no warning", proxy, nil, "Accept: */*", false},
 		{"ClientIP causes no warning", proxy, trusting("private"), proxied, false},
@@ -45,6 +49,15 @@ func (s suite) warning(t *testing.T) {
 			assert.NotContains(t, log.text(), tc.peer, "a key is never logged")
 		})
 	}
+
+	rule(t, "a proxy as the default member warns, even if it appears late", func(t *testing.T) {
+		var log logs
+		c := s.serve(t, hello, limitWith(perMinute(2).PerMember(), Config{Key: keyfuncs.Global(), Logger: log.logger()}))
+		for i := 0; i < 3000 && len(log.all()) == 0; i++ {
+			c.get("/", map[bool]string{true: "Accept: */*", false: proxied}[i < 50])
+		}
+		assert.Contains(t, log.text(), "as_member=true")
+	})
 
 	rule(t, "the Logger is slog's default, even one that is set later", func(t *testing.T) {
 		c := s.serve(t, hello, limit(perMinute(1)))

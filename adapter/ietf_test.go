@@ -1,4 +1,4 @@
-package engine_test
+package adapter_test
 
 import (
 	"net/http"

@@ -1,0 +1,18 @@
+// Package adapter is the one middleware behind all of Sluice's adapters: it skips,
+// finds the key and cost, decides, waits, writes headers and counts. You need it only
+// to add a framework. An adapter translates, and decides nothing.
+//
+// # Adding a framework
+//
+// Make one [Engine] for each mounted middleware, with [New]. For each request:
+//
+//  1. Describe it in an [Exchange], and call [Engine.Admit].
+//  2. If that returns a refusal, send it and stop. Its headers are set already.
+//  3. If it returns no [Pass], call the handler. Nothing more is needed.
+//  4. Otherwise keep [Pass.Ticket] where the handler can find it, and call the
+//     handler inside [Pass.Run].
+//
+// Key functions see the request as a [keyfuncs.Request]. On net/http that is an
+// [HTTPRequest]; embed it in a type of your own to replace Route or Value. On another
+// server, embed [RequestBase] and write the methods. The example does the latter.
+package adapter

@@ -1,0 +1,241 @@
+package adapter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/sleep"
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+// Config is what every adapter's Config has in common; package nethttp describes the
+// fields. C is the framework's context. Every field is optional.
+type Config[C any] struct {
+	Key        keyfuncs.Func
+	Member     keyfuncs.Func
+	Skip       func(C) bool
+	Cost       func(C) int64
+	LimiterFor func(C) *core.Limiter
+	Count      func(status int) bool
+	KeepTicket bool
+	Headers    reply.Headers
+	Logger     *slog.Logger
+
+	// Forked reports whether the server runs as several processes. If it does, the
+	// engine warns once of a limiter whose counters are in memory.
+	Forked func(C) bool
+}
+
+// Exchange is a request and its reply, in terms that every framework can give.
+type Exchange struct {
+	Context context.Context
+	Request keyfuncs.Request
+	Header  reply.Header // the reply's
+
+	// Writer is the reply's writer on net/http, and otherwise nil. The engine writes
+	// nothing to it, but follows its Unwrap to the limiters further out.
+	Writer http.ResponseWriter
+}
+
+// Engine is one mounted middleware or check. It is safe for concurrent use.
+type Engine[C any] struct {
+	cfg         Config[C]
+	limiter     *core.Limiter
+	peerKey     keyfuncs.Func
+	needsTicket bool
+	needsPass   bool
+	warnings    warnings
+}
+
+// New returns the engine of a middleware. It panics on an invalid policy or config.
+func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
+	limiter, err := core.Resolve(policy)
+	if err != nil {
+		panic(err)
+	}
+	const styles = reply.XRateLimit | reply.XRateLimitDelta | reply.IETF | reply.PerLimit | reply.Late
+	if cfg.Headers != reply.NoHeaders && cfg.Headers&^styles != 0 {
+		panic(fmt.Errorf("sluice: Config.Headers is %d, but must be NoHeaders alone, "+
+			"or any of XRateLimit, XRateLimitDelta, IETF, PerLimit and Late", cfg.Headers))
+	}
+	usesTicket := cfg.KeepTicket || cfg.Count != nil
+	return &Engine[C]{
+		cfg: cfg, limiter: limiter, peerKey: keyfuncs.IP(),
+		needsTicket: usesTicket || cfg.Headers&reply.PerLimit != 0,
+		needsPass:   usesTicket || cfg.Headers&reply.Late != 0,
+	}
+}
+
+// Admit is the middleware's step. It decides, waits out any delay, and sets the
+// headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless
+// KeepTicket, Count or [reply.Late] leaves something to do around the handler.
+func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
+	if e.cfg.Skip != nil && e.cfg.Skip(c) {
+		return nil, nil
+	}
+	var v verdict
+	key := e.identify(c, x, "", &v)
+	cost := int64(1)
+	if e.cfg.Cost != nil {
+		cost = e.cfg.Cost(c)
+	}
+	switch refusal := e.decide(x, key, cost, &v); {
+	case refusal != nil:
+		tellOuterLimiters(x.Writer)
+		return nil, refusal
+	case e.needsPass:
+		return e.newPass(x, &v), nil
+	}
+	return nil, nil
+}
+
+// Check is the middleware's step as a function, for a handler that reads its key or
+// cost from the body. An empty key means Config.Key. It gives a ticket for every
+// request that was decided, even a refused one.
+type Check[C any] func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal)
+
+// NewCheck returns a check. It panics as [New] does, and if cfg has Cost, Count or
+// [reply.Late], which need to be around the handler.
+func NewCheck[C any](policy core.Policy, cfg Config[C]) Check[C] {
+	if cfg.Cost != nil || cfg.Count != nil {
+		panic(errors.New("sluice: NewCheck takes no Config.Cost or Config.Count: pass the cost to the check, and settle its ticket"))
+	}
+	if cfg.Headers&reply.Late != 0 {
+		panic(errors.New("sluice: NewCheck takes no reply.Late in Config.Headers, since it cannot see the reply go out: use middleware"))
+	}
+	cfg.KeepTicket = true
+	e := New(policy, cfg)
+	return func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
+		if cfg.Skip != nil && cfg.Skip(c) {
+			return nil, nil
+		}
+		var v verdict
+		refusal := e.decide(x, e.identify(c, x, key, &v), cost, &v)
+		return v.Ticket, refusal
+	}
+}
+
+// verdict is a request's limiter, and what that said.
+type verdict struct {
+	limiter *core.Limiter
+	member  string // "" leaves the limiter as it is
+	core.Admission
+}
+
+// identify returns a request's key, and puts its limiter and member in v.
+func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
+	r, inspect := x.Request, e.warnings.shouldInspect()
+	if inspect && (e.cfg.Key != nil || e.cfg.Member != nil) {
+		r = &inspected{r, e.warnOfValue(x.Context)}
+	}
+	key = e.name(r, e.cfg.Key, key)
+	if v.limiter = e.limiter; e.cfg.LimiterFor != nil {
+		v.limiter = cmp.Or(e.cfg.LimiterFor(c), e.limiter)
+	}
+	if e.cfg.Member != nil || v.limiter.NeedsMember() {
+		v.member = e.name(r, e.cfg.Member, "")
+	}
+	if inspect {
+		e.warnOfProxy(x, key, v.member)
+		e.warnOfForks(c, x, v.limiter)
+	}
+	return key
+}
+
+// name returns a key or member: given, or else what find finds.
+func (e *Engine[C]) name(r keyfuncs.Request, find keyfuncs.Func, given string) string {
+	switch {
+	case given != "":
+	case find == nil:
+		given = e.peerKey(r)
+	default:
+		given = find(r)
+	}
+	switch {
+	case given == "":
+		return noKey + e.peerKey(r)
+	case given[0] == '!': // so that no client can spell another's noKey
+		return "!" + given
+	}
+	return given
+}
+
+// noKey goes before the peer's address, for a request that has no key.
+const noKey = "!peer:"
+
+func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict) *reply.Refusal {
+	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.logger(), MaxDelay: timeToReply(x.Context)}
+	var err error
+	if v.member == "" {
+		v.Admission, err = v.limiter.Admit(x.Context, key, cost, opts)
+	} else {
+		v.Admission, err = v.limiter.Member(v.member).Admit(x.Context, key, cost, opts)
+	}
+	decided := err == nil
+	// A place in the queue stays spent if its client leaves, or leaving would be a way
+	// to try for free.
+	if v.Delay > 0 {
+		err = sleep.For(x.Context, v.Delay)
+	}
+	if err == nil && v.Allowed {
+		if e.cfg.Headers&reply.Late == 0 {
+			e.cfg.Headers.Write(x.Header, v.limiter, &v.Admission)
+		}
+		return nil
+	}
+
+	refusal := &reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err}
+	refusal.Allowed = false
+	if decided || refusal.Status == http.StatusTooManyRequests { // without a decision, this only withdraws an outer limiter's
+		e.cfg.Headers.Write(x.Header, v.limiter, &v.Admission)
+	}
+	forbidCaching(x.Header)
+	return refusal
+}
+
+func statusOf(err error, cost int64) int {
+	switch {
+	case err == nil, errors.Is(err, core.ErrCostTooHigh):
+		return http.StatusTooManyRequests
+	case cost < 0:
+		return http.StatusBadRequest
+	}
+	return http.StatusServiceUnavailable
+}
+
+// forbidCaching undoes what outer middleware has told caches, or one of them could
+// serve this client's refusal to everybody. CDNs and nginx heed the other headers first.
+func forbidCaching(h reply.Header) {
+	for _, name := range [...]string{"Cache-Control", "Expires", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control", "Surrogate-Control", "X-Accel-Expires"} {
+		if direct, ok := h.(http.Header); ok {
+			delete(direct, name) // the names are canonical already
+		} else {
+			h.Del(name)
+		}
+	}
+	h.Set("Cache-Control", "no-store")
+}
+
+// timeToReply returns how long a request may be held, or 0 for no limit. After its WriteTimeout a net/http
+// server can send nothing, so the last tenth of that is left for the handler.
+func timeToReply(ctx context.Context) time.Duration {
+	if server, _ := ctx.Value(http.ServerContextKey).(*http.Server); server != nil && server.WriteTimeout > 0 {
+		return server.WriteTimeout - server.WriteTimeout/10
+	}
+	return 0
+}
+
+// logger follows slog.SetDefault, which programs often call after routing.
+func (e *Engine[C]) logger() *slog.Logger {
+	if e.cfg.Logger != nil {
+		return e.cfg.Logger
+	}
+	return slog.Default()
+}

@@ -1,0 +1,124 @@
+package adapter
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+)
+
+// Pass is what is left to do for an admitted request: to hand over its ticket, to
+// write late headers, and to apply Config.Count. It belongs to that one request.
+type Pass struct {
+	verdict    verdict
+	ctx        context.Context
+	header     reply.Header
+	style      reply.Headers
+	count      func(status int) bool
+	keepTicket bool
+
+	sent         int  // the final status, once it is going out
+	wroteHeaders bool // the late ones
+	clientLeft   bool // by the time that the handler returned
+
+	refusedWithin atomic.Bool // a limiter further in kept the request from its handler
+}
+
+func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
+	return &Pass{verdict: *v, ctx: x.Context, header: x.Header, style: e.cfg.Headers, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
+}
+
+// Ticket returns the request's ticket if Config.KeepTicket is set, and otherwise nil.
+func (p *Pass) Ticket() *core.Ticket {
+	if !p.keepTicket {
+		return nil
+	}
+	return p.verdict.Ticket
+}
+
+// Run calls handler, which runs the rest of the chain and returns the reply's status.
+// Then it writes any late headers that have not gone out, and applies Config.Count.
+//
+// If the status is not known yet, as for an error that outer layers will answer,
+// handler returns 0. The request then stays counted, unless [Pass.Count] is called.
+// So does a request whose handler panics.
+func (p *Pass) Run(handler func() (status int)) {
+	status := 0
+	defer func() { p.writeHeaders(status) }() // recovery middleware sends a reply too
+	status = handler()
+	// A deadline is the server's own doing. It is read now, since some middleware
+	// cancels the context on its way out.
+	p.clientLeft = errors.Is(p.ctx.Err(), context.Canceled)
+	if status != 0 {
+		p.Count(status)
+	}
+}
+
+// Count applies Config.Count to a status that became known after [Pass.Run].
+func (p *Pass) Count(status int) {
+	switch {
+	case p.count == nil, p.verdict.Ticket.Settled():
+		return
+	case p.clientLeft && !p.refusedWithin.Load():
+		return // hanging up must not decide what a client is charged for a handler's work
+	case p.clientLeft && status == http.StatusServiceUnavailable:
+		status = http.StatusTooManyRequests // the client left while the inner limiter held it up
+	}
+	if !p.count(status) {
+		_ = p.verdict.Ticket.Settle(p.ctx, 0) // if the store fails, the request stays counted
+	}
+}
+
+// Sending writes any late headers. A framework that sends a reply's header while the
+// handler still runs must call it just before, unless the reply goes through [Pass.Watch].
+func (p *Pass) Sending(status int) {
+	if p.sent == 0 {
+		p.sent = status
+		p.writeHeaders(status)
+	}
+}
+
+// Sent returns the status of the first call of [Pass.Sending], or 0.
+func (p *Pass) Sent() int { return p.sent }
+
+// Watch returns a writer for the handler that calls [Pass.Sending] at the right moment,
+// with 101 for a connection that is hijacked. It can do all that w can. If neither
+// Count nor [reply.Late] is set, there is nothing to watch, and it returns w and false.
+func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching bool) {
+	if p.count == nil && p.style&reply.Late == 0 {
+		return w, false
+	}
+	return watch(&watcher{w: w, implied: http.StatusOK, pass: p}), true
+}
+
+func (p *Pass) writeHeaders(status int) {
+	if p.style&reply.Late != 0 && !p.wroteHeaders {
+		p.wroteHeaders = true
+		p.style.WriteLate(p.header, p.verdict.limiter, &p.verdict.Admission, status)
+	}
+}
+
+// rewriteHeaders is for httputil.ReverseProxy, which adds an upstream's headers only after
+// it has hijacked the connection. IETF items add up, so they are not written again.
+func (p *Pass) rewriteHeaders() {
+	if p.style&reply.Late != 0 && p.style != reply.Late|reply.IETF {
+		(p.style &^ reply.IETF).WriteLate(p.header, p.verdict.limiter, &p.verdict.Admission, p.sent)
+	}
+}
+
+// tellOuterLimiters notes in each Pass that watches w that no handler will run.
+func tellOuterLimiters(w http.ResponseWriter) {
+	for {
+		outer, ok := find[interface{ watcherOf() *watcher }](w)
+		if !ok {
+			return
+		}
+		watcher := outer.watcherOf()
+		if w = watcher.w; watcher.pass != nil {
+			watcher.pass.refusedWithin.Store(true)
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package reply
+
+import (
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/core"
+)
+
+// WriteLate is [Headers.Write] for an admitted request whose reply is going out with
+// the given status, or 0 if that is not known. The reply may hold the headers of an
+// upstream or an inner limiter, even several lines of each, and is left with one set.
+// That is theirs if the status is 429, and otherwise the one with the fewest units left.
+func (h Headers) WriteLate(to Header, l *core.Limiter, a *core.Admission, status int) {
+	if a.Name == "" {
+		return
+	}
+	refused := status == http.StatusTooManyRequests
+	put := func(to Header, names []string, limit, remaining, reset int64) {
+		// Sluice's own refusals say no-store, and may have chosen to show no units.
+		if held := keepOneSet(to, names, refused); !refused || !held && get(to, "Cache-Control") != "no-store" {
+			putIfTighter(to, names, limit, remaining, reset)
+		}
+	}
+	if h.hasXRateLimit() {
+		put(to, []string{limitHeader, remainingHeader, resetHeader}, a.Limit, a.Remaining, h.reset(a))
+	}
+	if h&IETF != 0 {
+		writeIETF(to, l, a)
+	}
+	if h&PerLimit != 0 {
+		for u := range perLimit(a) {
+			put(to, perLimitNames(u.Name), u.Limit, u.Remaining, seconds(u.ResetAfter))
+		}
+	}
+}
+
+// keepOneSet reduces repeated lines to one set, and reports whether there is any. Of
+// the sets in a refusal, the last comes from furthest in, and so is the one that refused.
+func keepOneSet(h Header, names []string, refused bool) bool {
+	remainders := strings.Split(get(h, names[1]), ", ")
+	if len(remainders) == 1 {
+		return remainders[0] != ""
+	}
+	keep, fewest := len(remainders)-1, int64(math.MaxInt64)
+	for i, text := range remainders {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil && n <= fewest && !refused {
+			keep, fewest = i, n
+		}
+	}
+	for _, name := range names {
+		if lines := strings.Split(get(h, name), ", "); len(lines) == len(remainders) {
+			replace(h, name, lines[keep])
+		}
+	}
+	return true
+}

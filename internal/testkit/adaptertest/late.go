@@ -1,0 +1,148 @@
+package adaptertest
+
+import (
+	"bufio"
+	"cmp"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gorilla/websocket"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core/reply"
+)
+
+// gateway is a handler that passes each request to a server of its own.
+func gateway(t *testing.T, upstream http.HandlerFunc) Handler {
+	server := httptest.NewServer(upstream)
+	t.Cleanup(server.Close)
+	return func(c Context) error { return c.Proxy(server.URL) }
+}
+
+// limitedUpstream has ?left= of 7 units left, if that is given, and answers ?status=.
+func limitedUpstream(w http.ResponseWriter, r *http.Request) {
+	if left := r.FormValue("left"); left != "" {
+		w.Header().Set("X-RateLimit-Limit", "7")
+		w.Header().Set("X-RateLimit-Remaining", left)
+		w.Header().Set("X-RateLimit-Reset", "30")
+	}
+	w.WriteHeader(cmp.Or(map[string]int{"429": 429}[r.FormValue("status")], 200))
+}
+
+func late(n int64, style reply.Headers) Middleware {
+	return limitWith(frozen(perMinute(n)), Config{Headers: style | reply.Late})
+}
+
+func (s suite) late(t *testing.T) {
+	ours := func(limit, remaining string) fields {
+		return fields{"limit": limit, "remaining": remaining, "reset": unix(60)}
+	}
+	theirs := func(remaining string) fields { return fields{"limit": "7", "remaining": remaining, "reset": "30"} }
+
+	rule(t, "Late alone sends XRateLimit on every kind of reply", func(t *testing.T) {
+		c := s.serve(t, func(c Context) error {
+			if number(c, "silent") > 0 {
+				return nil
+			}
+			return obey(c)
+		}, late(4, 0))
+		c.get("/").is(t, 200, ours("4", "3"))
+		c.get("/?silent=1").is(t, 200, ours("4", "2"))
+		c.get("/?error=404").is(t, 404, ours("4", "1"))
+		c.get("/?status=204").is(t, 204, ours("4", "0"))
+		c.get("/").leaves(t, 429, "0")
+	})
+
+	rule(t, "a gateway sends the set that refused, or else the tighter one", func(t *testing.T) {
+		c := s.serve(t, gateway(t, limitedUpstream), late(10, 0))
+		c.get("/").is(t, 200, ours("10", "9"))
+		c.get("/?left=3").is(t, 200, theirs("3"))
+		c.get("/?left=50").is(t, 200, ours("10", "7"))
+		c.get("/?left=0&status=429").is(t, 429, theirs("0"))
+		c.get("/?left=50&status=429").is(t, 429, theirs("50"))
+		c.get("/?status=429").is(t, 429, ours("10", "4"))
+		c.get("/?left=plenty").is(t, 200, ours("10", "3"))
+	})
+
+	rule(t, "a gateway makes one set of an upstream's repeated lines, and adds to its IETF items", func(t *testing.T) {
+		c := s.serve(t, gateway(t, func(w http.ResponseWriter, _ *http.Request) {
+			h := w.Header()
+			h["X-Ratelimit-Limit"], h["X-Ratelimit-Remaining"], h["X-Ratelimit-Reset"] = []string{"7", "99"}, []string{"2", "98"}, []string{"30", "60"}
+			h["Ratelimit"], h["Ratelimit-Policy"] = []string{`"a";a=2`, `"b";a=98`}, []string{`"a";q=7`, `"b";q=99`}
+		}), late(10, reply.XRateLimit|reply.IETF))
+		want := theirs("2")
+		want["ratelimit"], want["ratelimit-policy"] = `"a";a=2, "b";a=98, "api.1m";a=9;w=60;r=9;t=60`, `"a";q=7, "b";q=99, "api.1m";q=10;w=60`
+		c.get("/").is(t, 200, want)
+	})
+
+	rule(t, "Late stacks with other limiters by the same rule", func(t *testing.T) {
+		c := s.serve(t, gateway(t, limitedUpstream), late(100, reply.PerLimit|reply.XRateLimit), limitWith(frozen(perMinute(1)), Config{Headers: reply.NoHeaders}))
+		want := theirs("3")
+		want["limit-1m"], want["remaining-1m"], want["reset-1m"] = "100", "99", "60"
+		c.get("/?left=3").is(t, 200, want)
+		c.get("/").is(t, 429, fields{"retry-after": "60"})
+
+		c = s.serve(t, gateway(t, limitedUpstream), limit(frozen(perMinute(100))), late(50, 0))
+		c.get("/?left=3").is(t, 200, theirs("3"))
+		c.get("/?left=60").is(t, 200, ours("50", "48"))
+	})
+
+	rule(t, "a stream has its late headers before it ends", func(t *testing.T) {
+		events := make(chan string, 1)
+		events <- "data: first\n\n"
+		end := sync.OnceFunc(func() { close(events) })
+		defer end()
+		handler := func(c Context) error { return c.Stream(events) }
+		if s.OnNetHTTP() { // Fiber's proxy waits for the whole body
+			handler = gateway(t, func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", "text/event-stream")
+				_ = Stream(w, events)
+			})
+		}
+		c := s.serve(t, handler, late(5, 0))
+		res, err := c.http.Do(c.request(http.MethodGet, "/", ""))
+		require.NoError(t, err)
+		defer res.Body.Close()
+		body := bufio.NewReader(res.Body)
+		line, err := body.ReadString('\n')
+		require.NoError(t, err)
+		assert.Equal(t, "data: first\n", line)
+		assert.Equal(t, ours("5", "4"), response{header: res.Header}.fields())
+		end()
+		_, err = io.Copy(io.Discard, body)
+		assert.NoError(t, err)
+	})
+
+	rule(t, "a WebSocket upgrade has one set of late headers", func(t *testing.T) {
+		handler, want := Handler(func(c Context) error { return c.Upgrade("hello") }), ours("5", "4")
+		if s.OnNetHTTP() { // Fiber's proxy cannot upgrade
+			want = theirs("3")
+			handler = gateway(t, func(w http.ResponseWriter, r *http.Request) {
+				header := http.Header{"X-Ratelimit-Limit": {"7"}, "X-Ratelimit-Remaining": {"3"}, "X-Ratelimit-Reset": {"30"}}
+				if conn, err := new(websocket.Upgrader).Upgrade(w, r, header); err == nil {
+					defer conn.Close()
+					_ = conn.WriteMessage(websocket.TextMessage, []byte("hello"))
+				}
+			})
+		}
+		c := s.serve(t, handler, late(5, 0))
+		conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String(), nil)
+		require.NoError(t, err)
+		defer conn.Close()
+		defer res.Body.Close()
+		require.NoError(t, conn.SetReadDeadline(time.Now().Add(patience)))
+		_, message, err := conn.ReadMessage()
+		require.NoError(t, err)
+		assert.Equal(t, "hello", string(message))
+		assert.Equal(t, want, response{header: res.Header}.fields())
+	})
+
+	rule(t, "NewCheck panics on Late", func(t *testing.T) {
+		assert.Contains(t, panicOf(func() { s.NewCheck(perMinute(1), Config{Headers: reply.Late}) }), "reply.Late")
+	})
+}
