@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -213,10 +215,14 @@ func statusOf(err error, cost int64) int {
 // forbidCaching undoes what outer middleware has told caches, or one of them could
 // serve this client's refusal to everybody. CDNs and nginx heed the other headers first.
 func forbidCaching(h reply.Header) {
-	for _, name := range [...]string{"Cache-Control", "Expires", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control", "Surrogate-Control", "X-Accel-Expires"} {
-		if direct, ok := h.(http.Header); ok {
-			delete(direct, name) // the names are canonical already
-		} else {
+	names := [...]string{"Cache-Control", "Expires", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control", "Surrogate-Control", "X-Accel-Expires"}
+	if direct, ok := h.(http.Header); ok { // floods come this way, so it is kept quick
+		maps.DeleteFunc(direct, func(name string, _ []string) bool { return slices.Contains(names[:], name) })
+		direct["Cache-Control"] = []string{"no-store"}
+		return
+	}
+	for _, name := range names {
+		if h.Get(name) != "" {
 			h.Del(name)
 		}
 	}

@@ -23,7 +23,7 @@ type Call struct {
 
 type Handler func(*Call)
 
-// request shows a Call to key functions. What the framework lacks is empty.
+// request shows a Call to key functions.
 type request struct {
 	adapter.RequestBase
 	call *Call
@@ -32,12 +32,6 @@ type request struct {
 func (r request) Peer() netip.Addr                 { return adapter.ParsePeer(r.call.From) }
 func (r request) Header(name string) string        { return r.call.Meta.Get(name) }
 func (r request) HeaderLines(name string) []string { return r.call.Meta.Values(name) }
-func (request) Method() string                     { return http.MethodPost }
-func (request) Host() string                       { return "" }
-func (request) Query(string) string                { return "" }
-func (request) Cookie(string) string               { return "" }
-func (request) Value(any) any                      { return nil }
-func (request) Route() string                      { return "/" }
 
 // Limit is the whole adapter.
 func Limit(policy core.Policy, cfg adapter.Config[*Call], next Handler) Handler {

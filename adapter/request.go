@@ -11,8 +11,9 @@ import (
 // Its Route is the request's Pattern, and its Value reads the request's context.
 type HTTPRequest = view.HTTP
 
-// RequestBase must be embedded in any other [keyfuncs.Request]. If that interface
-// gains a method, RequestBase will gain a default for it, and your type will still compile.
+// RequestBase must be embedded in any other [keyfuncs.Request]. You write Peer, Header and
+// HeaderLines. It has empty defaults for the other methods, and will have one for any
+// that the interface gains, so that your type keeps compiling.
 type RequestBase = view.Seal
 
 // ParsePeer reads an address with or without a port, for a request's Peer. Anything

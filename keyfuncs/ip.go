@@ -51,6 +51,9 @@ func (m mask) key(addr netip.Addr) string {
 	if !addr.IsValid() {
 		return unixKey
 	}
+	if addr.Is4() && m.v4 == 32 { // the common case needs none of the rest
+		return addr.String()
+	}
 	addr = unwrap(addr)
 	bits := m.v6
 	if addr.Is4() {

@@ -1,9 +1,7 @@
 package reply
 
 import (
-	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -32,15 +30,6 @@ const (
 	// caches inside the limiter. Alone, it means XRateLimit|Late.
 	Late
 )
-
-// Header is a reply's header in any framework; [http.Header] is one. Names are
-// passed in canonical form. Except in an http.Header, Get must join a name's lines
-// with ", ".
-type Header interface {
-	Get(name string) string
-	Set(name, value string)
-	Del(name string)
-}
 
 const (
 	limitHeader      = "X-Ratelimit-Limit"
@@ -130,51 +119,3 @@ func retryAfter(d *core.Decision) int64 { return max(seconds(d.RetryAfter), 1) }
 
 // resetIn counts from when the request goes on, not from the decision.
 func resetIn(d *core.Decision) int64 { return seconds(max(d.ResetAfter-d.Delay, 0)) }
-
-// get returns all of a name's lines as one list.
-func get(from Header, name string) string {
-	h, ok := from.(http.Header)
-	if !ok {
-		return from.Get(name)
-	}
-	return strings.Join(h[name], ", ")
-}
-
-// replace is Set for a name that may have several lines, of which fasthttp's Set changes one.
-func replace(h Header, name, value string) {
-	h.Del(name)
-	h.Set(name, value)
-}
-
-// set writes up to four numbers in at most two allocations: one string holds
-// all the digits, and one array all the lines of an http.Header.
-func set(to Header, names []string, numbers ...int64) {
-	// Written backwards, in place: strconv would take a tenth of a request.
-	var buf [4 * 20]byte
-	var fromEnd [5]int // where each number starts
-	at := len(buf)
-	for i := len(numbers) - 1; i >= 0; i-- {
-		n := uint64(max(numbers[i], 0))
-		for ; n >= 10; n /= 10 {
-			at--
-			buf[at] = '0' + byte(n%10)
-		}
-		at--
-		buf[at], fromEnd[i] = '0'+byte(n), len(buf)-at
-	}
-	digits := string(buf[at:])
-	number := func(i int) string { return digits[len(digits)-fromEnd[i] : len(digits)-fromEnd[i+1]] }
-
-	h, ok := to.(http.Header)
-	if !ok {
-		for i, name := range names {
-			to.Set(name, number(i))
-		}
-		return
-	}
-	lines := make([]string, len(names))
-	for i, name := range names {
-		lines[i] = number(i)
-		h[name] = lines[i : i+1 : i+1] // capped, so that Add cannot reach a neighbour
-	}
-}

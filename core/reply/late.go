@@ -50,10 +50,14 @@ func keepOneSet(h Header, names []string, refused bool) bool {
 			keep, fewest = i, n
 		}
 	}
+	kept := map[string]string{} // all are read first, since fasthttp's Del reorders other lines
 	for _, name := range names {
 		if lines := strings.Split(get(h, name), ", "); len(lines) == len(remainders) {
-			replace(h, name, lines[keep])
+			kept[name] = lines[keep]
 		}
+	}
+	for name, line := range kept {
+		replace(h, name, line)
 	}
 	return true
 }

@@ -6,10 +6,29 @@ import "net/netip"
 // Sealed can only be implemented by embedding [Seal].
 type Sealed interface{ sealed() }
 
-// Seal makes the struct that embeds it [Sealed].
+// Seal makes the struct that embeds it [Sealed], and has defaults for what a
+// framework may lack.
 type Seal struct{}
 
 func (Seal) sealed() {}
+
+// Method is empty.
+func (Seal) Method() string { return "" }
+
+// Host is empty.
+func (Seal) Host() string { return "" }
+
+// Query is empty.
+func (Seal) Query(string) string { return "" }
+
+// Cookie is empty.
+func (Seal) Cookie(string) string { return "" }
+
+// Value is nil.
+func (Seal) Value(any) any { return nil }
+
+// Route is the root.
+func (Seal) Route() string { return "/" }
 
 // ReportKey is the key under which a request may hold a [ReportFunc].
 type ReportKey struct{}

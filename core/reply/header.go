@@ -1,0 +1,70 @@
+package reply
+
+import (
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// Header is a reply's header in any framework; [http.Header] is one. Names are
+// passed in canonical form. Except in an http.Header, Get must join a name's lines
+// with ", ". If it also has a method SetInt(name string, n int64), numbers are set
+// with that, which can spare an allocation.
+type Header interface {
+	Get(name string) string
+	Set(name, value string)
+	Del(name string)
+}
+
+// get returns all of a name's lines as one list.
+func get(from Header, name string) string {
+	h, ok := from.(http.Header)
+	if !ok {
+		return from.Get(name)
+	}
+	return strings.Join(h[name], ", ")
+}
+
+// replace is Set for a name that may have several lines, of which fasthttp's Set changes one.
+func replace(h Header, name, value string) {
+	h.Del(name)
+	h.Set(name, value)
+}
+
+// set writes up to four numbers.
+func set(to Header, names []string, numbers ...int64) {
+	switch h := to.(type) {
+	case http.Header:
+		setLines(h, names, numbers)
+	case interface{ SetInt(string, int64) }:
+		for i, name := range names {
+			h.SetInt(name, max(numbers[i], 0))
+		}
+	default:
+		for i, name := range names {
+			h.Set(name, strconv.FormatInt(max(numbers[i], 0), 10))
+		}
+	}
+}
+
+// setLines makes two allocations: one string holds all the digits, and one array all the lines.
+func setLines(h http.Header, names []string, numbers []int64) {
+	// The digits are written backwards, in place. strconv would take a tenth of a request.
+	var buf [4 * 20]byte
+	var fromEnd [5]int // where each number starts
+	at := len(buf)
+	for i := len(numbers) - 1; i >= 0; i-- {
+		n := uint64(max(numbers[i], 0))
+		for ; n >= 10; n /= 10 {
+			at--
+			buf[at] = '0' + byte(n%10)
+		}
+		at--
+		buf[at], fromEnd[i] = '0'+byte(n), len(buf)-at
+	}
+	digits, lines := string(buf[at:]), make([]string, len(names))
+	for i, name := range names {
+		lines[i] = digits[len(digits)-fromEnd[i] : len(digits)-fromEnd[i+1]]
+		h[name] = lines[i : i+1 : i+1] // capped, so that Add cannot reach a neighbour
+	}
+}
