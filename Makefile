@@ -4,6 +4,8 @@ GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := $(BIN)/apidiff-$(APIDIFF_VERSION)
 
+MODULES := . echolimit/v5 fiberlimit/v3 examples/otel
+
 SOAK ?= 3m
 FUZZ ?= 2m
 
@@ -11,18 +13,18 @@ FUZZ ?= 2m
 export SLUICE_NEEDS_PROMTOOL := 1
 export SLUICE_REDIS_SERVER ?= redis-server
 
-.PHONY: test lint portable api installable soak fuzz bench figures redis promtool
+.PHONY: test newest lint portable api installable soak fuzz bench figures redis promtool
 
 # Every test, under the race detector.
 test: redis promtool
-	go test -race ./...
-	cd examples/otel && go test -race ./...
+	for module in $(MODULES); do go -C $$module test -race ./... || exit; done
+
+# The tests of all that uses a framework or client, on the newest versions of those.
+newest: redis
+	scripts/test-newest.sh
 
 lint: $(GOLANGCI_LINT)
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
-	cd examples/otel && go vet ./... && $(GOLANGCI_LINT) run ./...
-	cd benchmarks && go vet ./... && $(GOLANGCI_LINT) run ./...
+	for module in $(MODULES) benchmarks; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
 
 portable:
 	GOARCH=386 go test ./core ./core/internal/... ./core/reply ./keyfuncs

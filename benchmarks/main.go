@@ -48,7 +48,7 @@ func main() {
 		name string
 		run  func()
 	}{
-		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.middleware},
+		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.inShortRounds().middleware},
 		{"redis-near", b.redisNear}, {"redis-far", b.redisFar}, {"redis-flood", b.redisFlood},
 		{"members", b.members}, {"keys", b.flood}, {"sweep", b.sweep},
 	} {

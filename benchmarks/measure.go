@@ -15,6 +15,13 @@ type bench struct {
 	only   *regexp.Regexp
 }
 
+// inShortRounds is for a section whose rounds are short. It runs more of them, so that
+// a noisy moment spoils a smaller share.
+func (b bench) inShortRounds() bench {
+	b.rounds *= 5
+	return b
+}
+
 // entry is one contender's round, which returns one figure or several.
 type entry struct {
 	name  string

@@ -16,10 +16,10 @@ func (b bench) members() {
 	for _, c := range twoLimits(func() core.Store { return core.NewMemoryStore(core.MemoryConfig{}) }) {
 		l := c.open(quota{million * (b.rounds + 1), 100 * day})
 		entries = append(entries, entry{c.name, func() []float64 {
-			return timed(c.name, 1, million, true, func(i int) bool { return l.allow(visited.cycle(i)) })
+			return timed(c.name, 1, million/10, true, func(i int) bool { return l.allow(visited.cycle(i)) })
 		}})
 	}
-	medians := b.medians(entries)
+	medians := b.inShortRounds().medians(entries)
 	for _, e := range entries {
 		t.set(e.name, "ns in memory", "%.0f", medians[e.name][0])
 	}

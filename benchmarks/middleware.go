@@ -25,7 +25,7 @@ import (
 
 const (
 	clients  = 100
-	requests = 200_000
+	requests = 50_000
 	bare     = "no limiter"
 )
 
@@ -41,7 +41,7 @@ func (b bench) middleware() {
 	for _, framework := range []struct {
 		name string
 		apps func(quota) []app
-	}{{"net/http", httpApps}, {"Gin", ginApps}, {"Echo", echoApps}, {"Fiber", fiberApps}} {
+	}{{"net/http", httpApps}, {"Gin", ginApps}, {"Echo v4", echoApps}, {"Echo v5", echo5Apps}, {"Fiber v2", fiberApps}, {"Fiber v3", fiber3Apps}} {
 		for _, work := range []struct {
 			name     string
 			n        int
@@ -135,11 +135,12 @@ func fiberApps(q quota) []app {
 			f.Use(m)
 		}
 		f.Get("/", func(*fiber.Ctx) error { return nil })
-		return serveFiber(f)
+		return serveFasthttp(f.Handler())
 	}
 	return []app{
 		{bare, with()},
 		{"Sluice", with(fiberlimit.New(q.tokenBucket()))},
+		{"Sluice, reset in seconds like its own", with(fiberlimit.NewWithConfig(q.tokenBucket(), fiberlimit.Config{Headers: reply.XRateLimitDelta}))},
 		{"its own", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per}))},
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 
-	"github.com/gofiber/fiber/v2"
 	"github.com/valyala/fasthttp"
 )
 
@@ -53,7 +52,7 @@ func serveHTTP(h http.Handler) func(int) bool {
 	}
 }
 
-func serveFiber(f *fiber.App) func(int) bool {
+func serveFasthttp(handler fasthttp.RequestHandler) func(int) bool {
 	var peers [clients]net.Addr
 	addrs := newKeys(clients, 1)
 	for i := range peers {
@@ -63,7 +62,7 @@ func serveFiber(f *fiber.App) func(int) bool {
 	req.SetRequestURI("/")
 	req.Header.SetUserAgent("bench")
 	req.Header.Set("Accept", "*/*")
-	ctx, handler := new(fasthttp.RequestCtx), f.Handler()
+	ctx := new(fasthttp.RequestCtx)
 	ctx.Init(&req, peers[0], nil)
 	return func(i int) bool {
 		ctx.Response.Reset()

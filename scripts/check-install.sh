@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs the last commit as a user would, from a module outside the checkout:
-# through a git URL, and through a module zip in a file proxy.
+# Installs the last commit as a user would, from a module outside the checkout: from a
+# clone, through a git URL, and through module zips in a file proxy.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repo=$PWD
@@ -46,10 +46,32 @@ readme() { grep -m1 -F "$1.New(" "$repo/README.md"; }
 # linked NAME prints the third-party modules in a program.
 linked() { go version -m "$GOBIN/$1" | awk -v ours="$module" '$1 == "dep" && $2 != ours { print $2 }'; }
 
-check() {
+# new_app starts a module in an empty directory.
+new_app() {
 	cd "$(mktemp -d "$dir/app.XXXX")"
 	go mod init example.com/app
-	go get "$module@$1" github.com/go-chi/chi/v5@v5.2.3
+}
+
+# run_all builds and runs the module's programs, and checks what they link.
+run_all() {
+	go mod tidy
+	go install ./...
+	for name in *; do
+		[ -d "$name" ] || continue
+		"$GOBIN/$name"
+		if linked "$name" | grep -E 'redis|prometheus|pflag|progressbar|gjson|testify'; then
+			echo "The $name program links the modules above." >&2 && exit 1
+		fi
+	done
+}
+
+# root_adapters ADD tries the root module in a service that pins the oldest versions.
+root_adapters() {
+	new_app
+	pins=(github.com/gin-gonic/gin@v1.10.1 github.com/labstack/echo/v4@v4.13.4 github.com/redis/go-redis/v9@v9.19.0
+		github.com/prometheus/client_golang@v1.21.1 github.com/gofiber/fiber/v2@v2.52.7 github.com/valyala/fasthttp@v1.51.0)
+	go get "${pins[@]}" github.com/go-chi/chi/v5@v5.2.3
+	eval "$1"
 	empty='func(http.ResponseWriter, *http.Request) {}'
 	program nethttp "\"$module/nethttp\"" "var handler http.Handler = http.HandlerFunc($empty)" \
 		"$(readme nethttp)" 'http.Serve(listener, handler)'
@@ -61,41 +83,68 @@ check() {
 		"$(readme echolimit)" 'func() { e.GET("/", func(echo.Context) error { return nil }); http.Serve(listener, e) }()'
 	program fiber "\"$module/fiberlimit\"; \"github.com/gofiber/fiber/v2\"" 'app := fiber.New(fiber.Config{DisableStartupMessage: true})' \
 		"$(readme fiberlimit)" 'func() { app.Get("/", func(*fiber.Ctx) error { return nil }); app.Listener(listener) }()'
-	go mod tidy
-	go install ./...
-	for name in nethttp chi gin echo fiber; do
-		"$GOBIN/$name"
-		if linked "$name" | grep -E 'redis|prometheus|pflag|progressbar|gjson|testify'; then
-			echo "The $name program links the modules above." >&2 && exit 1
-		fi
-	done
+	run_all
 	if linked nethttp | grep . || linked gin | grep -E 'labstack|gofiber'; then
 		echo "An adapter links the modules above." >&2 && exit 1
 	fi
+	for pin in "${pins[@]}"; do
+		[ "$(go list -m "${pin%@*}")" = "${pin/@/ }" ] || { echo "Adding Sluice moved $pin." >&2 && exit 1; }
+	done
+}
 
+# new_majors ADD tries the adapters that are modules of their own.
+new_majors() {
+	new_app
+	eval "$1"
+	program echo5 "\"$module/echolimit/v5\"; \"github.com/labstack/echo/v5\"" 'e := echo.New()' \
+		"$(readme echolimit)" 'func() { e.GET("/", func(*echo.Context) error { return nil }); http.Serve(listener, e) }()'
+	program fiber3 "\"$module/fiberlimit/v3\"; \"github.com/gofiber/fiber/v3\"" 'app := fiber.New()' "$(readme fiberlimit)" \
+		'func() { app.Get("/", func(fiber.Ctx) error { return nil }); app.Listener(listener, fiber.ListenConfig{DisableStartupMessage: true}) }()'
+	run_all
+}
+
+replay() {
 	go install "$module/cmd/sluice-replay@$1"
 	"$GOBIN/sluice-replay" "$repo/docs/sample.log" --limit 'sliding 30/m' | grep '^  sliding 30/1m'
-	rm -r "$GOBIN"
 }
+
+# publish DIRECTORY VERSION puts a module into the file proxy.
+publish() {
+	local path=$module${1:+/$1} nested
+	local at=$dir/proxy/$path/@v
+	mkdir -p "$at"
+	mapfile -t nested < <(git ls-tree -r --name-only "HEAD:$1" | sed -n 's|^\(.*\)/go.mod$|:!\1|p')
+	git archive --format=zip --prefix="$path@$2/" -o "$at/$2.zip" "HEAD:$1" -- . "${nested[@]}"
+	git show "HEAD:${1:+$1/}go.mod" >"$at/$2.mod"
+	echo "{\"Version\":\"$2\"}" >"$at/$2.info"
+	echo "$2" >"$at/list"
+}
+
+exec 2> >(grep -v '^go: \(downloading\|added\|upgraded\|creating\|finding\|found\)' >&2)
+
+echo "From a clone"
+git clone -q "$repo" "$dir/sluice"
+(new_majors "go mod edit -replace $module=$dir/sluice -replace $module/echolimit/v5=$dir/sluice/echolimit/v5 -replace $module/fiberlimit/v3=$dir/sluice/fiberlimit/v3")
 
 echo "Through a git URL"
 git clone -q --bare "$repo" "$dir/sluice.git"
 git -C "$dir/sluice.git" update-ref refs/heads/main "$(git rev-parse HEAD)"
 (
 	export GOPRIVATE=$module GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$dir/sluice.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
-	check main
-) 2> >(grep -v '^go: \(downloading\|added\|finding\|found\)' >&2)
+	root_adapters "go get $module@main"
+	new_majors "go get $module/echolimit/v5@main $module/fiberlimit/v3@main" # with the oldest root module that they accept
+	replay main
+)
 
-echo "Through a module zip"
-version=v0.0.1
-at=$dir/proxy/$module/@v
-mkdir -p "$at"
-git archive --format=zip --prefix="$module@$version/" -o "$at/$version.zip" HEAD -- . ':!benchmarks'
-git show HEAD:go.mod >"$at/$version.mod"
-echo "{\"Version\":\"$version\"}" >"$at/$version.info"
-echo "$version" >"$at/list"
+echo "Through module zips"
+rm -rf "$dir/cache/cache/vcs" "$dir/cache/cache/download/${module%/*}" "$dir/cache/${module%/*}" # what came from git
+publish "" v0.0.1
+publish echolimit/v5 v5.0.1
+publish fiberlimit/v3 v3.0.1
 (
 	GOPROXY="file://$dir/proxy,$GOPROXY"
-	check "$version"
-) 2> >(grep -v '^go: \(downloading\|added\|finding\|found\)' >&2)
-echo "Both installs work."
+	root_adapters "go get $module@v0.0.1"
+	new_majors "go mod edit -require $module@v0.0.1 -require $module/echolimit/v5@v5.0.1 -require $module/fiberlimit/v3@v3.0.1"
+	replay v0.0.1
+)
+echo "All installs work."

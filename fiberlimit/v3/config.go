@@ -1,0 +1,66 @@
+package fiberlimit
+
+import (
+	"log/slog"
+
+	"github.com/gofiber/fiber/v3"
+
+	"github.com/sluice/sluice/adapter"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+// Config configures [NewWithConfig] and [NewCheck]. Every field is optional.
+type Config struct {
+	// Key says who a request is counted against. Default: [keyfuncs.IP]. A
+	// request with an empty key is counted by its peer's address.
+	Key keyfuncs.Func
+
+	// Member says which member of its key a request is from, such as a user of an
+	// organisation: see [core.Limiter.Member]. Default: [keyfuncs.IP], if the limiter
+	// has a PerMember limit. An empty member falls back to the peer, as a key does.
+	Member keyfuncs.Func
+
+	// Skip lets a request through uncounted, and without headers.
+	Skip func(fiber.Ctx) bool
+
+	// Cost is how many units a request spends. Default: 1.
+	Cost func(fiber.Ctx) int64
+
+	// LimiterFor picks a request's limiter, such as its account's
+	// [core.Limiter.Plan]. A nil result means the Policy.
+	LimiterFor func(fiber.Ctx) *core.Limiter
+
+	// Count is given the reply's status. If it returns false the cost is given
+	// back, unless the handler settled the ticket. A panic always counts.
+	//
+	// To learn the status of a handler's error, the middleware passes it to
+	// the app's ErrorHandler itself, so outer middleware sees the finished
+	// reply and no error. The exception is the error of a deadline that outer
+	// middleware set, which is passed on, and counts.
+	Count func(status int) bool
+
+	// KeepTicket makes the request's ticket available to [Ticket].
+	KeepTicket bool
+
+	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].
+	Headers reply.Headers
+
+	// OnRefused writes the reply to a request that is not admitted. The rate-limit
+	// headers and "Cache-Control: no-store" are already set, and the status is the
+	// refusal's unless it sets another.
+	OnRefused func(fiber.Ctx, reply.Refusal) error
+
+	// Logger is told of store outages, and once of each mistake in the set-up, such
+	// as a proxy that is counted as a client. It is never given a key. Default: [slog.Default].
+	Logger *slog.Logger
+}
+
+func (cfg Config) engine() adapter.Config[fiber.Ctx] {
+	return adapter.Config[fiber.Ctx]{
+		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
+		KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+		Forked: func(fiber.Ctx) bool { return fiber.IsChild() },
+	}
+}

@@ -1,0 +1,9 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/sluice/sluice/internal/testkit/testproc"
+)
+
+func TestServerAdmitsWhatItSays(t *testing.T) { testproc.CheckExample(t, ".") }

@@ -1,0 +1,65 @@
+package fiberlimit_test
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/cache"
+	"github.com/gofiber/fiber/v3/middleware/timeout"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/fiberlimit/v3"
+)
+
+func TestLateHeadersStayOutOfAnInnerCache(t *testing.T) {
+	app, calls := fiber.New(), 0
+	app.Use(fiberlimit.NewWithConfig(core.FixedWindow(10, time.Hour), fiberlimit.Config{Headers: reply.Late}))
+	app.Use(cache.New(cache.Config{StoreResponseHeaders: true}))
+	app.Get("/", func(c fiber.Ctx) error {
+		calls++
+		return hello(c)
+	})
+	for _, want := range []string{"9", "8", "7"} {
+		res, err := app.Test(httptest.NewRequest(http.MethodGet, "/", nil), fiber.TestConfig{})
+		require.NoError(t, err)
+		require.NoError(t, res.Body.Close())
+		assert.Equal(t, []string{want}, res.Header.Values("X-RateLimit-Remaining"))
+	}
+	assert.Equal(t, 1, calls)
+}
+
+func TestCountLeavesATimeoutToOuterMiddleware(t *testing.T) {
+	app := fiber.New()
+	app.Use(timeout.New(func(c fiber.Ctx) error { return c.Next() }, timeout.Config{Timeout: time.Millisecond}))
+	app.Use(once(fiberlimit.Config{Count: func(int) bool { return false }}))
+	app.Get("/", func(c fiber.Ctx) error {
+		<-c.Context().Done()
+		return c.Context().Err()
+	})
+	assert.Equal(t, []int{503, 429}, statuses(t, app, "/", "/"))
+}
+
+func TestPreforkOnMemoryWarnsOnce(t *testing.T) {
+	elsewhere := struct{ core.Store }{core.NewMemoryStore(core.MemoryConfig{})}
+	for _, c := range []struct {
+		child    string
+		store    core.Store
+		warnings int
+	}{{"1", nil, 1}, {"1", elsewhere, 0}, {"", nil, 0}} {
+		var log strings.Builder
+		limiter := core.MustNew(core.Config{Name: "api", Store: c.store, Limits: []core.Limit{core.Daily(5, nil)}})
+		app := fiber.New()
+		app.Get("/", fiberlimit.NewWithConfig(limiter, fiberlimit.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}), hello)
+		t.Setenv("FASTHTTP_PREFORK_CHILD", c.child)
+		statuses(t, app, "/", "/")
+		assert.Equal(t, c.warnings, strings.Count(log.String(), "Redis"))
+	}
+}

@@ -1,0 +1,115 @@
+// Package fiberlimit limits requests to Fiber v3 handlers:
+//
+//	app.Use(fiberlimit.New(core.TokenBucket(100, time.Minute)))
+//
+// That gives each client address 100 requests a minute, on the routes that are
+// added after it. A request over the limit gets 429 with Retry-After, and never
+// reaches the handler. Use [NewWithConfig] to count by something else, and
+// [NewCheck] for keys and costs that sit in the body.
+//
+// Keys may be Fiber's reused strings: whatever is kept is copied first.
+//
+// Fiber cannot tell that a client left. So a request that a leaky bucket holds
+// reaches its handler regardless, unless its Context ends.
+//
+// A handler that replaces the whole response, as Fiber's proxy does, drops the
+// rate-limit headers with those of all other middleware, unless [reply.Late] is set.
+package fiberlimit
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gofiber/fiber/v3"
+
+	"github.com/sluice/sluice/adapter"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+)
+
+// New returns middleware that limits each client address. It panics on an
+// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+func New(policy core.Policy) fiber.Handler { return NewWithConfig(policy, Config{}) }
+
+// NewWithConfig is [New] with options. It panics on an invalid policy or config.
+func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
+	e := adapter.New(policy, cfg.engine())
+	return func(c fiber.Ctx) error {
+		x := cfg.exchange(c)
+		pass, refusal := e.Admit(c, &x)
+		switch {
+		case refusal != nil:
+			return cfg.refuse(c, refusal)
+		case pass == nil:
+			return c.Next()
+		}
+		return cfg.serve(c, pass)
+	}
+}
+
+func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass) (err error) {
+	if ticket := pass.Ticket(); ticket != nil {
+		c.Locals(ticketKey{}, ticket)
+	}
+	ctx := c.Context()
+	pass.Run(func() int {
+		if err = c.Next(); err == nil {
+			return c.Response().StatusCode()
+		}
+		if timedOut := ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded); timedOut || cfg.Count == nil {
+			return 0 // an outer timeout middleware is waiting for this error
+		}
+		// Fiber has no hook between its error handler and the reply, so the
+		// only way to the true status is to call that handler here.
+		if c.App().ErrorHandler(c, err) != nil {
+			_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
+		}
+		err = nil
+		return c.Response().StatusCode()
+	})
+	return err
+}
+
+// NewCheck returns the middleware's step as a function for a handler to call,
+// with a key or a cost that it read from the body. An empty key means
+// Config.Key. The check sets the headers and waits out any delay; if ok is
+// false it has written the refusal, and the handler must return err. The ticket is
+// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
+func NewCheck(policy core.Policy, cfg Config) func(c fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
+	check := adapter.NewCheck(policy, cfg.engine())
+	return func(c fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {
+		x := cfg.exchange(c)
+		ticket, refusal := check(c, &x, key, cost)
+		if refusal != nil {
+			return ticket, false, cfg.refuse(c, refusal)
+		}
+		return ticket, true, nil
+	}
+}
+
+type ticketKey struct{}
+
+// Ticket returns the ticket of the innermost middleware with KeepTicket that
+// admitted the request, or nil.
+func Ticket(c fiber.Ctx) *core.Ticket {
+	ticket, _ := c.Locals(ticketKey{}).(*core.Ticket)
+	return ticket
+}
+
+func (cfg *Config) exchange(c fiber.Ctx) adapter.Exchange {
+	native := c.RequestCtx()
+	x := adapter.Exchange{Context: c.Context(), Request: connection{native: native}, Header: header{&native.Response.Header}}
+	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
+		x.Request = Request(c)
+	}
+	return x
+}
+
+func (cfg *Config) refuse(c fiber.Ctx, refusal *reply.Refusal) error {
+	c.Status(refusal.Status)
+	if cfg.OnRefused != nil {
+		return cfg.OnRefused(c, *refusal)
+	}
+	c.Response().Header.SetContentType(reply.ContentType)
+	return c.SendString(refusal.Body())
+}

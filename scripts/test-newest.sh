@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# go.mod requires the oldest versions that Sluice supports. This runs the adapter, Redis
+# and metrics tests on the newest, with a copy of go.mod.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+dir=$(mktemp -d)
+trap 'rm -rf "$dir"' EXIT
+cp go.mod go.sum "$dir"
+export GOFLAGS=-modfile=$dir/go.mod
+
+# The benchmark measures the newest versions, so its go.mod is the list.
+mapfile -t newest < <(awk '$1 ~ /(gin-gonic\/gin|echo\/v4|fiber\/v2|fasthttp|go-redis\/v9)$/ { print $1 "@" $2 }' benchmarks/go.mod)
+go get "${newest[@]}" github.com/prometheus/client_golang@v1.25.0 2> >(grep -v '^go: \(downloading\|added\|upgraded\)' >&2)
+go mod tidy 2> >(grep -v '^go: downloading' >&2)
+echo "Testing on ${newest[*]}"
+go test ./ginlimit ./echolimit ./fiberlimit ./core/redisstore ./core/prommetrics
