@@ -11,6 +11,12 @@
 //  3. If it returns no [Pass], call the handler. Nothing more is needed.
 //  4. Otherwise keep [Pass.Ticket] where the handler can find it, and call the
 //     handler inside [Pass.Run].
+//  5. If the framework can send a reply's header before the handler returns, as all on
+//     net/http can, tell the pass, or late headers are lost. Give the handler the writer
+//     from [Pass.Watch], or call [Pass.Sending] yourself. Set Exchange.Writer too.
+//
+// To offer all that our adapters do, also wrap [NewCheck] and [KeyFunc], and on net/http
+// call the user's OnRefused through [WithStatus]. Package nethttp is the shortest model.
 //
 // Key functions see the request as a [keyfuncs.Request]. On net/http that is an
 // [HTTPRequest]; embed it in a type of your own to replace Route or Value. On another

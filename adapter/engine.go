@@ -195,7 +195,8 @@ func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict) *rep
 
 	refusal := &reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err}
 	refusal.Allowed = false
-	if decided || refusal.Status == http.StatusTooManyRequests { // without a decision, this only withdraws an outer limiter's
+	// A cost that is too high has no headers of its own, but Write removes an outer limiter's.
+	if decided || refusal.Status == http.StatusTooManyRequests {
 		e.cfg.Headers.Write(x.Header, v.limiter, &v.Admission)
 	}
 	forbidCaching(x.Header)

@@ -65,7 +65,9 @@ func (p *Pass) Count(status int) {
 	case p.clientLeft && !p.refusedWithin.Load():
 		return // hanging up must not decide what a client is charged for a handler's work
 	case p.clientLeft && status == http.StatusServiceUnavailable:
-		status = http.StatusTooManyRequests // the client left while the inner limiter held it up
+		// The inner limiter says 503 when a client leaves its queue. That is a refusal
+		// too, and a Count that gives refusals back looks for 429.
+		status = http.StatusTooManyRequests
 	}
 	if !p.count(status) {
 		_ = p.verdict.Ticket.Settle(p.ctx, 0) // if the store fails, the request stays counted

@@ -49,17 +49,13 @@ func serve(c echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err error
 		c.Set(ticketKey, ticket)
 	}
 	res := c.Response()
-	original := res.Writer
-	w, watching := pass.Watch(original)
+	w, watching := pass.Watch(res.Writer)
 	if !watching {
 		return next(c)
 	}
-	res.Writer = w
+	res.Writer = w // Echo resets it for the next request
 	pass.Run(func() int {
-		if err = next(c); res.Writer == w {
-			res.Writer = original
-		}
-		if err == nil || pass.Sent() != 0 {
+		if err = next(c); err == nil || pass.Sent() != 0 {
 			return cmp.Or(pass.Sent(), http.StatusOK)
 		}
 		// The error becomes a status only after all middleware has returned.

@@ -63,3 +63,22 @@ func TestPreforkOnMemoryWarnsOnce(t *testing.T) {
 		assert.Equal(t, c.warnings, strings.Count(log.String(), "Redis"))
 	}
 }
+
+func TestReplyHeadersInAnyCaseWithoutNormalizing(t *testing.T) {
+	app := fiber.New(fiber.Config{DisableHeaderNormalizing: true})
+	app.Use(func(c *fiber.Ctx) error {
+		c.Set("cache-control", "public")
+		c.Set("CDN-Cache-Control", "max-age=300")
+		return c.Next()
+	}, once(fiberlimit.Config{Headers: reply.Late}), func(c *fiber.Ctx) error {
+		c.Set("X-RateLimit-Remaining", "50")
+		return nil
+	})
+	for _, want := range [][]string{{"public", "max-age=300"}, {"no-store"}} {
+		res, err := app.Test(httptest.NewRequest(http.MethodGet, "/", nil), -1)
+		require.NoError(t, err)
+		require.NoError(t, res.Body.Close())
+		assert.Equal(t, want, append(res.Header.Values("Cache-Control"), res.Header.Values("CDN-Cache-Control")...))
+		assert.Equal(t, []string{"0"}, res.Header.Values("X-RateLimit-Remaining"))
+	}
+}

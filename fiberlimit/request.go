@@ -14,7 +14,7 @@ import (
 
 // Request returns the request as key functions see it, so that one of them or
 // a [keyfuncs.ClientIn] test can be called directly.
-// The strings that it gives are copies, which stay valid.
+// The strings that it gives are copies, which stay valid, except those of HeaderLines.
 func Request(c *fiber.Ctx) keyfuncs.Request { return request{c: c} }
 
 // KeyFunc makes a key function of one that reads Fiber's context. Under another

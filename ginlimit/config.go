@@ -33,8 +33,8 @@ type Config struct {
 	LimiterFor func(*gin.Context) *core.Limiter
 
 	// Count is given the reply's status. If it returns false the cost is given
-	// back, unless the handler settled the ticket. A panic, or a client that
-	// left, always counts. So does a request that leaves c.Errors for outer
+	// back, unless the handler settled the ticket. A panic always counts, as does
+	// a client that left, unless an inner limiter kept it from the handler. So does a request that leaves c.Errors for outer
 	// middleware to answer, since its status is not known yet.
 	Count func(status int) bool
 

@@ -7,7 +7,8 @@ import (
 )
 
 // Func returns the key that a request is counted against, or "" if the request
-// has no such key. It is called from many goroutines at once.
+// has no such key. It is called from many goroutines at once. The request may be
+// wrapped, so never assert its type: an adapter's KeyFunc gives the framework's own.
 type Func func(Request) string
 
 // Request is what a [Func] sees of a request, the same in every framework.

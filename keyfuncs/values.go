@@ -47,7 +47,7 @@ func Route() Func { return func(r Request) string { return r.Route() } }
 
 // Value keys by what earlier middleware stored under key (see [Request.Value]): a
 // string, a []byte, a whole number, a [fmt.Stringer], or a pointer to one of these.
-// A float must be below 2^53, since above that it may stand for several ids.
+// A float64 must be below 2^53, since above that it may stand for several ids.
 // Anything else is no key, and middleware logs its type once.
 func Value(key any) Func {
 	return func(r Request) string {
@@ -81,10 +81,17 @@ func textOf(v reflect.Value) (string, bool) {
 		return strconv.FormatInt(v.Int(), 10), true
 	case v.CanUint():
 		return strconv.FormatUint(v.Uint(), 10), true
-	case v.CanFloat() && v.Float() == math.Trunc(v.Float()) && math.Abs(v.Float()) < 1<<53: // as JSON gives a number
+	case v.CanFloat() && v.Float() == math.Trunc(v.Float()) && math.Abs(v.Float()) < exactBelow(v.Kind()): // as JSON gives a number
 		return strconv.FormatInt(int64(v.Float()), 10), true
 	}
 	return "", false
+}
+
+func exactBelow(float reflect.Kind) float64 {
+	if float == reflect.Float32 {
+		return 1 << 24
+	}
+	return 1 << 53
 }
 
 // Global gives everybody one budget, under the key "global".

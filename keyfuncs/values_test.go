@@ -54,7 +54,7 @@ func TestValue(t *testing.T) {
 	for value, want := range map[any]string{
 		"a": "a", name("b"): "b", -7: "-7", accountID(8): "8", netip.IPv6Loopback(): "::1",
 		(*url.URL)(nil): "", 1.5: "", struct{}{}: "", true: "",
-		42.0: "42", 1234567890123.0: "1234567890123", float64(1 << 53): "", math.Inf(1): "", json.Number("9"): "9",
+		42.0: "42", 1234567890123.0: "1234567890123", float64(1 << 53): "", float32(1 << 24): "", math.Inf(1): "", json.Number("9"): "9",
 		new("c"): "c", new(new(int64(3))): "3", new([]byte("d")): "d", (*string)(nil): "",
 	} {
 		ctx := context.WithValue(t.Context(), key{}, value)

@@ -32,8 +32,8 @@ type Config struct {
 	LimiterFor func(*http.Request) *core.Limiter
 
 	// Count is given the reply's status. If it returns false the cost is given
-	// back, unless the handler settled the ticket. A panic, or a client that
-	// left, always counts.
+	// back, unless the handler settled the ticket. A panic always counts, as does
+	// a client that left, unless an inner limiter kept it from the handler.
 	Count func(status int) bool
 
 	// KeepTicket makes the request's ticket available to [Ticket], on a copy of

@@ -24,8 +24,9 @@ func (s *Store) retryMigrating(req *request, lane *lane, place *place) (*call, e
 	}
 }
 
-// leaveOutAbsentBlocks names the first counter again in a block's place. The script
-// finds no block in that value. A step that may write a block keeps all its names.
+// leaveOutAbsentBlocks puts the first counter's name in the place of each absent block's.
+// That keeps the positions in KEYS without naming a missing key, and the script finds no
+// block in a counter's value. A step that may write a block keeps all its names.
 func (s *Store) leaveOutAbsentBlocks(req *request, c *call, lane *lane, place *place) error {
 	if c.mayWriteBlock() {
 		return nil

@@ -12,15 +12,16 @@ import (
 // WriteLate is [Headers.Write] for an admitted request whose reply is going out with
 // the given status, or 0 if that is not known. The reply may hold the headers of an
 // upstream or an inner limiter, even several lines of each, and is left with one set.
-// That is theirs if the status is 429, and otherwise the one with the fewest units left.
+// That is theirs if they refused the request, and otherwise the one with the fewest units left.
 func (h Headers) WriteLate(to Header, l *core.Limiter, a *core.Admission, status int) {
 	if a.Name == "" {
 		return
 	}
-	refused := status == http.StatusTooManyRequests
+	// An inner limiter's refusal can have any status, and may have chosen to show no units.
+	limiterRefused := get(to, "Cache-Control") == "no-store" && (status == http.StatusTooManyRequests || get(to, retryAfterHeader) != "")
+	refused := status == http.StatusTooManyRequests || limiterRefused
 	put := func(to Header, names []string, limit, remaining, reset int64) {
-		// Sluice's own refusals say no-store, and may have chosen to show no units.
-		if held := keepOneSet(to, names, refused); !refused || !held && get(to, "Cache-Control") != "no-store" {
+		if held := keepOneSet(to, names, refused); !limiterRefused && (!refused || !held) {
 			putIfTighter(to, names, limit, remaining, reset)
 		}
 	}
@@ -40,10 +41,11 @@ func (h Headers) WriteLate(to Header, l *core.Limiter, a *core.Admission, status
 // keepOneSet reduces repeated lines to one set, and reports whether there is any. Of
 // the sets in a refusal, the last comes from furthest in, and so is the one that refused.
 func keepOneSet(h Header, names []string, refused bool) bool {
-	remainders := strings.Split(get(h, names[1]), ", ")
-	if len(remainders) == 1 {
-		return remainders[0] != ""
+	list := get(h, names[1])
+	if list == "" {
+		return false
 	}
+	remainders := strings.Split(list, ", ")
 	keep, fewest := len(remainders)-1, int64(math.MaxInt64)
 	for i, text := range remainders {
 		if n, err := strconv.ParseInt(text, 10, 64); err == nil && n <= fewest && !refused {
@@ -52,7 +54,7 @@ func keepOneSet(h Header, names []string, refused bool) bool {
 	}
 	kept := map[string]string{} // all are read first, since fasthttp's Del reorders other lines
 	for _, name := range names {
-		if lines := strings.Split(get(h, name), ", "); len(lines) == len(remainders) {
+		if lines := strings.Split(get(h, name), ", "); len(lines) == len(remainders) && lines[keep] != "" {
 			kept[name] = lines[keep]
 		}
 	}

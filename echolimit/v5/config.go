@@ -33,8 +33,8 @@ type Config struct {
 	LimiterFor func(*echo.Context) *core.Limiter
 
 	// Count is given the reply's status. If it returns false the cost is given
-	// back, unless the handler settled the ticket. A panic, or a client that
-	// left, always counts. For a handler's error it is the status that the
+	// back, unless the handler settled the ticket. A panic always counts, as does
+	// a client that left, unless an inner limiter kept it from the handler. For a handler's error it is the status that the
 	// error handler writes.
 	Count func(status int) bool
 

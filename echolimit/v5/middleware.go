@@ -49,18 +49,23 @@ func serve(c *echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err erro
 		c.Set(ticketKey, ticket)
 	}
 	original := c.Response()
-	w, watching := pass.Watch(original)
-	if !watching {
-		return next(c)
+	res, _ := echo.UnwrapResponse(original) // nil behind a wrapper without Unwrap
+	if original == http.ResponseWriter(res) {
+		// Beneath Echo's Response, the pass sees the status that really goes out.
+		res.ResponseWriter, _ = pass.Watch(res.ResponseWriter)
+	} else {
+		// Outer middleware may hold the reply back, so the pass must see it first.
+		w, _ := pass.Watch(original)
+		c.SetResponse(w)
+		defer restore(c, w, original)
 	}
-	c.SetResponse(w)
-	defer restore(c, w, original)
 	pass.Run(func() int {
-		if err = next(c); err == nil || pass.Sent() != 0 {
+		switch err = next(c); {
+		case res != nil && res.Committed:
+			return res.Status
+		case err == nil || pass.Sent() != 0:
 			return cmp.Or(pass.Sent(), http.StatusOK)
-		}
-		// The error becomes a status only after all middleware has returned.
-		if res, notEchos := echo.UnwrapResponse(original); notEchos == nil {
+		case res != nil: // the error becomes a status only after all middleware has returned
 			res.Before(func() { pass.Count(res.Status) })
 		}
 		return 0

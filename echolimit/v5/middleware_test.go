@@ -99,3 +99,27 @@ func TestKeyFuncFindsNoKeyUnderAnotherAdapter(t *testing.T) {
 	key := echolimit.KeyFunc(func(*echo.Context) string { return "k" })
 	assert.Empty(t, key(nethttp.Request(httptest.NewRequest(http.MethodGet, "/", nil))))
 }
+
+func TestCountSeesAStatusSetOnEchosResponse(t *testing.T) {
+	wrapping := func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error {
+			c.SetResponse(unwrapping{c.Response()})
+			return next(c)
+		}
+	}
+	for _, outer := range [][]echo.MiddlewareFunc{nil, {wrapping}} {
+		e := echo.New()
+		e.Use(append(outer, once(echolimit.Config{Count: func(status int) bool { return status == http.StatusUnauthorized }}))...)
+		e.GET("/", func(c *echo.Context) error {
+			res, _ := echo.UnwrapResponse(c.Response())
+			res.Status = http.StatusUnauthorized
+			_, err := c.Response().Write([]byte("no"))
+			return err
+		})
+		assert.Equal(t, []int{401, 429}, statuses(e, "/", "/"))
+	}
+}
+
+type unwrapping struct{ http.ResponseWriter }
+
+func (w unwrapping) Unwrap() http.ResponseWriter { return w.ResponseWriter }

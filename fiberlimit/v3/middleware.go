@@ -36,6 +36,11 @@ func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
 	e := adapter.New(policy, cfg.engine())
 	return func(c fiber.Ctx) error {
 		x := cfg.exchange(c)
+		var late *header // so that serve can point it at another reply
+		if cfg.Headers&reply.Late != 0 {
+			late = &header{&c.Response().Header}
+			x.Header = late
+		}
 		pass, refusal := e.Admit(c, &x)
 		switch {
 		case refusal != nil:
@@ -43,21 +48,32 @@ func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
 		case pass == nil:
 			return c.Next()
 		}
-		return cfg.serve(c, pass)
+		return cfg.serve(c, pass, late)
 	}
 }
 
-func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass) (err error) {
+func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err error) {
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Locals(ticketKey{}, ticket)
 	}
-	ctx := c.Context()
+	ctx, native := c.Context(), c.RequestCtx()
 	pass.Run(func() int {
 		if err = c.Next(); err == nil {
 			return c.Response().StatusCode()
 		}
-		if timedOut := ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded); timedOut || cfg.Count == nil {
+		if ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
 			return 0 // an outer timeout middleware is waiting for this error
+		}
+		// An inner one has sent a reply of its own, and the handler may still be writing c's.
+		if ctx.Err() == nil && native.LastTimeoutErrorResponse() != nil {
+			sent := native.LastTimeoutErrorResponse()
+			if late != nil {
+				late.ResponseHeader = &sent.Header
+			}
+			return sent.StatusCode()
+		}
+		if cfg.Count == nil {
+			return 0
 		}
 		// Fiber has no hook between its error handler and the reply, so the
 		// only way to the true status is to call that handler here.

@@ -1,7 +1,6 @@
 package fiberlimit
 
 import (
-	"bytes"
 	"net"
 	"net/netip"
 	"strings"
@@ -73,7 +72,7 @@ func (r connection) Header(name string) string {
 // case, so a client's spelling could hide a proxy's. Fiber's router has dropped any trailers.
 func (r connection) HeaderLines(name string) (lines []string) {
 	for key, line := range r.native.Request.Header.All() {
-		if len(key) == len(name) && bytes.EqualFold(key, []byte(name)) {
+		if isSpelling(key, name) {
 			lines = append(lines, string(line))
 		}
 	}

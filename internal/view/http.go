@@ -9,10 +9,9 @@ import (
 
 // HTTP is the view of a net/http request. Gin and Echo build on it. It is one
 // pointer wide, so that putting it in an interface allocates nothing.
-type HTTP struct {
-	Seal
-	R *http.Request
-}
+type HTTP struct{ R *http.Request }
+
+func (HTTP) sealed() {}
 
 // Method is the request's method.
 func (v HTTP) Method() string { return v.R.Method }

@@ -92,6 +92,21 @@ func (s suite) late(t *testing.T) {
 		c.get("/?left=60").is(t, 200, ours("50", "48"))
 	})
 
+	rule(t, "Late leaves the headers of an inner limiter whose OnRefused returns an error", func(t *testing.T) {
+		inner := Config{Cost: costInQuery, OnRefused: func(Context, reply.Refusal) error { return StatusError(403) }}
+		c := s.serve(t, hello, late(3, 0), limitWith(frozen(perMinute(9)), inner))
+		c.expect("/?cost=5", 200)
+		c.get("/?cost=5").leaves(t, 403, "4")
+	})
+
+	rule(t, "a flush sends the late headers", func(t *testing.T) {
+		s.needNetHTTP(t)
+		s.serve(t, func(c Context) error {
+			c.(HTTPContext).Writer().(http.Flusher).Flush()
+			return nil
+		}, late(5, 0)).get("/").is(t, 200, ours("5", "4"))
+	})
+
 	rule(t, "a stream has its late headers before it ends", func(t *testing.T) {
 		events := make(chan string, 1)
 		events <- "data: first\n\n"
