@@ -5,6 +5,7 @@ APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := $(BIN)/apidiff-$(APIDIFF_VERSION)
 
 MODULES := . echolimit/v5 fiberlimit/v3 examples/otel
+LOGGERS := cmd/sluice-replay/loggers
 
 SOAK ?= 3m
 FUZZ ?= 2m
@@ -22,9 +23,10 @@ test: redis promtool
 # The tests of all that uses a framework or client, on the newest versions of those.
 newest: redis
 	scripts/test-newest.sh
+	go -C $(LOGGERS) test ./...
 
 lint: $(GOLANGCI_LINT)
-	for module in $(MODULES) benchmarks; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+	for module in $(MODULES) $(LOGGERS) benchmarks; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
 
 portable:
 	GOARCH=386 go test ./core ./core/internal/... ./core/reply ./keyfuncs

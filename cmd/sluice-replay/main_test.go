@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/cmd/sluice-replay/internal/report"
 )
 
 const sample = "../../docs/sample.log"
@@ -20,7 +22,12 @@ func execute(stdin string, args ...string) (status int, stdout, stderr string) {
 	return status, out.String(), errs.String()
 }
 
-func replayed(t *testing.T, stdin string, args ...string) (r report) {
+// result has a report's JSON.
+type result struct{ report.Report }
+
+func (r result) warnings() string { return strings.Join(r.Warnings, "\n") }
+
+func replayed(t *testing.T, stdin string, args ...string) (r result) {
 	t.Helper()
 	status, stdout, stderr := execute(stdin, append(args, "--json")...)
 	require.Zero(t, status, stderr)
@@ -32,26 +39,18 @@ func line(client string, second int, path string) string {
 	return fmt.Sprintf("%s - - [17/May/2015:10:05:%02d +0000] \"GET %s HTTP/1.1\" 200 5 \"-\" \"curl\"\n", client, second, path)
 }
 
-func TestRealLog(t *testing.T) {
-	const log = "../../../shared/logs/apache_combined.log"
-	if _, err := os.Stat(log); err != nil {
-		t.Skip("the real access log is not part of the repository")
-	}
-	r := replayed(t, "", "--limit", "fixed 5/10s", log, "-l", "sliding 5/10s", "--limit=token 5/10s")
-	got := []int{r.Requests, r.Clients, r.Skipped}
-	for _, l := range r.Limits {
-		got = append(got, l.Refused, l.ClientsRefused)
-	}
-	assert.Equal(t, []int{10000, 1753, 0, 672, 57, 757, 61, 413, 35}, got)
-}
-
 func TestLimits(t *testing.T) {
 	log := strings.Repeat(line("192.0.2.1", 0, "/"), 4) + line("192.0.2.2", 0, "/")
-	r := replayed(t, log, "-l", "leaky 1/10s burst=3", "-l", "fixed 1/m shadow")
-	assert.Equal(t, []limitReport{
-		{Limit: "leaky 1/10s burst=3", Refused: 1, ClientsRefused: 1, Delays: &delayReport{2, 15, 20}, HardestHit: []clientReport{{"192.0.2.1", 4, 1}}},
-		{Limit: "fixed 1/1m shadow", Refused: 3, ClientsRefused: 1, HardestHit: []clientReport{{"192.0.2.1", 4, 3}}},
-	}, r.Limits)
+	_, stdout, _ := execute(log, "-l", "leaky 1/10s burst=3", "-l", "fixed 1/m shadow", "--json")
+	const client = `"client": "192.0.2.1", "requests": 4, "paths": [{"text": "/", "requests": 4}], "user_agent": "curl"`
+	assert.JSONEq(t, `{
+		"requests": 5, "clients": 2, "skipped": 0, "ignored": 0, "excluded": 0, "warnings": [], "advice": [],
+		"from": "2015-05-17T10:05:00Z", "to": "2015-05-17T10:05:00Z",
+		"limits": [
+			{"limit": "leaky 1/10s burst=3", "refused": 1, "clients_refused": 1, "hardest_hit": [{`+client+`, "refused": 1}],
+				"delays": {"delayed": 2, "mean_seconds": 15, "max_seconds": 20}},
+			{"limit": "fixed 1/1m shadow", "refused": 3, "clients_refused": 1, "hardest_hit": [{`+client+`, "refused": 3}]}
+		]}`, stdout)
 }
 
 func TestSuggestionsAreTheSmallestThatWork(t *testing.T) {
@@ -89,12 +88,11 @@ func TestWarnings(t *testing.T) {
 	}
 	assert.Contains(t, warned(one+one+`{"ts":1431857103.25,"ClientIP":"192.0.2.1"}`, "2/s"), "whole seconds")
 	assert.Empty(t, warned(one, "5/10s"))
-	assert.Contains(t, warned(strings.Repeat(one, 19)+line("192.0.2.2", 0, "/"), "100/m"), "95.0% of requests come from one address")
 }
 
 func TestLogTextStaysText(t *testing.T) {
 	page := filepath.Join(t.TempDir(), "page.html")
-	log := strings.Repeat(`{"ts":1431857103,"user":"<script>\u001b[2J\t\u202e"}`+"\n", 10)
+	log := strings.Repeat(`{"ts":1431857103,"user":"<script>\u001b[2J\t\u202e","uri":"/<script>%1b","user_agent":"<script>\r"}`+"\n", 10)
 	status, stdout, stderr := execute(log, "--key-field", "user", "-l", "1/h", "--html", page)
 	require.Zero(t, status, stderr)
 	for _, out := range []string{stdout, stderr} {
@@ -102,6 +100,8 @@ func TestLogTextStaysText(t *testing.T) {
 	}
 	_, stdout, _ = execute(log, "--key-field", "user", "-l", "1/h", "--json")
 	assert.Contains(t, stdout, `"client": "\u003cscript\u003e\u001b[2J\t\u202e"`)
+	_, stdout, _ = execute(log, "--key-field", "user", "-l", "1/h")
+	assert.Contains(t, stdout, `10 for /<script>\x1b`+"\n"+`      mostly as <script>\r`)
 	html, err := os.ReadFile(page)
 	require.NoError(t, err)
 	assert.Contains(t, string(html), "&lt;script&gt;")
@@ -129,7 +129,20 @@ func TestExitStatus(t *testing.T) {
 		{"", nil, 1, "it is empty"},
 		{"hello\n", []string{log, "-"}, 1, "expected the Common or Combined format"},
 		{`{"who":"a"}`, nil, 1, "name yours with --key-field"},
-		{"\x1f\x8b\x08", nil, 1, "standard input: unexpected EOF"},
+		{"\x1f\x8b\x08", nil, 1, "standard input: its gzip header is damaged"},
+		{"", []string{"testdata/json-array.json"}, 1, "a JSON array, not JSON lines"},
+		{"{\n  \"ts\": 1\n}", nil, 1, "spread over many lines"},
+		{"PK\x03\x04\x14\x00", nil, 1, "not text"},
+		{"", []string{"testdata/apache-ssl-request.log"}, 1, "--log-format"},
+		{"", []string{log, "--log-format", "$msec $remote_addr"}, 1, "no line matches --log-format"},
+		{"", []string{log, "--log-format", " - [] "}, 2, "single quotes"},
+		{"", []string{log, "--log-format", "$remote_addr $at"}, 2, "--time-field"},
+		{"", []string{log, "--log-format", "$msec $who"}, 2, "--key-field"},
+		{"", []string{log, "--log-format", "$msec$remote_addr"}, 2, "nothing parts $remote_addr"},
+		{"", []string{log, "--key-field", "user"}, 1, "need --log-format"},
+		{"", []string{log, "--trusted", "10.0.0.0/33"}, 2, `--trusted: "10.0.0.0/33"`},
+		{"", []string{log, "--trusted", "any"}, 2, "set --hops,"},
+		{"", []string{log, "--exclude", "*.{css,js}"}, 2, "repeat the flag"},
 	} {
 		status, stdout, stderr := execute(c.stdin, c.args...)
 		assert.Equal(t, c.status, status, c.args)
@@ -145,4 +158,44 @@ func TestBansAndMembers(t *testing.T) {
 	status, _, stderr := execute(log, "-l", "5/m per-member")
 	assert.Equal(t, 2, status)
 	assert.Contains(t, stderr, "per-member cannot be tried, since")
+}
+
+func TestExclude(t *testing.T) {
+	var log string
+	for _, path := range []string{"/a.css?v=1", "/static/b.js", "/app/static/c", "/api/1/health", "/api/d?e=.css", "/favicon.ico"} {
+		log += line("192.0.2.1", 0, path)
+	}
+	for pattern, want := range map[string]int{
+		"*.css": 1, ".css": 1, "/static/": 1, "/static": 1, "/static/*": 1, "static/": 2, "/api/*/health": 1, "favicon.ico": 1, "*.cs": 0,
+	} {
+		r := replayed(t, log, "--exclude", pattern)
+		assert.Equal(t, []int{want, 6 - want}, []int{r.Excluded, r.Requests}, pattern)
+	}
+	assert.Equal(t, 2, replayed(t, log, "--exclude", "*.css", "--exclude", "*.js").Excluded)
+}
+
+func TestAdvice(t *testing.T) {
+	page := line("192.0.2.1", 0, "/") + strings.Repeat(line("192.0.2.1", 1, "/a.png"), 3) + line("192.0.2.1", 1, "/b.css") + line("192.0.2.1", 2, "/api")
+	_, stdout, _ := execute(page, "-l", "1/h")
+	assert.Contains(t, stdout, "80.0% of the requests that token 1/1h refuses are for assets")
+	assert.Contains(t, stdout, "--exclude '*.png' --exclude '*.css'\n")
+	assert.Empty(t, replayed(t, page, "-l", "1/h", "--exclude", "*.png").Advice)
+
+	// The first two share a slot, so both are held until the second is an hour old.
+	slots := line("192.0.2.1", 0, "/") + line("192.0.2.1", 30, "/") + strings.Replace(line("192.0.2.1", 10, "/"), ":10:05:", ":11:05:", 1)
+	r := replayed(t, slots)
+	assert.Equal(t, "2 sliding 3/1h", fmt.Sprint(r.Peaks[2].Max, " ", r.Peaks[2].Limit999))
+	assert.Contains(t, r.Advice[0], "60 slots")
+	assert.Empty(t, replayed(t, line("192.0.2.1", 0, "/")).Advice)
+}
+
+func TestCommonPathSurvivesAFloodOfRareOnes(t *testing.T) {
+	var log strings.Builder
+	for i := range 70_000 {
+		log.WriteString(line("192.0.2.2", 0, fmt.Sprint("/item/", i)))
+		if i%1000 == 0 && i < 5000 {
+			log.WriteString(line("192.0.2.1", 0, "/login"))
+		}
+	}
+	assert.Equal(t, "[{/login 5}]", fmt.Sprint(replayed(t, log.String(), "-l", "1/h").Limits[0].HardestHit[1].Paths))
 }

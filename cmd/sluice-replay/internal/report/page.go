@@ -1,16 +1,16 @@
-package main
+package report
 
 import (
-	"bytes"
 	_ "embed" // for the template
 	"fmt"
 	"html/template"
+	"io"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sluice/sluice/cmd/sluice-replay/internal/replay"
 )
 
 //go:embed page.html
@@ -19,6 +19,7 @@ var pageTemplate string
 type page struct {
 	Summary  string
 	Warnings []string
+	Advice   []string
 	Tables   []table
 	Sections []section
 }
@@ -34,6 +35,7 @@ type section struct {
 type chart struct {
 	Title, Note string
 	Top         int
+	Unit        string // of Top
 	Ticks       []tick
 	Shapes      []shape
 }
@@ -45,19 +47,11 @@ type tick struct {
 
 type shape struct{ Class, Legend, Path string }
 
-// mayOverwrite guards a log that "--html access.log*" names by accident.
-func mayOverwrite(name string) bool {
-	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
-		return true
-	}
-	extension := strings.ToLower(filepath.Ext(name))
-	return extension == ".html" || extension == ".htm"
-}
-
-func writePage(name string, r *report, t *traffic) error {
-	p := page{Summary: r.summary(), Tables: r.overview()}
+// WritePage writes the report as one HTML page, with charts.
+func (r *Report) WritePage(w io.Writer) error {
+	t, p := r.traffic, page{Summary: r.summary(), Advice: r.Advice, Tables: r.overview()}
 	for _, warning := range r.Warnings {
-		p.Warnings = append(p.Warnings, printable(warning))
+		p.Warnings = append(p.Warnings, Printable(warning))
 	}
 	if len(r.Peaks) > 0 {
 		p.Sections = append(p.Sections, section{Title: "Traffic", Charts: []chart{r.overTime(nil)}})
@@ -70,15 +64,11 @@ func writePage(name string, r *report, t *traffic) error {
 			p.Sections = append(p.Sections, section{l.Limit, []chart{r.overTime(l.refusedBins), affected(t, l.candidate)}, l.hardestHit()})
 		}
 	}
-	var html bytes.Buffer
-	if err := template.Must(template.New("page").Parse(pageTemplate)).Execute(&html, p); err != nil {
-		return err
-	}
-	return os.WriteFile(name, html.Bytes(), 0o666)
+	return template.Must(template.New("page").Parse(pageTemplate)).Execute(w, p)
 }
 
-func (r *report) overTime(refused []int) chart {
-	c := chart{Title: "Requests over time", Note: fmt.Sprintf("A bar is %v. Times are UTC.", r.binWidth), Top: slices.Max(r.bins)}
+func (r *Report) overTime(refused []int) chart {
+	c := chart{Title: "Requests over time", Note: "Across: the time, in UTC.", Top: slices.Max(r.bins), Unit: fmt.Sprintf("requests in %v, which is one bar", r.binWidth)}
 	bars := func(counts []int) string {
 		var path strings.Builder
 		width := 1000 / float64(len(counts))
@@ -89,34 +79,34 @@ func (r *report) overTime(refused []int) chart {
 		}
 		return path.String()
 	}
-	c.Shapes = []shape{{"admitted", "", bars(r.bins)}}
+	c.Shapes = []shape{{"admitted", "requests of all clients", bars(r.bins)}}
 	if refused != nil {
 		c.Title = "Admitted and refused over time"
-		c.Shapes = []shape{{"admitted", "admitted", bars(r.bins)}, {"refused", "refused", bars(refused)}}
+		c.Shapes = []shape{{"admitted", "requests admitted", bars(r.bins)}, {"refused", "requests refused", bars(refused)}}
 	}
 	span, layout := r.binWidth*time.Duration(len(r.bins)), "Jan 2 15:04"
 	if span < time.Hour {
 		layout = time.TimeOnly
 	}
 	for half := range time.Duration(3) {
-		c.Ticks = append(c.Ticks, tick{50 * float64(half), r.From.Add(span / 2 * half).Format(layout)})
+		c.Ticks = append(c.Ticks, tick{50 * float64(half), r.bulk[0].Time().Add(span / 2 * half).Format(layout)})
 	}
 	return c
 }
 
 // affected charts how many clients a limit like c would refuse, by its size.
-func affected(t *traffic, c candidate) chart {
-	needs := t.needs(c)
+func affected(t *replay.Traffic, c replay.Candidate) chart {
+	needs := t.Needs(c)
 	slices.Sort(needs)
 	above := func(size int64) int {
 		within, _ := slices.BinarySearch(needs, size+1)
 		return len(needs) - within
 	}
 	size := "the requests allowed in a window"
-	if c.isBucket() {
+	if c.IsBucket() {
 		size = "the burst, at the same rate"
 	}
-	ch := chart{Title: "Clients affected against the limit", Note: "Across: " + size + ". Both scales are logarithmic.", Top: max(above(1), 1)}
+	ch := chart{Title: "Clients affected against the limit", Note: "Across: " + size + ". Both scales are logarithmic.", Top: max(above(1), 1), Unit: "clients"}
 	decades := math.Log10(float64(max(needs[len(needs)-1], c.Capacity, 9)) * 1.2)
 	x := func(size int64) float64 { return 1000 * math.Log10(float64(size)) / decades }
 	y := func(clients int) float64 { return 100 - 100*math.Log1p(float64(clients))/math.Log1p(float64(ch.Top)) }
@@ -127,8 +117,8 @@ func affected(t *traffic, c candidate) chart {
 		fmt.Fprintf(&path, "H%.1fV%.1f", x(need), y(above(need)))
 	}
 	ch.Shapes = []shape{
-		{"curve", "clients refused at least once", path.String() + "H1000"},
-		{"marker", fmt.Sprintf("this limit: %d", above(c.Capacity)), fmt.Sprintf("M%.1f 0V100", x(c.Capacity))},
+		{"curve", "clients that a limit of that size refuses at least once", path.String() + "H1000"},
+		{"marker", fmt.Sprintf("this limit, of size %d; clients that it refuses: %d", c.Capacity, above(c.Capacity)), fmt.Sprintf("M%.1f 0V100", x(c.Capacity))},
 	}
 	for size := int64(1); x(size) <= 1000; size *= int64(math.Pow(10, math.Ceil(decades/4))) {
 		ch.Ticks = append(ch.Ticks, tick{math.Round(x(size)) / 10, fmt.Sprint(size)})

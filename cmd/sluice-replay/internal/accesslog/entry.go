@@ -1,0 +1,73 @@
+// Package accesslog reads requests from access logs. Each line is recognised by itself,
+// so logs can be mixed.
+//
+//	file.go      bytes to lines: gzip, encodings, damage
+//	wrapping.go  takes off what Docker, Compose and Kubernetes put around a line
+//	parser.go    tries the formats on what is left
+//	template.go  the reader for text formats, and formats.go the table of them
+//	common.go, json.go, w3c.go   the formats that no fixed template describes
+//	time.go      timestamps, and what is assumed where they lack a date or zone
+package accesslog
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/adapter"
+)
+
+// Entry is what a line says of a request. Any text may be empty, and all of it is part
+// of the line: clone what you keep.
+type Entry struct {
+	Time      time.Time
+	Peer      string // the other end of the connection: an address or a host's name
+	Forwarded string // the X-Forwarded-For list
+	Client    string // the client as the server itself worked it out, if it logs that too
+	Key       string // the value of Options.KeyField
+	Target    string // a path with its query, or a whole URL
+	Agent     string
+}
+
+// Options say how to read. The zero value reads the built-in formats.
+type Options struct {
+	KeyField, TimeField string
+	Format              string // a text format in nginx's notation, in place of the built-in ones
+}
+
+// Address reads a logged address, with or without brackets and a port.
+func Address(text string) (addr netip.Addr, ok bool) {
+	if strings.HasSuffix(text, "]") {
+		text += ":0"
+	}
+	addr = adapter.ParsePeer(text)
+	return addr, addr.IsValid()
+}
+
+// splitHops gives a peer to an entry that has only a list of hops, as Envoy and Traefik
+// log. The last of them is the one that the server spoke to.
+func (e *Entry) splitHops() {
+	list := e.Peer
+	if list == "" {
+		list = e.Forwarded
+	} else if !strings.Contains(list, ",") {
+		return
+	}
+	last := strings.LastIndexByte(list, ',')
+	e.Peer, e.Forwarded = strings.TrimSpace(list[last+1:]), list[:max(last, 0)]
+}
+
+// targetOf cuts the target from a request line, "GET /path HTTP/1.1".
+func targetOf(requestLine string) string {
+	_, rest, _ := strings.Cut(requestLine, " ")
+	target, _, _ := strings.Cut(strings.TrimLeft(rest, " "), " ")
+	return target
+}
+
+// errOtherFormat says that a line is not in the format that was tried. Any other error
+// is about a line that is.
+var errOtherFormat = errors.New("it is in no known format")
+
+func noField(name string) error { return fmt.Errorf("it has no field %q", name) }

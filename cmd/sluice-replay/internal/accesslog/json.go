@@ -1,0 +1,147 @@
+package accesslog
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// jsonFields lists the fields that Caddy, Traefik, Cloudflare, nginx, Echo, Google Cloud
+// and Envoy have for each role. Of two in one line, the earlier here wins.
+func jsonFields() map[role][]string {
+	return map[role][]string{
+		client: {"request.client_ip"},
+		peer:   {"request.remote_ip", "ClientHost", "ClientIP", "remote_addr", "remote_ip", "httpRequest.remoteIp", "downstream_remote_address"},
+		forwarded: {
+			"request.headers.X-Forwarded-For", "request_X-Forwarded-For", "http_x_forwarded_for", "x_forwarded_for",
+		},
+		when: {"ts", "StartUTC", "EdgeStartTimestamp", "msec", "time_iso8601", "time_local", "time", "timestamp", "@timestamp", "start_time"},
+		target: {
+			"request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "request", "uri", "path", "url",
+			"httpRequest.requestUrl",
+		},
+		agent: {
+			"request.headers.User-Agent", "request_User-Agent", "ClientRequestUserAgent", "http_user_agent", "user_agent",
+			"httpRequest.userAgent",
+		},
+		skipped: {"logger"},
+	}
+}
+
+// jsonNode is jsonFields as a tree, so that one pass over a line finds them all.
+type jsonNode struct {
+	role     role
+	rank     int // 0 for an object that only leads to fields; the higher wins
+	children map[string]*jsonNode
+}
+
+func newJSONTree() *jsonNode {
+	root := &jsonNode{children: map[string]*jsonNode{}}
+	for role, paths := range jsonFields() {
+		for i, path := range paths {
+			node := root
+			for name := range strings.SplitSeq(path, ".") {
+				if node.children[name] == nil {
+					node.children[name] = &jsonNode{children: map[string]*jsonNode{}}
+				}
+				node = node.children[name]
+			}
+			node.role, node.rank = role, len(paths)-i
+		}
+	}
+	return root
+}
+
+func (n *jsonNode) collect(object gjson.Result, line string, found *values, ranks *[roles]int) {
+	object.ForEach(func(name, value gjson.Result) bool {
+		switch child := n.children[name.Str]; {
+		case child == nil:
+		case value.IsObject():
+			child.collect(value, line, found, ranks)
+		case child.rank > ranks[child.role]:
+			if text := textOf(value, line); text != "" {
+				found[child.role], ranks[child.role] = text, child.rank
+			}
+		}
+		return true
+	})
+}
+
+// textOf returns "" for a value that is absent, or that the end of the line may have cut short.
+func textOf(value gjson.Result, line string) string {
+	switch {
+	case value.IsArray(): // the lines of a header, as Caddy logs them
+		var lines []string
+		for _, element := range value.Array() {
+			lines = append(lines, element.Str)
+		}
+		return strings.Join(lines, ", ")
+	case value.Type == gjson.Number && !strings.HasSuffix(line, value.Raw):
+		return value.Raw
+	case value.Type == gjson.String && value.Str != "-" && len(value.Raw) > 1 && strings.HasSuffix(value.Raw, `"`):
+		return value.Str
+	}
+	return ""
+}
+
+// named returns a field that the user has named. A dot is nesting, or part of the name.
+func named(line, name string) string {
+	escaped := gjson.Escape(name)
+	nested := strings.ReplaceAll(escaped, `\.`, ".")
+	value := gjson.Get(line, nested)
+	if value.IsArray() {
+		value = value.Get("0")
+	}
+	if text := textOf(value, line); text != "" {
+		return text
+	}
+	return textOf(gjson.Get(line, escaped), line)
+}
+
+var (
+	errNotAccessLog = errors.New("it is from another of Caddy's logs than the access log")
+	errNoClient     = errors.New("it has no known field for the client, such as remote_addr or remote_ip: name yours with --key-field")
+)
+
+// readJSON also reads Caddy's console form, which is a time, a few words and then JSON.
+func (p *parser) readJSON(line string) (found values, at stamp, err error) {
+	var head string
+	if !strings.HasPrefix(line, "{") {
+		before, _, _ := strings.Cut(line, "{")
+		if before == line || !strings.Contains(before, "http.log.access") {
+			return found, at, errOtherFormat
+		}
+		head, line = strings.TrimSpace(before[:strings.IndexFunc(before, isLevel)]), line[len(before):]
+	}
+	p.jsonTree.collect(gjson.Parse(line), line, &found, new([roles]int))
+	if logger := found[skipped]; strings.HasPrefix(logger, "http.") && !strings.HasPrefix(logger, "http.log.access") {
+		return found, at, errNotAccessLog
+	}
+	if strings.Contains(found[target], " ") && !strings.HasPrefix(found[target], "/") {
+		found[target] = targetOf(found[target])
+	}
+	if p.opts.KeyField != "" {
+		found[key] = named(line, p.opts.KeyField)
+	} else if found[client]+found[peer]+found[forwarded] == "" {
+		return found, at, errNoClient
+	}
+	if p.opts.TimeField != "" {
+		if found[when] = named(line, p.opts.TimeField); found[when] == "" {
+			return found, at, noField(p.opts.TimeField)
+		}
+	}
+	text := cmp.Or(found[when], head)
+	if text == "" {
+		return found, at, errors.New("it has no known field for the time, such as time or ts: name yours with --time-field")
+	}
+	at, ok := p.stamps.parse(text, "")
+	if !ok {
+		return found, at, errBadTime
+	}
+	return found, at, nil
+}
+
+// isLevel reports whether c ends the time of a console line. "http.log.access" always does.
+func isLevel(c rune) bool { return c == '\t' || strings.ContainsRune("DIWEdiwh", c) }

@@ -1,0 +1,117 @@
+package accesslog
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// MaxSkips is how many unreadable lines a [Summary] names.
+const MaxSkips = 5
+
+// Summary is what else there is to know of a file that has been read.
+type Summary struct {
+	Skipped int      // unreadable lines
+	Skips   []Skip   // the first few of them
+	Ignored int      // lines of a program's other output, such as its start-up
+	Doubts  []string // what was assumed, or is amiss
+}
+
+// Skip is an unreadable line.
+type Skip struct {
+	Line int
+	Why  error
+}
+
+// file is the state of reading one.
+type file struct {
+	parser *parser
+	take   func(*Entry) error
+	entry  Entry
+
+	number, readable int
+	damage           error // why the gzip stream ended early
+
+	unread      tally // all the lines that could not be read
+	requestLike tally // those of them that seem to be about a request
+	firstUnread string
+}
+
+type tally struct {
+	count int
+	first []Skip
+}
+
+func (t *tally) add(s Skip) {
+	if t.count++; t.count <= MaxSkips {
+		t.first = append(t.first, s)
+	}
+}
+
+// A line that has a method and an address is about a request.
+var (
+	anyMethod  = regexp.MustCompile(`\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b`)
+	anyAddress = regexp.MustCompile(`\d\.\d+\.\d+\.\d|::[0-9a-f]|(:[0-9a-f]+){5}`)
+)
+
+func (f *file) skip(line string, why error) {
+	const sample = 1 << 10
+	line = line[:min(len(line), sample)]
+	if f.unread.add(Skip{f.number, why}); f.unread.count == 1 {
+		f.firstUnread = line
+	}
+	// A line in a known format that names a client is a request's, whatever else is wrong with it.
+	namesClient := !errors.Is(why, errOtherFormat) && !errors.Is(why, errNoClient) && !errors.Is(why, errNotAccessLog)
+	if namesClient || anyMethod.MatchString(line) && anyAddress.MatchString(line) {
+		f.requestLike.add(Skip{f.number, why})
+	}
+}
+
+func (f *file) summary() (Summary, error) {
+	if f.readable == 0 {
+		return Summary{}, f.whyUnreadable()
+	}
+	p, skipped := f.parser, f.unread
+	if p.chatty {
+		skipped = f.requestLike
+	}
+	s := Summary{Skipped: skipped.count, Skips: skipped.first, Ignored: f.unread.count - skipped.count}
+	doubt := func(holds bool, text string) {
+		if holds {
+			s.Doubts = append(s.Doubts, text)
+		}
+	}
+	doubt(f.damage != nil, fmt.Sprintf("the gzip file is truncated or damaged (%v), so only its first %d lines were read", f.damage, f.number-1))
+	doubt(len(p.lastUndated) > 0, "its times have no date, so they were assumed to begin on 2000-01-01, "+
+		"and to reach the next day whenever they step back by over an hour")
+	doubt(p.assumedZone, "its times have no zone, so UTC was assumed")
+	doubt(p.twoAddresses > f.readable/2, "most lines begin with two addresses, and the client may be the other one: "+
+		"say which is which with --log-format, and name your proxies with --trusted")
+	return s, nil
+}
+
+// whyUnreadable names the likely cause of a file without one readable line.
+func (f *file) whyUnreadable() error {
+	if f.unread.count == 0 {
+		return ErrEmpty
+	}
+	first, start, opts := slices.Concat(f.requestLike.first, f.unread.first)[0], f.firstUnread, f.parser.opts
+	switch bare := strings.Join(strings.Fields(start), ""); {
+	case bare == "[" || bare == "[]" || strings.HasPrefix(bare, "[{"):
+		return errors.New(`it is a JSON array, not JSON lines: convert it with jq -c '.[]'`)
+	case bare == "{":
+		return errors.New("it is JSON that is spread over many lines, not JSON lines: convert it with jq -c '.'")
+	case strings.ContainsFunc(start, func(c rune) bool { return c < '\t' }):
+		return errors.New("it is not text: unpack it first, since only gzip is read directly")
+	case !errors.Is(first.Why, errOtherFormat):
+		return fmt.Errorf("no readable line (line %d: %w)", first.Line, first.Why)
+	case opts.Format != "":
+		return errors.New("no line matches --log-format: compare the two for quotes, brackets, the order of fields and the form of the time")
+	case opts.KeyField != "" || opts.TimeField != "":
+		return errors.New("no readable line: it is not JSON, so --key-field and --time-field need --log-format to name its fields")
+	}
+	return errors.New(`no readable line: expected the Common or Combined format, or another that --help lists; describe yours with --log-format, ` +
+		`as in '$remote_addr [$time_local] "$request"'`)
+}

@@ -1,0 +1,101 @@
+package accesslog
+
+import (
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	commonTime = "02/Jan/2006:15:04:05 -0700"
+	day        = 24 * time.Hour
+
+	// A time without a date that steps back further than this is on the next day. It
+	// allows for lines out of order, and for the end of summer time.
+	maxStepBack = 65 * time.Minute
+)
+
+// stamp is a time, and what its text left out.
+type stamp struct {
+	time.Time
+	noZone, noDate bool
+}
+
+// stamps reads timestamps. It keeps the last, since neighbouring lines often share theirs.
+type stamps struct {
+	text, layout string
+	last         stamp
+}
+
+// parse reads text in the given layout, or in any usual one if that is "".
+func (s *stamps) parse(text, layout string) (stamp, bool) {
+	if text == s.text && layout == s.layout && text != "" {
+		return s.last, true
+	}
+	t, ok := parseStamp(text, layout)
+	if ok {
+		s.text, s.layout, s.last = text, layout, t
+	}
+	return t, ok
+}
+
+var errBadTime = errors.New("its time is neither Unix time from 1973 to 2105 nor like 2015-05-17T10:05:03Z")
+
+func parseStamp(text, layout string) (stamp, bool) {
+	if layout != "" {
+		t, err := time.Parse(layout, text)
+		return stamp{t, !strings.Contains(layout, "07"), !strings.Contains(layout, "2006")}, err == nil
+	}
+	if text = strings.Trim(text, "[] "); !strings.Contains(text, ":") {
+		n, _ := strconv.ParseFloat(text, 64)
+		return unixTime(n)
+	}
+	for _, layout := range []string{
+		time.RFC3339, commonTime, "2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05 Z0700",
+		"2006-01-02T15:04:05", time.DateTime, "2006/01/02 15:04:05", time.TimeOnly,
+	} {
+		if t, ok := parseStamp(text, layout); ok {
+			return t, true
+		}
+	}
+	return stamp{}, false
+}
+
+// unixTime tells seconds, milliseconds, microseconds and nanoseconds apart by
+// size: from 1973 to 2105 their ranges do not overlap.
+func unixTime(n float64) (stamp, bool) {
+	for _, perSecond := range []float64{1, 1e3, 1e6, 1e9} {
+		if seconds := n / perSecond; seconds >= 1e8 && seconds <= math.MaxUint32 {
+			return stamp{Time: time.UnixMicro(int64(math.Round(n * (1e6 / perSecond))))}, true
+		}
+	}
+	return stamp{}, false
+}
+
+// onOrAfter returns the first instant from earliest on that has t's time of day.
+func onOrAfter(earliest, t time.Time) time.Time {
+	dated := earliest.Truncate(day).Add(t.Sub(t.Truncate(day)))
+	if dated.Before(earliest) {
+		return dated.Add(day)
+	}
+	return dated
+}
+
+// complete fills in what a stamp left out, and notes the assumption.
+func (p *parser) complete(t stamp, w wrapping) time.Time {
+	p.assumedZone = p.assumedZone || t.noZone
+	if !t.noDate {
+		return t.Time
+	}
+	if received, ok := parseStamp(w.stamp, time.RFC3339); ok {
+		return onOrAfter(received.Add(-day/2), t.Time)
+	}
+	earliest := time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+	if last, ok := p.lastUndated[w.source]; ok {
+		earliest = last.Add(-maxStepBack)
+	}
+	p.lastUndated[w.source] = onOrAfter(earliest, t.Time)
+	return p.lastUndated[w.source]
+}

@@ -1,0 +1,135 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net/netip"
+	"strings"
+
+	"github.com/sluice/sluice/adapter"
+	"github.com/sluice/sluice/cmd/sluice-replay/internal/accesslog"
+	"github.com/sluice/sluice/keyfuncs"
+)
+
+// Collector gathers traffic from a log's entries.
+type Collector struct {
+	traffic  Traffic
+	filter   Filter
+	clientIP keyfuncs.Func
+	trusts   bool
+	ids      map[string]uint32 // by key
+	request  loggedRequest
+}
+
+// NewCollector returns an error if proxies is not valid.
+func NewCollector(filter Filter, proxies keyfuncs.IPConfig) (*Collector, error) {
+	clientIP, err := keyfuncs.ClientIP(proxies)
+	return &Collector{
+		traffic: Traffic{paths: newTexts(), agents: newTexts()},
+		filter:  filter, clientIP: clientIP, trusts: len(proxies.Trusted) > 0, ids: map[string]uint32{},
+	}, err
+}
+
+// Add takes one entry, or says why it cannot.
+func (c *Collector) Add(e *accesslog.Entry) error {
+	if e.Time.Unix() < 0 || e.Time.Unix() > math.MaxUint32 {
+		return errors.New("its time is not from 1970 to 2105")
+	}
+	key, hops, err := c.keyOf(e)
+	if err != nil {
+		return err
+	}
+	if e.Target == "" && c.filter.Prefix != "" {
+		return errors.New("it has no path, which --path needs")
+	}
+	t, path := &c.traffic, pathOf(e.Target)
+	if !c.filter.includes(e.Target, path) {
+		return nil
+	}
+	if c.filter.excludes(path) {
+		t.Excluded++
+		return nil
+	}
+
+	id, known := c.ids[key]
+	if !known {
+		id, key = uint32(len(t.Clients)), strings.Clone(key)
+		c.ids[key], t.Clients, t.Sent = id, append(t.Clients, key), append(t.Sent, 0)
+	}
+	t.Sent[id]++
+	if origin, _, _ := strings.Cut(hops, ","); origin != "" && origin != key && c.isOtherAddress(strings.TrimSpace(origin), key) {
+		t.Relayed, t.Relay = t.Relayed+1, t.Clients[id]
+	}
+	const chunkSize = 1 << 14
+	if len(t.lines) == 0 || len(t.lines[len(t.lines)-1]) == chunkSize {
+		t.lines = append(t.lines, make([]line, 0, chunkSize))
+	}
+	last := &t.lines[len(t.lines)-1]
+	request := Request{uint32(e.Time.Unix()), uint32(e.Time.Nanosecond()/1000) | assetOf(path)<<microBits, id}
+	*last = append(*last, line{request, t.paths.add(path), t.agents.add(e.Agent)})
+	return nil
+}
+
+// Traffic returns all that was added. The collector cannot be used afterwards.
+func (c *Collector) Traffic() *Traffic {
+	c.ids = nil
+	c.traffic.sort()
+	return &c.traffic
+}
+
+// keyOf returns whom a request is counted against, and the list of hops that it came by.
+func (c *Collector) keyOf(e *accesslog.Entry) (key, hops string, err error) {
+	peer, hops := e.Peer, e.Forwarded
+	switch last := strings.LastIndexByte(e.Key, ','); {
+	case e.Key != "" && last >= 0 && c.trusts: // the field is a forwarded list
+		peer, hops = strings.TrimSpace(e.Key[last+1:]), e.Key[:last]
+	case e.Key != "":
+		peer, hops = e.Key, e.Key[:max(last, 0)]
+	case !c.trusts || peer == "":
+		peer = cmp.Or(e.Client, peer)
+	}
+	if _, known := c.ids[peer]; known && (!c.trusts || hops == "") { // most clients are spelled as their keys
+		return peer, hops, nil
+	}
+	switch addr, isAddress := accesslog.Address(peer); {
+	case isAddress || peer == "unix:" || peer == "@":
+		return c.keyFor(addr, hops), hops, nil
+	case e.Key != "":
+		return e.Key, hops, nil
+	case isHostName(peer): // as a server that looks up names logs them
+		return strings.ToLower(peer), hops, nil
+	case peer == "":
+		return "", "", errors.New("it names no client")
+	}
+	return "", "", errors.New("its client is not an address")
+}
+
+// keyFor asks the key function that middleware uses.
+func (c *Collector) keyFor(peer netip.Addr, hops string) string {
+	c.request.peer, c.request.lines = peer, [1]string{hops}
+	return c.clientIP(&c.request)
+}
+
+func (c *Collector) isOtherAddress(text, key string) bool {
+	addr, isAddress := accesslog.Address(text)
+	return isAddress && c.keyFor(addr, "") != key
+}
+
+// loggedRequest has only a peer and an X-Forwarded-For header.
+type loggedRequest struct {
+	adapter.RequestBase
+	peer  netip.Addr
+	lines [1]string
+}
+
+func (r *loggedRequest) Peer() netip.Addr            { return r.peer }
+func (r *loggedRequest) Header(string) string        { return r.lines[0] }
+func (r *loggedRequest) HeaderLines(string) []string { return r.lines[:] }
+
+// isHostName wants a letter in the last label, so that a damaged address is no name.
+func isHostName(s string) bool {
+	s = strings.ToLower(s)
+	const letters = "abcdefghijklmnopqrstuvwxyz"
+	return strings.Trim(s, letters+"0123456789.-_") == "" && strings.ContainsAny(s[strings.LastIndexByte(s, '.')+1:], letters)
+}

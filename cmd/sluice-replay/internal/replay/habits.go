@@ -1,0 +1,80 @@
+package replay
+
+import (
+	"cmp"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	maxTexts      = 1 << 16
+	maxTextLength = 200
+)
+
+// texts remembers what the commoner hashes stand for. A log can have a different path in
+// every line, so when it is full it forgets the rarer half.
+type texts struct{ byHash map[uint32]*Count }
+
+// Count is a path or user agent, and how often it occurs.
+type Count struct {
+	Text     string `json:"text"`
+	Requests int    `json:"requests"`
+}
+
+func newTexts() *texts { return &texts{map[uint32]*Count{}} }
+
+func (t *texts) add(text string) (hash uint32) {
+	if text == "" {
+		return 0
+	}
+	text = text[:min(len(text), maxTextLength)]
+	hash = crc32.ChecksumIEEE([]byte(text))
+	if known := t.byHash[hash]; known != nil {
+		known.Requests++
+		return hash
+	}
+	for full := len(t.byHash) >= maxTexts; full; full = len(t.byHash) > maxTexts/2 {
+		maps.DeleteFunc(t.byHash, func(_ uint32, c *Count) bool {
+			c.Requests /= 2
+			return c.Requests == 0
+		})
+	}
+	t.byHash[hash] = &Count{strings.Clone(text), 1}
+	return hash
+}
+
+// Habits is what one client asked for, and with what, the commonest first. Those that
+// are rare in the whole log may be missing.
+type Habits struct{ Paths, Agents []Count }
+
+// Habits returns those of the given clients.
+func (t *Traffic) Habits(clients []uint32) map[uint32]Habits {
+	type counts struct{ paths, agents map[*Count]int }
+	byClient := map[uint32]counts{}
+	for _, id := range clients {
+		byClient[id] = counts{map[*Count]int{}, map[*Count]int{}}
+	}
+	for l := range t.eachLine {
+		if c, wanted := byClient[l.Client]; wanted {
+			c.paths[t.paths.byHash[l.path]]++
+			c.agents[t.agents.byHash[l.agent]]++
+		}
+	}
+	habits := map[uint32]Habits{}
+	for id, c := range byClient {
+		habits[id] = Habits{ranked(c.paths), ranked(c.agents)}
+	}
+	return habits
+}
+
+func ranked(counts map[*Count]int) (list []Count) {
+	for known, n := range counts {
+		if known != nil {
+			list = append(list, Count{known.Text, n})
+		}
+	}
+	slices.SortFunc(list, func(a, b Count) int { return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Text, b.Text)) })
+	return list
+}

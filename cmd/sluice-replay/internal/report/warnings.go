@@ -1,0 +1,109 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/cmd/sluice-replay/internal/accesslog"
+	"github.com/sluice/sluice/cmd/sluice-replay/internal/replay"
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/view"
+)
+
+// warnings says what makes the report less than it seems.
+func (r *Report) warnings(read Reading) []string {
+	list := append([]string{}, read.Warnings...)
+	if r.Requests == 0 {
+		return append(list, "--path and --exclude have left no request")
+	}
+	if sign := r.signOfProxies(read.ByAddress); sign != "" {
+		list = append(list, sign+". If these are proxies, name them with --trusted, which needs a log that has X-Forwarded-For")
+	}
+	if strays := r.Requests - len(r.bulk); strays > 0 {
+		example := r.To
+		if r.From.Before(r.bulk[0].Time()) {
+			example = r.From
+		}
+		list = append(list, fmt.Sprintf("stray times, far from the others, such as %s: %d. They are counted, but left out of the charts",
+			example.Format(time.DateTime), strays))
+	}
+	return append(list, r.coarseTimeWarnings()...)
+}
+
+// signOfProxies returns why the counted clients look like proxies, or "".
+func (r *Report) signOfProxies(byAddress bool) string {
+	t := r.traffic
+	if t.Relayed > r.Requests/10 {
+		return fmt.Sprintf("%s of requests are counted against clients, such as %.80s, that forwarded them for another address",
+			percent(t.Relayed, r.Requests), t.Relay)
+	}
+	busiest := busiestClients(t.Sent, 16)
+	if most := t.Sent[busiest[0]]; r.Requests >= 10 && most >= r.Requests-r.Requests/10 {
+		return fmt.Sprintf("%s of requests come from one address, %.80s", percent(most, r.Requests), t.Clients[busiest[0]])
+	}
+	if !byAddress {
+		return ""
+	}
+	sent, sentByLocal, local := 0, 0, ""
+	for _, id := range busiest {
+		sent += t.Sent[id]
+		if addr, ok := accesslog.Address(strings.TrimSuffix(t.Clients[id], "/64")); ok && !view.IsPublic(addr) {
+			sentByLocal, local = sentByLocal+t.Sent[id], cmp.Or(local, t.Clients[id])
+		}
+	}
+	if sentByLocal > r.Requests/2 {
+		return fmt.Sprintf("%s of requests come from a few private addresses, such as %s", percent(sentByLocal, r.Requests), local)
+	}
+	if sent < r.Requests-r.Requests/10 {
+		return ""
+	}
+	if agents := len(t.Habits(busiest[:1])[busiest[0]].Agents); agents >= 10 {
+		return fmt.Sprintf("%s of requests come from a few addresses, and %s has %d user agents", percent(sent, r.Requests), t.Clients[busiest[0]], agents)
+	}
+	return ""
+}
+
+// busiestClients returns up to n, the busiest first.
+func busiestClients(sent []int, n int) (ids []uint32) {
+	for id, count := range sent {
+		if at, _ := slices.BinarySearchFunc(ids, count, func(other uint32, count int) int { return cmp.Compare(count, sent[other]) }); at < n {
+			ids = slices.Insert(ids[:min(len(ids), n-1)], at, uint32(id))
+		}
+	}
+	return ids
+}
+
+func (r *Report) coarseTimeWarnings() (list []string) {
+	whole := 0
+	for _, req := range r.traffic.Requests {
+		if req.UnixMicro()%1e6 == 0 {
+			whole++
+		}
+	}
+	if whole <= r.Requests/2 {
+		return nil
+	}
+	const coarse = "the log's timestamps are whole seconds, so a second's requests seem to arrive together"
+	for _, l := range r.Limits {
+		if needsFinerTime(l.candidate) {
+			list = append(list, fmt.Sprintf("the result for %q is unreliable: %s", l.Limit, coarse))
+		}
+	}
+	if len(r.Peaks) > 0 {
+		list = append(list, "the figures per second are unreliable: "+coarse)
+	}
+	return list
+}
+
+// needsFinerTime reports whether being a second off is a tenth of what c goes
+// by, or more.
+func needsFinerTime(c replay.Candidate) bool {
+	if c.Period == 0 {
+		return false
+	}
+	unit := c.Period.Seconds() / float64(c.N)
+	return c.Period <= time.Second || c.Period.Seconds()*float64(c.Capacity) < 10*float64(c.N) || c.Kind == core.KindLeaky && unit < 1
+}

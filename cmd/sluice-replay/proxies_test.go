@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/sluice/sluice/keyfuncs"
+	"github.com/sluice/sluice/nethttp"
+)
+
+func TestTrustedPicksTheClientAsClientIPDoes(t *testing.T) {
+	for _, cfg := range []keyfuncs.IPConfig{{Trusted: []string{"private, loopback"}}, {Trusted: []string{"any"}, Hops: 2}} {
+		for _, peer := range []string{"10.0.0.1", "203.0.113.9", "::1"} {
+			for _, list := range []string{"", "198.51.100.7", "192.0.2.6, 198.51.100.7:80,10.0.0.2", "10.0.0.3, 10.0.0.2", "192.0.2.6, unknown", "junk, [2001:db8::1]"} {
+				r := &http.Request{RemoteAddr: peer, Header: http.Header{"X-Forwarded-For": {list}}}
+				want := []string{keyfuncs.MustClientIP(cfg)(nethttp.Request(r))}
+				for _, log := range []string{
+					fmt.Sprintf("%s %q", strings.TrimSpace(line(peer, 0, "/")), list),
+					fmt.Sprintf(`{"msec":1431857103,"remote_addr":%q,"http_x_forwarded_for":%q}`, peer, list),
+					fmt.Sprintf(`{"ts":1431857103,"request":{"remote_ip":%q,"client_ip":"192.0.2.99","headers":{"X-Forwarded-For":[%q]}}}`, peer, list),
+				} {
+					assert.Equal(t, want, clientsOf(t, log, "--trusted", cfg.Trusted[0], "--hops", fmt.Sprint(cfg.Hops)), log)
+				}
+			}
+		}
+	}
+}
+
+func TestKeyFieldThatIsAForwardedList(t *testing.T) {
+	flags := []string{"testdata/nginx-json-forwarded-list.jsonl", "--key-field", "http_x_forwarded_for"}
+	assert.Contains(t, replayed(t, "", flags...).warnings(), "--trusted")
+	assert.Equal(t, 3, replayed(t, "", append(flags, "--trusted", "203.0.113.0/24")...).Clients)
+}
+
+func TestClientsThatLookLikeProxies(t *testing.T) {
+	for _, flags := range [][]string{
+		{"testdata/nginx-main-two-proxies.log"}, {"testdata/nginx-json-forwarded-list.jsonl"},
+		{"testdata/forwarded-list-first.log"}, {"testdata/forwarded-in-parentheses.log"},
+		{"testdata/nginx-json-forwarded-list.jsonl", "--trusted", "203.0.113.1,203.0.113.2"}, // and not the hop before them
+	} {
+		assert.Contains(t, replayed(t, "", flags...).warnings(), "--trusted", flags)
+	}
+
+	var manyAgents string
+	for i := range 40 {
+		manyAgents += strings.Replace(line(fmt.Sprint("203.0.113.", i%2), 0, "/"), "curl", fmt.Sprint("browser ", i), 1)
+	}
+	for log, sign := range map[string]string{
+		line("10.0.0.1", 0, "/") + line("fd00::1", 0, "/") + line("192.0.2.1", 0, "/"): "66.7% of requests come from a few private addresses",
+		strings.Repeat(line("192.0.2.1", 0, "/"), 19) + line("192.0.2.2", 0, "/"):      "95.0% of requests come from one address",
+		manyAgents: "20 user agents",
+	} {
+		warnings := replayed(t, log).warnings()
+		assert.Contains(t, warnings, sign)
+		assert.Contains(t, warnings, "--trusted")
+	}
+	assert.NotContains(t, replayed(t, "", sample).warnings(), "--trusted")
+}
