@@ -42,7 +42,7 @@ func unwrap(line string) (string, wrapping) {
 
 // unwrapDocker reads a line of Docker's json-file driver.
 func unwrapDocker(line string) (string, wrapping) {
-	if !strings.HasPrefix(line, `{"log"`) && !strings.Contains(line, `"stream"`) {
+	if !strings.HasPrefix(line, `{"log"`) && !strings.HasPrefix(line, `{"stream"`) {
 		return line, wrapping{}
 	}
 	fields := gjson.GetMany(line, "log", "stream", "time")

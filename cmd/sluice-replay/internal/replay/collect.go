@@ -6,6 +6,7 @@ import (
 	"math"
 	"net/netip"
 	"strings"
+	"sync"
 
 	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/cmd/sluice-replay/internal/accesslog"
@@ -20,6 +21,9 @@ type Collector struct {
 	trusts   bool
 	ids      map[string]uint32 // by key
 	request  loggedRequest
+
+	pending, spare []pendingLine
+	flushing       sync.WaitGroup
 }
 
 // NewCollector returns an error if proxies is not valid.
@@ -61,18 +65,39 @@ func (c *Collector) Add(e *accesslog.Entry) error {
 	if origin, _, _ := strings.Cut(hops, ","); origin != "" && origin != key && c.isOtherAddress(strings.TrimSpace(origin), key) {
 		t.Relayed, t.Relay = t.Relayed+1, t.Clients[id]
 	}
-	const chunkSize = 1 << 14
-	if len(t.lines) == 0 || len(t.lines[len(t.lines)-1]) == chunkSize {
-		t.lines = append(t.lines, make([]line, 0, chunkSize))
-	}
-	last := &t.lines[len(t.lines)-1]
 	request := Request{uint32(e.Time.Unix()), uint32(e.Time.Nanosecond()/1000) | assetOf(path)<<microBits, id}
-	*last = append(*last, line{request, t.paths.add(path), t.agents.add(e.Agent)})
+	if c.pending = append(c.pending, pendingLine{request, path, e.Agent}); len(c.pending) == chunkSize {
+		c.flush()
+	}
 	return nil
+}
+
+const chunkSize = 1 << 12
+
+type pendingLine struct {
+	Request
+	path, agent string
+}
+
+// flush adds the pending lines to the traffic. Noting their texts takes a third of the
+// time, so it goes on beside the reading of the next chunk.
+func (c *Collector) flush() {
+	c.flushing.Wait()
+	t, full := &c.traffic, c.pending
+	c.pending, c.spare = c.spare[:0], full
+	c.flushing.Go(func() {
+		chunk := make([]line, len(full))
+		for i, l := range full {
+			chunk[i] = line{l.Request, t.paths.add(l.path), t.agents.add(l.agent)}
+		}
+		t.lines = append(t.lines, chunk)
+	})
 }
 
 // Traffic returns all that was added. The collector cannot be used afterwards.
 func (c *Collector) Traffic() *Traffic {
+	c.flush()
+	c.flushing.Wait()
 	c.ids = nil
 	c.traffic.sort()
 	return &c.traffic

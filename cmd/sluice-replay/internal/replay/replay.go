@@ -54,17 +54,17 @@ func (t *Traffic) Replay(limit core.Limit, see func(Request, *core.Decision)) {
 	var now atomic.Int64
 	limiter := core.MustNew(core.Config{
 		Name: "replay", Limits: []core.Limit{limit},
-		// Room for every client's counter and ban, so that none is ever evicted and forgiven.
-		Store: core.NewMemoryStore(core.MemoryConfig{
-			MaxKeys: 2*len(t.Clients) + 2,
-			Now:     func() time.Time { return time.UnixMicro(now.Load()) },
-		}),
+		Store: core.NewMemoryStore(core.MemoryConfig{MaxKeys: 2, Now: func() time.Time { return time.UnixMicro(now.Load()) }}),
 	})
-	var d core.Decision
-	for _, r := range t.Requests {
-		now.Store(r.UnixMicro())
-		d, _ = limiter.Allow(context.Background(), t.Clients[r.Client]) // a cost of 1 in memory cannot fail
-		see(r, &d)
+	// Every client takes its turn as the one key. In memory, none of these calls can fail.
+	ctx, d := context.Background(), core.Decision{}
+	for _, requests := range t.eachClient {
+		for _, r := range requests {
+			now.Store(r.UnixMicro())
+			d, _ = limiter.Allow(ctx, "client")
+			see(r, &d)
+		}
+		_ = limiter.Reset(ctx, "client")
 	}
 }
 
@@ -87,13 +87,15 @@ func (t *Traffic) Needs(c Candidate) []int64 {
 
 // Peaks returns, for each client, its most requests in any span of that length.
 func (t *Traffic) Peaks(span time.Duration) []int64 {
-	peaks, inSpan, oldest := make([]int64, len(t.Clients)), make([]int64, len(t.Clients)), 0
-	for _, r := range t.Requests {
-		for ; t.Requests[oldest].UnixMicro() <= r.UnixMicro()-span.Microseconds(); oldest++ {
-			inSpan[t.Requests[oldest].Client]--
+	peaks := make([]int64, len(t.Clients))
+	for id, requests := range t.eachClient {
+		oldest := 0
+		for i, r := range requests {
+			for requests[oldest].UnixMicro() <= r.UnixMicro()-span.Microseconds() {
+				oldest++
+			}
+			peaks[id] = max(peaks[id], int64(i-oldest+1))
 		}
-		inSpan[r.Client]++
-		peaks[r.Client] = max(peaks[r.Client], inSpan[r.Client])
 	}
 	return peaks
 }

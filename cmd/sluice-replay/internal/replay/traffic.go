@@ -21,15 +21,12 @@ const microBits = 20
 // UnixMicro returns the request's time.
 func (r Request) UnixMicro() int64 { return int64(r.second)*1e6 + int64(r.rest&(1<<microBits-1)) }
 
-// Time returns the request's time, in UTC.
-func (r Request) Time() time.Time { return time.UnixMicro(r.UnixMicro()).UTC() }
-
 // Asset returns a pattern such as "*.css" if the request is for a static file, and otherwise "".
 func (r Request) Asset() string { return assetPatterns[r.rest>>microBits] }
 
 // Traffic is what the logs hold.
 type Traffic struct {
-	Requests []Request // in time order
+	Requests []Request // client by client, and each client's in time order
 	Clients  []string  // their keys
 	Sent     []int     // by client: how many requests
 	Excluded int       // requests that Filter.Exclude left out
@@ -49,34 +46,33 @@ type line struct {
 	path, agent uint32
 }
 
-// sort fills in t.Requests. It copies them into spans of time, and then sorts within
-// each, which is much quicker than one sort of them all.
+// sort fills in t.Requests. Clients do not affect each other, so a replay can take one
+// at a time, which needs little memory and keeps all of that in the processor's cache.
 func (t *Traffic) sort() {
-	first, last, total := uint32(math.MaxUint32), uint32(0), 0
-	for l := range t.eachLine {
-		first, last, total = min(first, l.second), max(last, l.second), total+1
-	}
-	spans := uint32(min(total/8+2, 1<<17))
-	width, next := (last-first)/spans+1, make([]int, spans+1)
-	for l := range t.eachLine {
-		next[(l.second-first)/width+1]++
-	}
-	for i := range spans {
-		next[i+1] += next[i]
+	next, total := make([]int, len(t.Sent)), 0
+	for id, sent := range t.Sent {
+		next[id], total = total, total+sent
 	}
 	t.Requests = make([]Request, total)
 	for l := range t.eachLine {
-		at := &next[(l.second-first)/width]
-		t.Requests[*at] = l.Request
-		*at++
+		t.Requests[next[l.Client]] = l.Request
+		next[l.Client]++
 	}
-	start := 0
-	for _, end := range next[:spans] {
+	for _, requests := range t.eachClient {
 		// The rest makes the order, and so the report, the same however the lines were ordered.
-		slices.SortFunc(t.Requests[start:end], func(a, b Request) int {
+		slices.SortFunc(requests, func(a, b Request) int {
 			return cmp.Or(cmp.Compare(a.UnixMicro(), b.UnixMicro()), cmp.Compare(a.rest, b.rest))
 		})
-		start = end
+	}
+}
+
+func (t *Traffic) eachClient(yield func(id int, requests []Request) bool) {
+	rest := t.Requests
+	for id, sent := range t.Sent {
+		if !yield(id, rest[:sent]) {
+			return
+		}
+		rest = rest[sent:]
 	}
 }
 
@@ -90,23 +86,50 @@ func (t *Traffic) eachLine(yield func(*line) bool) {
 	}
 }
 
-// Bulk returns the requests without the strays at either end: a few that lie further
-// from the others than a month, and than those others span.
-func (t *Traffic) Bulk() []Request {
-	all := t.Requests
-	if len(all) == 0 {
-		return nil
+// Span is the times of the first and last of some requests, and how many those are.
+type Span struct {
+	From, To time.Time
+	Requests int
+}
+
+// Spans returns the span of all requests, and that of their bulk. The bulk leaves out the
+// strays at either end: a few that lie further from the others than a month, and than
+// those others span. There must be a request.
+func (t *Traffic) Spans() (all, bulk Span) {
+	const day = 24 * 60 * 60
+	counts := make([]int, math.MaxUint32/day+1)
+	for _, r := range t.Requests {
+		counts[r.second/day]++
 	}
-	few := min(max(len(all)/100, 5), (len(all)-1)/2)
-	from, to := few, len(all)-1-few
-	isNear := func(earlier, later Request) bool {
-		return later.second-earlier.second <= max(31*24*60*60, all[to].second-all[from].second)
+	// dayOf returns the day of the request that has so many before it.
+	dayOf := func(before int) (d int) {
+		for ; before >= counts[d]; d++ {
+			before -= counts[d]
+		}
+		return d
 	}
-	for from > 0 && isNear(all[from-1], all[from]) {
-		from--
+	n := len(t.Requests)
+	few := min(max(n/100, 5), (n-1)/2)
+	from, to := dayOf(few), dayOf(n-1-few)
+	for d := from; d >= 0 && from-d <= max(31, to-from); d-- {
+		if counts[d] > 0 {
+			from = d
+		}
 	}
-	for to < len(all)-1 && isNear(all[to], all[to+1]) {
-		to++
+	for d := to; d < len(counts) && d-to <= max(31, to-from); d++ {
+		if counts[d] > 0 {
+			to = d
+		}
 	}
-	return all[from : to+1]
+	return t.span(0, math.MaxInt64), t.span(int64(from)*day*1e6, int64(to+1)*day*1e6)
+}
+
+func (t *Traffic) span(from, before int64) Span {
+	first, last, n := before, from, 0
+	for _, r := range t.Requests {
+		if at := r.UnixMicro(); from <= at && at < before {
+			first, last, n = min(first, at), max(last, at), n+1
+		}
+	}
+	return Span{time.UnixMicro(first).UTC(), time.UnixMicro(last).UTC(), n}
 }

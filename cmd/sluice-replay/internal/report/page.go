@@ -89,7 +89,7 @@ func (r *Report) overTime(refused []int) chart {
 		layout = time.TimeOnly
 	}
 	for half := range time.Duration(3) {
-		c.Ticks = append(c.Ticks, tick{50 * float64(half), r.bulk[0].Time().Add(span / 2 * half).Format(layout)})
+		c.Ticks = append(c.Ticks, tick{50 * float64(half), r.bulk.From.Add(span / 2 * half).Format(layout)})
 	}
 	return c
 }

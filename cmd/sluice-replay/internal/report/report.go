@@ -33,7 +33,7 @@ type Report struct {
 	Advice   []string      `json:"advice"`
 
 	traffic  *replay.Traffic
-	bulk     []replay.Request // all but the strays; the charts show only these
+	bulk     replay.Span // all but the strays; the charts show only these
 	binWidth time.Duration
 	bins     []int // requests
 }
@@ -92,8 +92,9 @@ type Reading struct {
 func New(t *replay.Traffic, read Reading, limits []replay.Candidate, progress func(done, total int)) *Report {
 	r := &Report{Requests: len(t.Requests), Clients: len(t.Clients), Skipped: read.Skipped, Ignored: read.Ignored, Excluded: t.Excluded, traffic: t}
 	var spans []time.Duration
-	if r.bulk = t.Bulk(); r.Requests > 0 {
-		r.From, r.To = t.Requests[0].Time(), t.Requests[r.Requests-1].Time()
+	if r.Requests > 0 {
+		all, bulk := t.Spans()
+		r.From, r.To, r.bulk = all.From, all.To, bulk
 		r.makeBins()
 		if len(limits) == 0 {
 			spans = []time.Duration{time.Second, time.Minute, time.Hour}
@@ -103,7 +104,7 @@ func New(t *replay.Traffic, read Reading, limits []replay.Candidate, progress fu
 	r.Limits, r.Peaks = make([]limitReport, len(limits)), make([]peakReport, len(spans))
 	var wg sync.WaitGroup
 	var done atomic.Int64
-	turns := make(chan struct{}, 2) // each replay has a store of its own, so more would cost memory
+	turns := make(chan struct{}, 2) // each replay keeps figures for every client, so more would cost memory
 	start := func(work func()) {
 		turns <- struct{}{}
 		wg.Go(func() {
@@ -125,16 +126,16 @@ func New(t *replay.Traffic, read Reading, limits []replay.Candidate, progress fu
 }
 
 func (r *Report) makeBins() {
-	span := r.bulk[len(r.bulk)-1].Time().Sub(r.bulk[0].Time())
+	span := r.bulk.To.Sub(r.bulk.From)
 	r.binWidth = (span/timeBins + time.Second).Truncate(time.Second)
 	r.bins = make([]int, span/r.binWidth+1)
-	for _, req := range r.bulk {
+	for _, req := range r.traffic.Requests {
 		r.addToBin(r.bins, req)
 	}
 }
 
 func (r *Report) addToBin(bins []int, req replay.Request) {
-	if since := req.UnixMicro() - r.bulk[0].UnixMicro(); since >= 0 && since/r.binWidth.Microseconds() < int64(len(bins)) {
+	if since := req.UnixMicro() - r.bulk.From.UnixMicro(); since >= 0 && since/r.binWidth.Microseconds() < int64(len(bins)) {
 		bins[since/r.binWidth.Microseconds()]++
 	}
 }

@@ -22,9 +22,9 @@ func (r *Report) warnings(read Reading) []string {
 	if sign := r.signOfProxies(read.ByAddress); sign != "" {
 		list = append(list, sign+". If these are proxies, name them with --trusted, which needs a log that has X-Forwarded-For")
 	}
-	if strays := r.Requests - len(r.bulk); strays > 0 {
+	if strays := r.Requests - r.bulk.Requests; strays > 0 {
 		example := r.To
-		if r.From.Before(r.bulk[0].Time()) {
+		if r.From.Before(r.bulk.From) {
 			example = r.From
 		}
 		list = append(list, fmt.Sprintf("stray times, far from the others, such as %s: %d. They are counted, but left out of the charts",
