@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"errors"
+	"hash/maphash"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +31,10 @@ type parser struct {
 }
 
 func newParser(opts Options) (*parser, error) {
-	p := &parser{opts: opts, jsonTree: newJSONTree(), pieces: map[string]string{}, lastUndated: map[string]time.Time{}}
+	p := &parser{
+		opts: opts, jsonTree: newJSONTree(), stamps: stamps{seed: maphash.MakeSeed()},
+		pieces: map[string]string{}, lastUndated: map[string]time.Time{},
+	}
 	if opts.Format != "" {
 		t, err := newTemplate(unquoteFormat(opts.Format), opts, known)
 		p.formats = []format{p.templateFormat(t, false)}

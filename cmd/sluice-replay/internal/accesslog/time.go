@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"errors"
+	"hash/maphash"
 	"math"
 	"strconv"
 	"strings"
@@ -23,20 +24,26 @@ type stamp struct {
 	noZone, noDate bool
 }
 
-// stamps reads timestamps. It keeps the last, since neighbouring lines often share theirs.
+// stamps reads timestamps. It keeps recent ones, since many nearby lines share theirs.
 type stamps struct {
+	seed   maphash.Seed
+	recent [256]knownStamp // by the hash of the text
+}
+
+type knownStamp struct {
 	text, layout string
-	last         stamp
+	stamp
 }
 
 // parse reads text in the given layout, or in any usual one if that is "".
 func (s *stamps) parse(text, layout string) (stamp, bool) {
-	if text == s.text && layout == s.layout && text != "" {
-		return s.last, true
+	known := &s.recent[uint8(maphash.String(s.seed, text))]
+	if text == known.text && layout == known.layout && text != "" {
+		return known.stamp, true
 	}
 	t, ok := parseStamp(text, layout)
 	if ok {
-		s.text, s.layout, s.last = text, layout, t
+		*known = knownStamp{text, layout, t}
 	}
 	return t, ok
 }

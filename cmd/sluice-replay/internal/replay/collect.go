@@ -56,31 +56,26 @@ func (c *Collector) Add(e *accesslog.Entry) error {
 		return nil
 	}
 
-	id, known := c.ids[key]
-	if !known {
-		id, key = uint32(len(t.Clients)), strings.Clone(key)
-		c.ids[key], t.Clients, t.Sent = id, append(t.Clients, key), append(t.Sent, 0)
-	}
-	t.Sent[id]++
 	if origin, _, _ := strings.Cut(hops, ","); origin != "" && origin != key && c.isOtherAddress(strings.TrimSpace(origin), key) {
-		t.Relayed, t.Relay = t.Relayed+1, t.Clients[id]
+		t.Relayed, t.Relay = t.Relayed+1, key
 	}
-	request := Request{uint32(e.Time.Unix()), uint32(e.Time.Nanosecond()/1000) | assetOf(path)<<microBits, id}
-	if c.pending = append(c.pending, pendingLine{request, path, e.Agent}); len(c.pending) == chunkSize {
+	request := Request{second: uint32(e.Time.Unix()), rest: uint32(e.Time.Nanosecond()/1000) | assetOf(path)<<microBits}
+	if c.pending = append(c.pending, pendingLine{request, key, path, e.Agent}); len(c.pending) == chunkSize {
 		c.flush()
 	}
 	return nil
 }
 
-const chunkSize = 1 << 12
+const chunkSize = 1 << 14
 
+// pendingLine is a line whose texts have not been replaced by numbers yet.
 type pendingLine struct {
 	Request
-	path, agent string
+	key, path, agent string
 }
 
-// flush adds the pending lines to the traffic. Noting their texts takes a third of the
-// time, so it goes on beside the reading of the next chunk.
+// flush adds the pending lines to the traffic. Looking up their texts takes as long as
+// parsing them did, so it goes on beside the parsing of the next chunk.
 func (c *Collector) flush() {
 	c.flushing.Wait()
 	t, full := &c.traffic, c.pending
@@ -90,8 +85,24 @@ func (c *Collector) flush() {
 		for i, l := range full {
 			chunk[i] = line{l.Request, t.paths.add(l.path), t.agents.add(l.agent)}
 		}
+		// In a loop of their own, these lookups can wait for memory at the same time.
+		for i := range full {
+			chunk[i].Client = c.count(full[i].key)
+		}
 		t.lines = append(t.lines, chunk)
 	})
+}
+
+// count notes one request from a client, and returns the client's number.
+func (c *Collector) count(key string) uint32 {
+	t := &c.traffic
+	id, known := c.ids[key]
+	if !known {
+		id, key = uint32(len(t.Clients)), strings.Clone(key)
+		c.ids[key], t.Clients, t.Sent = id, append(t.Clients, key), append(t.Sent, 0)
+	}
+	t.Sent[id]++
+	return id
 }
 
 // Traffic returns all that was added. The collector cannot be used afterwards.
@@ -113,9 +124,6 @@ func (c *Collector) keyOf(e *accesslog.Entry) (key, hops string, err error) {
 		peer, hops = e.Key, e.Key[:max(last, 0)]
 	case !c.trusts || peer == "":
 		peer = cmp.Or(e.Client, peer)
-	}
-	if _, known := c.ids[peer]; known && (!c.trusts || hops == "") { // most clients are spelled as their keys
-		return peer, hops, nil
 	}
 	switch addr, isAddress := accesslog.Address(peer); {
 	case isAddress || peer == "unix:" || peer == "@":

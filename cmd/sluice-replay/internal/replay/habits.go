@@ -2,20 +2,23 @@ package replay
 
 import (
 	"cmp"
-	"hash/crc32"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
 )
 
 const (
-	maxTexts      = 1 << 16
+	maxTexts      = 1 << 15
 	maxTextLength = 200
 )
 
 // texts remembers what the commoner hashes stand for. A log can have a different path in
 // every line, so when it is full it forgets the rarer half.
-type texts struct{ byHash map[uint32]*Count }
+type texts struct {
+	seed   maphash.Seed
+	byHash map[uint32]*Count
+}
 
 // Count is a path or user agent, and how often it occurs.
 type Count struct {
@@ -23,14 +26,14 @@ type Count struct {
 	Requests int    `json:"requests"`
 }
 
-func newTexts() *texts { return &texts{map[uint32]*Count{}} }
+func newTexts() *texts { return &texts{maphash.MakeSeed(), map[uint32]*Count{}} }
 
 func (t *texts) add(text string) (hash uint32) {
 	if text == "" {
 		return 0
 	}
 	text = text[:min(len(text), maxTextLength)]
-	hash = crc32.ChecksumIEEE([]byte(text))
+	hash = uint32(maphash.String(t.seed, text))
 	if known := t.byHash[hash]; known != nil {
 		known.Requests++
 		return hash
