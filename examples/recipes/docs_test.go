@@ -16,14 +16,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestEveryGoBlockInTheRecipesIsCompiled(t *testing.T) {
+func TestEveryGoBlockInTheRecipesAndReadmeIsCompiled(t *testing.T) {
 	sources := compiledSources(t)
 	pages, err := filepath.Glob("../../docs/recipes/*.md")
 	require.NoError(t, err)
 	require.NotEmpty(t, pages)
 	goBlock := regexp.MustCompile("(?s)\n```go\n(.*?\n)```\n")
-	for _, page := range pages {
-		text := unindented(t, page)
+	for _, page := range append(pages, "../../README.md") {
+		// The README's lines for each framework are compiled by scripts/check-install.sh.
+		text := regexp.MustCompile("(?s)^# Sluice\n.*?\n## ").ReplaceAllString(unindented(t, page), "")
 		blocks := goBlock.FindAllStringSubmatch(text, -1)
 		assert.Len(t, blocks, strings.Count(text, "```go"), "%s has a Go block that this test cannot read", page)
 		for _, block := range blocks {
