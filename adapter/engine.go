@@ -98,14 +98,13 @@ func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	return nil, nil
 }
 
-// Check is the middleware's step as a function, for a handler that reads its key or
-// cost from the body. An empty key means Config.Key. It gives a ticket for every
+// NewCheck returns the middleware's step as a function, for a handler that reads its key or
+// cost from the body. An empty key means Config.Key. The check gives a ticket for every
 // request that was decided, even a refused one.
-type Check[C any] func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal)
-
-// NewCheck returns a check. It panics as [New] does, and if cfg has Cost, Count or
-// [reply.Late], which need to be around the handler.
-func NewCheck[C any](policy core.Policy, cfg Config[C]) Check[C] {
+//
+// NewCheck panics as [New] does, and if cfg has Cost, Count or [reply.Late], which need
+// to be around the handler.
+func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
 	if cfg.Cost != nil || cfg.Count != nil {
 		panic(errors.New("sluice: NewCheck takes no Config.Cost or Config.Count: pass the cost to the check, and settle its ticket"))
 	}
@@ -127,7 +126,7 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) Check[C] {
 // verdict is a request's limiter, and what that said.
 type verdict struct {
 	limiter *core.Limiter
-	member  string // "" leaves the limiter as it is
+	member  string // if it is empty, Limiter.Member is not called
 	core.Admission
 }
 
@@ -151,7 +150,7 @@ func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 	return key
 }
 
-// name returns a key or member: given, or else what find finds.
+// name returns a key or member: given if that is set, else find's result, else the peer's address.
 func (e *Engine[C]) name(r keyfuncs.Request, find keyfuncs.Func, given string) string {
 	switch {
 	case given != "":

@@ -15,20 +15,22 @@ import (
 type Pass struct {
 	verdict    verdict
 	ctx        context.Context
-	header     reply.Header
-	style      reply.Headers
+	late       *lateHeaders // nil without reply.Late
 	count      func(status int) bool
 	keepTicket bool
 
-	sent         int  // the final status, once it is going out
-	wroteHeaders bool // the late ones
-	clientLeft   bool // by the time that the handler returned
+	sent       int  // the final status, once it is going out
+	clientLeft bool // the client had hung up when the handler returned
 
 	refusedWithin atomic.Bool // a limiter further in kept the request from its handler
 }
 
 func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
-	return &Pass{verdict: *v, ctx: x.Context, header: x.Header, style: e.cfg.Headers, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
+	p := &Pass{verdict: *v, ctx: x.Context, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
+	if e.cfg.Headers&reply.Late != 0 {
+		p.late = holdHeaders(e.cfg.Headers, x.Header)
+	}
+	return p
 }
 
 // Ticket returns the request's ticket if Config.KeepTicket is set, and otherwise nil.
@@ -90,24 +92,23 @@ func (p *Pass) Sent() int { return p.sent }
 // with 101 for a connection that is hijacked. It can do all that w can. If neither
 // Count nor [reply.Late] is set, there is nothing to watch, and it returns w and false.
 func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching bool) {
-	if p.count == nil && p.style&reply.Late == 0 {
+	if p.count == nil && p.late == nil {
 		return w, false
 	}
 	return watch(&watcher{w: w, implied: http.StatusOK, pass: p}), true
 }
 
 func (p *Pass) writeHeaders(status int) {
-	if p.style&reply.Late != 0 && !p.wroteHeaders {
-		p.wroteHeaders = true
-		p.style.WriteLate(p.header, p.verdict.limiter, &p.verdict.Admission, status)
+	if p.late != nil && !p.late.sent {
+		p.late.write(&p.verdict, status)
 	}
 }
 
 // rewriteHeaders is for httputil.ReverseProxy, which adds an upstream's headers only after
-// it has hijacked the connection. IETF items add up, so they are not written again.
+// it has hijacked the connection.
 func (p *Pass) rewriteHeaders() {
-	if p.style&reply.Late != 0 && p.style != reply.Late|reply.IETF {
-		(p.style &^ reply.IETF).WriteLate(p.header, p.verdict.limiter, &p.verdict.Admission, p.sent)
+	if p.late != nil {
+		p.late.write(&p.verdict, p.sent)
 	}
 }
 

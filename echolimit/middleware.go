@@ -49,11 +49,13 @@ func serve(c echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err error
 		c.Set(ticketKey, ticket)
 	}
 	res := c.Response()
-	w, watching := pass.Watch(res.Writer)
+	original := res.Writer
+	w, watching := pass.Watch(original)
 	if !watching {
 		return next(c)
 	}
-	res.Writer = w // Echo resets it for the next request
+	res.Writer = w
+	defer restore(res, w, original)
 	pass.Run(func() int {
 		if err = next(c); err == nil || pass.Sent() != 0 {
 			return cmp.Or(pass.Sent(), http.StatusOK)
@@ -63,6 +65,13 @@ func serve(c echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err error
 		return 0
 	})
 	return err
+}
+
+// restore takes a wrapper away again, unless inner middleware has left its own around it.
+func restore(res *echo.Response, wrapper, original http.ResponseWriter) {
+	if res.Writer == wrapper {
+		res.Writer = original
+	}
 }
 
 // NewCheck returns the middleware's step as a function for a handler to call,
@@ -107,9 +116,15 @@ func (cfg *Config) refuse(c echo.Context, refusal *reply.Refusal) error {
 		return nil
 	}
 	res.Status = refusal.Status // what Echo sends before a body that sets none
-	err := cfg.OnRefused(c, *refusal)
-	if err == nil && !res.Committed {
-		res.WriteHeader(res.Status)
-	}
-	return err
+	// A flush goes past Echo's Response, so the writer beneath that needs the status too.
+	original := res.Writer
+	return adapter.WithStatus(original, refusal.Status, func(w http.ResponseWriter) error {
+		res.Writer = w
+		defer restore(res, w, original)
+		err := cfg.OnRefused(c, *refusal)
+		if err == nil && !res.Committed {
+			res.WriteHeader(res.Status)
+		}
+		return err
+	})
 }

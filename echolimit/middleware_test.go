@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/echolimit"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
@@ -98,4 +99,19 @@ func TestRefusalShowsInEchosResponse(t *testing.T) {
 func TestKeyFuncFindsNoKeyUnderAnotherAdapter(t *testing.T) {
 	key := echolimit.KeyFunc(func(echo.Context) string { return "k" })
 	assert.Empty(t, key(nethttp.Request(httptest.NewRequest(http.MethodGet, "/", nil))))
+}
+
+func TestOuterMiddlewareGetsItsWriterBack(t *testing.T) {
+	e := echo.New()
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			defer func() { assert.IsType(t, &httptest.ResponseRecorder{}, c.Response().Writer) }()
+			return next(c)
+		}
+	}, once(echolimit.Config{
+		Count:     func(int) bool { return true },
+		OnRefused: func(echo.Context, reply.Refusal) error { return nil },
+	}))
+	e.GET("/", hello)
+	assert.Equal(t, []int{200, 429}, statuses(e, "/", "/"))
 }

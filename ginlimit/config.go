@@ -33,9 +33,9 @@ type Config struct {
 	LimiterFor func(*gin.Context) *core.Limiter
 
 	// Count is given the reply's status. If it returns false the cost is given
-	// back, unless the handler settled the ticket. A panic always counts, as does
-	// a client that left, unless an inner limiter kept it from the handler. So does a request that leaves c.Errors for outer
-	// middleware to answer, since its status is not known yet.
+	// back, unless the handler settled the ticket. These always count: a panic; a
+	// request that leaves c.Errors for outer middleware to answer, since its status is
+	// not known yet; and a client that left, unless an inner limiter refused it.
 	Count func(status int) bool
 
 	// KeepTicket makes the request's ticket available to [Ticket].

@@ -135,9 +135,9 @@ func newProxies(cfg IPConfig) (*proxies, error) {
 }
 
 // client returns the client's address, or the peer's and false where a trusted
-// proxy names no client. The text is the address as the header spells it, asPeer,
-// or "" if a key must not be cut from the header. Trust is tested before NAT64 is
-// undone, so that no outsider passes for a proxy.
+// proxy names no client. The text is the header's entry for the client. It is asPeer if
+// the client is the peer, and empty if the key must be built from the address. Trust is
+// tested before NAT64 is undone, so that no outsider passes for a proxy.
 func (p *proxies) client(r Request) (client netip.Addr, text string, found bool) {
 	peer := plain(r.Peer())
 	if !p.trusted.contains(peer) {

@@ -62,7 +62,7 @@ func Value(key any) Func {
 	}
 }
 
-// textOf returns false for a value that cannot be a key. Nil can, and is an empty one.
+// textOf returns false for a value that cannot be a key. Nil gives an empty key and true.
 func textOf(v reflect.Value) (string, bool) {
 	if !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return "", true

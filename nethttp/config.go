@@ -45,7 +45,8 @@ type Config struct {
 
 	// OnRefused writes the reply to a request that is not admitted. The rate-limit
 	// headers and "Cache-Control: no-store" are already set, and the status is the
-	// refusal's unless it sets another.
+	// refusal's unless it sets another. For that, the writer is a wrapper, whose
+	// Unwrap method returns the middleware's own.
 	OnRefused func(http.ResponseWriter, *http.Request, reply.Refusal)
 
 	// Logger is told of store outages, and once of each mistake in the set-up, such

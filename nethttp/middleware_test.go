@@ -129,3 +129,17 @@ func TestLateHeadersComeBeforeACopiedBody(t *testing.T) {
 	assert.Equal(t, "4", res.Header.Get("X-RateLimit-Remaining"))
 	assert.Equal(t, body, w.Body.String())
 }
+
+func TestLateCountsItsSecondsFromWhenTheReplyGoesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limit := nethttp.NewWithConfig(core.FixedWindow(5, time.Minute), nethttp.Config{
+			Headers: reply.Late | reply.XRateLimitDelta | reply.PerLimit | reply.IETF,
+		})
+		w := httptest.NewRecorder()
+		limit(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(20 * time.Second) })).
+			ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		assert.Equal(t, "40", w.Header().Get("X-RateLimit-Reset"))
+		assert.Equal(t, "40", w.Header().Get("X-RateLimit-Reset-1m"))
+		assert.Equal(t, `"default.1m";a=4;w=40;r=4;t=40`, w.Header().Get("RateLimit"))
+	})
+}

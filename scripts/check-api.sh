@@ -30,11 +30,11 @@ for release in $releases; do
 done
 
 # A newer major's adapter has its sibling's API, but for the framework's own context. And
-# it imports nothing internal, since it may meet any later version of the root module.
+# neither it nor its own tests import anything internal, since it may meet any later version of the root module.
 api() { go -C "$1" doc -all . | grep -E $'^(func |type |\t[A-Z][A-Za-z]* +[^ ])' | sed -E 's/\*(echo\.Context|fiber\.Ctx)/\1/g'; }
 for at in echolimit/v5 fiberlimit/v3; do
 	diff <(api "${at%/*}") <(api "$at") || { echo "$at differs from its sibling." >&2 && exit 1; }
-	if go -C "$at" list -f '{{join .Imports "\n"}}' . | grep /internal/; then
+	if go -C "$at" list -f '{{.Imports}} {{.TestImports}} {{.XTestImports}}' . | tr ' ' '\n' | grep /internal/; then
 		echo "$at imports the packages above." >&2 && exit 1
 	fi
 done

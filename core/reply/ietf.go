@@ -15,6 +15,11 @@ const (
 // writeIETF adds the limiter's items to the two Structured Field lists of
 // draft-ietf-httpapi-ratelimit-headers. Valid names need no escaping there.
 func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
+	// Draft 7 sent "limit=100, remaining=50". No list can hold that beside our items.
+	if name, _, _ := strings.Cut(get(to, rateLimitHeader), ";"); strings.Contains(name, "=") && name[0] != '"' {
+		to.Del(rateLimitHeader)
+		to.Del(policyHeader)
+	}
 	policies := get(to, policyHeader)
 	for _, r := range l.Rules() {
 		if r.Shadow {

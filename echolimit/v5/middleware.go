@@ -53,15 +53,16 @@ func serve(c *echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err erro
 	if original == http.ResponseWriter(res) {
 		// Beneath Echo's Response, the pass sees the status that really goes out.
 		res.ResponseWriter, _ = pass.Watch(res.ResponseWriter)
-	} else {
+	} else if w, watching := pass.Watch(original); watching {
 		// Outer middleware may hold the reply back, so the pass must see it first.
-		w, _ := pass.Watch(original)
 		c.SetResponse(w)
 		defer restore(c, w, original)
 	}
 	pass.Run(func() int {
 		switch err = next(c); {
-		case res != nil && res.Committed:
+		case res != nil && res.Committed && pass.Sent() <= http.StatusOK:
+			// The pass takes a body without a status for 200, but Echo sends res.Status. Any
+			// other status is truer than res.Status, which is not set yet under AutoHandleHEAD.
 			return res.Status
 		case err == nil || pass.Sent() != 0:
 			return cmp.Or(pass.Sent(), http.StatusOK)

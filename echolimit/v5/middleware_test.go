@@ -123,3 +123,34 @@ func TestCountSeesAStatusSetOnEchosResponse(t *testing.T) {
 type unwrapping struct{ http.ResponseWriter }
 
 func (w unwrapping) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+func TestCountSeesTheStatusOfAnAutomaticHEAD(t *testing.T) {
+	for _, handler := range []echo.HandlerFunc{
+		func(c *echo.Context) error { return c.String(http.StatusUnauthorized, "no") },
+		func(*echo.Context) error { return echo.ErrUnauthorized },
+	} {
+		e := echo.NewWithConfig(echo.Config{Router: echo.NewRouter(echo.RouterConfig{AutoHandleHEAD: true})})
+		e.GET("/", handler, once(echolimit.Config{Count: func(status int) bool { return status == http.StatusUnauthorized }}))
+		for _, want := range []int{401, 429} {
+			w := httptest.NewRecorder()
+			e.ServeHTTP(w, httptest.NewRequest(http.MethodHead, "/", nil))
+			assert.Equal(t, want, w.Code)
+		}
+	}
+}
+
+func TestAnOuterWriterNeedNotBeComparable(t *testing.T) {
+	type writer struct {
+		unwrapping
+		_ func()
+	}
+	e := echo.New()
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c *echo.Context) error {
+			c.SetResponse(writer{unwrapping: unwrapping{c.Response()}})
+			return next(c)
+		}
+	}, once(echolimit.Config{KeepTicket: true}))
+	e.GET("/", hello)
+	assert.Equal(t, []int{200, 429}, statuses(e, "/", "/"))
+}

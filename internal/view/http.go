@@ -8,7 +8,8 @@ import (
 )
 
 // HTTP is the view of a net/http request. Gin and Echo build on it. It is one
-// pointer wide, so that putting it in an interface allocates nothing.
+// pointer wide, so that putting it in an interface allocates nothing. It is public
+// API, as adapter.HTTPRequest.
 type HTTP struct{ R *http.Request }
 
 func (HTTP) sealed() {}

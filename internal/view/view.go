@@ -7,7 +7,7 @@ import "net/netip"
 type Sealed interface{ sealed() }
 
 // Seal makes the struct that embeds it [Sealed], and has defaults for what a
-// framework may lack.
+// framework may lack. It is public API, as adapter.RequestBase.
 type Seal struct{}
 
 func (Seal) sealed() {}

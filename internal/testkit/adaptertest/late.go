@@ -92,6 +92,39 @@ func (s suite) late(t *testing.T) {
 		c.get("/?left=60").is(t, 200, ours("50", "48"))
 	})
 
+	rule(t, "an outer limiter's set is not taken for an upstream's", func(t *testing.T) {
+		s.serve(t, gateway(t, limitedUpstream), limit(frozen(perMinute(100))), late(5, 0)).get("/?status=429").is(t, 429, ours("5", "4"))
+		for _, style := range []reply.Headers{reply.XRateLimit, reply.IETF} {
+			c := s.serve(t, gateway(t, func(w http.ResponseWriter, _ *http.Request) {
+				w.WriteHeader(http.StatusEarlyHints) // after which ReverseProxy clears the header
+				w.WriteHeader(http.StatusOK)
+			}), limit(frozen(perMinute(3))), late(100, style))
+			if s.OnNetHTTP() { // fasthttp's client does not expect a 103
+				assert.Equal(t, "2", c.get("/").fields()["remaining"])
+			}
+		}
+	})
+
+	rule(t, "a gateway sends one valid set whatever the upstream's dialect", func(t *testing.T) {
+		c := s.serve(t, gateway(t, func(w http.ResponseWriter, _ *http.Request) {
+			h := w.Header()
+			h["X-Ratelimit-Limit"], h["X-Ratelimit-Remaining"], h["X-Ratelimit-Reset"] = []string{"7, 7;w=60"}, []string{"3"}, []string{"30"}
+			h["Ratelimit"], h["Ratelimit-Policy"] = []string{"limit=7, remaining=3, reset=30"}, []string{"7;w=60"}
+		}), limit(frozen(perMinute(100))), late(10, reply.XRateLimit|reply.IETF))
+		c.get("/").is(t, 200, fields{
+			"limit": "7, 7;w=60", "remaining": "3", "reset": "30",
+			"ratelimit": `"api.1m";a=9;w=60;r=9;t=60`, "ratelimit-policy": `"api.1m";q=10;w=60`,
+		})
+	})
+
+	rule(t, "an OnRefused that flushes first sends the refusal's status", func(t *testing.T) {
+		s.needNetHTTP(t)
+		s.serve(t, hello, limitWith(frozen(perMinute(1)), Config{OnRefused: func(c Context, _ reply.Refusal) error {
+			c.(HTTPContext).Writer().(http.Flusher).Flush()
+			return nil
+		}})).expect("/", 200, 429)
+	})
+
 	rule(t, "Late leaves the headers of an inner limiter whose OnRefused returns an error", func(t *testing.T) {
 		inner := Config{Cost: costInQuery, OnRefused: func(Context, reply.Refusal) error { return StatusError(403) }}
 		c := s.serve(t, hello, late(3, 0), limitWith(frozen(perMinute(9)), inner))

@@ -1,4 +1,7 @@
-package fiberlimit_test
+// Package suite runs the tests that all adapters share. They are apart from the adapter
+// because they import internal packages of the root module, which a user's go mod tidy
+// would then need to find in every later version.
+package suite
 
 import (
 	"bufio"
