@@ -95,6 +95,7 @@ func TestStrayTimesDoNotFlattenTheChart(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(html), "1 requests in 1s")
 
+	assert.Contains(t, replayed(t, strings.Repeat(strings.Replace(one, "2015", "1970", 1), 20)+strings.Repeat(log, 10)).warnings(), "stray")
 	assert.NotContains(t, replayed(t, log+strings.ReplaceAll(log, "2015", "2016")).warnings(), "stray", "two real logs a year apart")
 }
 

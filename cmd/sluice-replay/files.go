@@ -27,7 +27,7 @@ func readLogs(opts options, stdin io.Reader, stderr io.Writer) (report.Reading, 
 	for _, name := range names {
 		label, summary, err := readLog(name, opts, stdin, stderr)
 		if errors.Is(err, accesslog.ErrEmpty) && empty < len(names)-1 { // as a log is, just after rotation
-			reading.Warnings, empty = append(reading.Warnings, name+" is empty"), empty+1
+			reading.Warnings, empty = append(reading.Warnings, err.Error()), empty+1
 		} else if err != nil {
 			return reading, err
 		}

@@ -74,7 +74,7 @@ func parseFlags(args []string, stdout io.Writer) (opts options, err error) {
 		return opts, fmt.Errorf("--html %s would overwrite a file whose name does not end in .html", opts.html)
 	}
 	if flags.Changed("log-format") && !strings.Contains(opts.read.Format, "$") {
-		return opts, errors.New("--log-format has no $variable: put it in single quotes, so that the shell leaves those alone")
+		return opts, errors.New("--log-format has no $variable: write it in nginx's notation, and in single quotes, so that the shell leaves those alone")
 	}
 	if err := opts.read.Check(); err != nil {
 		return opts, fmt.Errorf("--log-format: %w", err)
@@ -82,10 +82,11 @@ func parseFlags(args []string, stdout io.Writer) (opts options, err error) {
 	if filter, err = tidyFilter(filter); err != nil {
 		return opts, err
 	}
+	if proxies.Hops != 0 && len(proxies.Trusted) == 0 {
+		return opts, errors.New("--hops needs --trusted")
+	}
 	if opts.collector, err = replay.NewCollector(filter, proxies); err != nil {
-		return opts, errors.New(strings.NewReplacer(
-			"sluice: ", "--trusted: ", "IPConfig.Hops and Header need Trusted", "--hops needs it", " or a single-address Header", "", "IPConfig.Hops", "--hops",
-		).Replace(err.Error()))
+		return opts, fmt.Errorf("--trusted and --hops, which set keyfuncs.IPConfig: %s", strings.TrimPrefix(err.Error(), "sluice: "))
 	}
 	opts.limits, err = parseLimits(*limits)
 	return opts, err

@@ -55,6 +55,8 @@ func writers() map[string]struct{ head, line, layout string } {
 		"Fiber":              {"", `%[3]s | 200 |     2.381µs | %15[1]s | GET     | %[4]s `, time.TimeOnly},
 		"chi":                {"", `%[3]s [web/AbC-000001] "GET http://example.com%[4]s HTTP/1.1" from %[2]s - 200 2B in 16.2µs`, "2006/01/02 15:04:05"},
 		"HAProxy":            {"", `<134>Apr  3 10:00:00 edge haproxy[77]: %[1]s:443 [%[3]s] www~ app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 {a|b} "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
+		"HAProxy, no pid":    {"Apr  3 10:00:00 edge haproxy: 192.0.2.9:443 [03/Apr/2026:10:00:00.000] www/1: SSL handshake failure\n", `Apr  3 10:00:00 edge haproxy: %[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
+		"HAProxy, short":     {"", `<6>%[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
 		"HAProxy, raw":       {"", `%[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET https://example.com%[4]s HTTP/2.0"`, "02/Jan/2006:15:04:05.000"},
 		"Envoy":              {"", `[%[3]s] "GET %[4]s HTTP/1.1" 200 - 0 512 5 - %[1]q %[5]q "id" "example.com" "10.0.0.9:80"`, "2006-01-02T15:04:05.000Z"},
 		"ALB":                {"", `h2 %[3]s app/demo/0123 %[1]s:443 - -1 -1 -1 503 - 120 512 "GET https://example.com:443%[4]s HTTP/2.0" %[5]q - - arn "Root=1"`, "2006-01-02T15:04:05.000000Z"},
@@ -118,6 +120,17 @@ func TestEveryFormatInEveryWrapping(t *testing.T) {
 		assert.Equal(t, "192.0.2.1 [{/a 3}]", fmt.Sprint(c.Client, " ", c.Paths), name)
 		assert.Equal(t, strings.Contains(log, "odd"), strings.HasSuffix(c.UserAgent, "203.0.113.9"), name)
 	})
+}
+
+func TestFormatsCanBeMixedInAnyOrder(t *testing.T) {
+	var logs []string
+	inEveryFormat([]hit{{"192.0.2.1", "/a", "b", time.Unix(1431857103, 0).UTC()}}, []string{"bare"}, func(_, log string) { logs = append(logs, log) })
+	for _, first := range logs {
+		for _, second := range logs {
+			r := replayed(t, first+second, "-l", "1/h")
+			assert.Equal(t, []int{2, 1}, []int{r.Requests, r.Clients}, first+second)
+		}
+	}
 }
 
 func TestRealLogInEveryFormat(t *testing.T) {
@@ -193,6 +206,7 @@ func TestLogFormat(t *testing.T) {
 		assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, text, "--log-format", format, "--path", "/a"), format)
 	}
 	assert.Equal(t, []string{"acme"}, clientsOf(t, "2015-05-17T10:05:03Z org=acme", "--log-format", "$at org=$org", "--key-field", "$org", "--time-field", "at"))
+	assert.Equal(t, []string{"Bearer abc"}, clientsOf(t, "1431857103 Bearer abc", "--log-format", "$msec $auth", "--key-field", "auth"))
 }
 
 func TestOwnFields(t *testing.T) {

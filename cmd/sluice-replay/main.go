@@ -56,7 +56,10 @@ func replayLogs(opts options, stdin io.Reader, stdout, stderr io.Writer) error {
 	_ = bar.Finish()
 	if opts.html != "" {
 		var page bytes.Buffer
-		if err := errors.Join(r.WritePage(&page), os.WriteFile(opts.html, page.Bytes(), 0o666)); err != nil {
+		if err := r.WritePage(&page); err != nil {
+			return err
+		}
+		if err := os.WriteFile(opts.html, page.Bytes(), 0o666); err != nil {
 			return err
 		}
 	}

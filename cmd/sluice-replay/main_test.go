@@ -95,9 +95,9 @@ func TestLogTextStaysText(t *testing.T) {
 	log := strings.Repeat(`{"ts":1431857103,"user":"<script>\u001b[2J\t\u202e","uri":"/<script>%1b","user_agent":"<script>\r"}`+"\n", 10)
 	status, stdout, stderr := execute(log, "--key-field", "user", "-l", "1/h", "--html", page)
 	require.Zero(t, status, stderr)
-	for _, out := range []string{stdout, stderr} {
-		assert.Contains(t, out, `<script>\x1b[2J\t\u202e`)
-	}
+	assert.Contains(t, stdout, `<script>\x1b[2J\t\u202e`)
+	_, _, stderr = execute(log, "--key-field", "user", "--exclude", "/\x1b[2J")
+	assert.Contains(t, stderr, `/\x1b[2J`)
 	_, stdout, _ = execute(log, "--key-field", "user", "-l", "1/h", "--json")
 	assert.Contains(t, stdout, `"client": "\u003cscript\u003e\u001b[2J\t\u202e"`)
 	_, stdout, _ = execute(log, "--key-field", "user", "-l", "1/h")
@@ -124,7 +124,7 @@ func TestExitStatus(t *testing.T) {
 		{"", []string{log, "--limit", "1.000/h"}, 2, "ambiguous"},
 		{"", []string{log, "--html", log}, 2, "overwrite"},
 		{"", []string{"absent.log"}, 1, "absent.log"},
-		{"", []string{"-", log}, 0, "- is empty"},
+		{"", []string{"-", log}, 0, "standard input: it is empty"},
 		{"", []string{"--html", log, sample}, 2, "overwrite"},
 		{"", nil, 1, "it is empty"},
 		{"hello\n", []string{log, "-"}, 1, "expected the Common or Combined format"},
@@ -140,8 +140,9 @@ func TestExitStatus(t *testing.T) {
 		{"", []string{log, "--log-format", "$msec $who"}, 2, "--key-field"},
 		{"", []string{log, "--log-format", "$msec$remote_addr"}, 2, "nothing parts $remote_addr"},
 		{"", []string{log, "--key-field", "user"}, 1, "need --log-format"},
-		{"", []string{log, "--trusted", "10.0.0.0/33"}, 2, `--trusted: "10.0.0.0/33"`},
-		{"", []string{log, "--trusted", "any"}, 2, "set --hops,"},
+		{"", []string{log, "--trusted", "10.0.0.0/33"}, 2, `"10.0.0.0/33" is not an address`},
+		{"", []string{log, "--trusted", "any"}, 2, "--trusted and --hops"},
+		{"", []string{log, "--hops", "1"}, 2, "--hops needs --trusted"},
 		{"", []string{log, "--exclude", "*.{css,js}"}, 2, "repeat the flag"},
 	} {
 		status, stdout, stderr := execute(c.stdin, c.args...)

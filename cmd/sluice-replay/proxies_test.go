@@ -30,6 +30,14 @@ func TestTrustedPicksTheClientAsClientIPDoes(t *testing.T) {
 	}
 }
 
+func TestKeyFieldDoesNotHideTheRestOfTheRoute(t *testing.T) {
+	const log = `{"msec":1431857103,"remote_addr":"10.0.0.1","http_x_forwarded_for":"192.0.2.1"}
+{"msec":1431857103,"remote_addr":"198.51.100.9","http_x_forwarded_for":"192.0.2.66"}`
+	for _, field := range []string{"remote_addr", "http_x_forwarded_for"} {
+		assert.Equal(t, []string{"192.0.2.1", "198.51.100.9"}, clientsOf(t, log, "--key-field", field, "--trusted", "10.0.0.0/8"), field)
+	}
+}
+
 func TestKeyFieldThatIsAForwardedList(t *testing.T) {
 	flags := []string{"testdata/nginx-json-forwarded-list.jsonl", "--key-field", "http_x_forwarded_for"}
 	assert.Contains(t, replayed(t, "", flags...).warnings(), "--trusted")
@@ -45,18 +53,24 @@ func TestClientsThatLookLikeProxies(t *testing.T) {
 		assert.Contains(t, replayed(t, "", flags...).warnings(), "--trusted", flags)
 	}
 
-	var manyAgents string
+	var manyAgents, manyPrivate, noAgents string
+	for i := range 200 {
+		manyPrivate += line(fmt.Sprint("10.0.0.", i), 0, "/")
+		noAgents += fmt.Sprintf(`[GIN] 2026/04/03 - 10:00:00 | 200 | 1ms | 203.0.113.%d | GET "/"`+"\n", i%2)
+	}
 	for i := range 40 {
 		manyAgents += strings.Replace(line(fmt.Sprint("203.0.113.", i%2), 0, "/"), "curl", fmt.Sprint("browser ", i), 1)
 	}
 	for log, sign := range map[string]string{
-		line("10.0.0.1", 0, "/") + line("fd00::1", 0, "/") + line("192.0.2.1", 0, "/"): "66.7% of requests come from a few private addresses",
+		line("10.0.0.1", 0, "/") + line("fd00::1", 0, "/") + line("192.0.2.1", 0, "/"): "66.7% of requests come from private addresses",
 		strings.Repeat(line("192.0.2.1", 0, "/"), 19) + line("192.0.2.2", 0, "/"):      "95.0% of requests come from one address",
-		manyAgents: "20 user agents",
+		manyAgents: "20 user agents", manyPrivate: "from private addresses", noAgents: "from a few addresses",
 	} {
 		warnings := replayed(t, log).warnings()
 		assert.Contains(t, warnings, sign)
 		assert.Contains(t, warnings, "--trusted")
 	}
 	assert.NotContains(t, replayed(t, "", sample).warnings(), "--trusted")
+	assert.Contains(t, replayed(t, noAgents, "--trusted", "203.0.113.0/24").warnings(), "--trusted changed nothing")
+	assert.NotContains(t, replayed(t, strings.Repeat(`{"ts":1431857103,"org":"acme"}`+"\n", 20), "--key-field", "org").warnings(), "--trusted")
 }

@@ -47,7 +47,7 @@ func Read(in io.Reader, opts Options, take func(*Entry) error) (Summary, error) 
 			return f.summary()
 		case errors.Is(err, errLongLine):
 			f.skip(line, err)
-		case err != nil && zipped && f.readable > 0:
+		case err != nil && zipped:
 			f.damage = err
 			return f.summary()
 		case err != nil:

@@ -32,8 +32,9 @@ func builtIns() []builtIn {
 		// chi, without and with a request id
 		{`$time "$request" from $remote_addr -`, goLog, true},
 		{`$time [$id] "$request" from $remote_addr -`, goLog, true},
-		// HAProxy's httplog, through syslog and raw
-		{`$syslog]: $remote_addr_port [$time] $timers"$request"`, haproxy, true},
+		// HAProxy's httplog: through syslog, in its "short" format, and raw
+		{`$syslog: $remote_addr_port [$time] $timers"$request"`, haproxy, true},
+		{`<$level>$remote_addr_port [$time] $timers"$request"`, haproxy, true},
 		{`$remote_addr_port [$time] $timers"$request"`, haproxy, true},
 		// Envoy
 		{`[$time] "$request" $status $flags $in $out $duration $upstream "$http_x_forwarded_for" "$http_user_agent"`, time.RFC3339, true},

@@ -26,7 +26,7 @@ func jsonFields() map[role][]string {
 			"request.headers.User-Agent", "request_User-Agent", "ClientRequestUserAgent", "http_user_agent", "user_agent",
 			"httpRequest.userAgent",
 		},
-		skipped: {"logger"},
+		logger: {"logger"},
 	}
 }
 
@@ -105,6 +105,9 @@ var (
 	errNoClient     = errors.New("it has no known field for the client, such as remote_addr or remote_ip: name yours with --key-field")
 )
 
+// otherOutput marks the error of a line that is sound, and does not seem to be about a request.
+type otherOutput struct{ error }
+
 // readJSON also reads Caddy's console form, which is a time, a few words and then JSON.
 func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 	var head string
@@ -113,11 +116,12 @@ func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 		if before == line || !strings.Contains(before, "http.log.access") {
 			return found, at, errOtherFormat
 		}
-		head, line = strings.TrimSpace(before[:strings.IndexFunc(before, isLevel)]), line[len(before):]
+		// The time ends at a tab, at the level (DEBUG, INFO, WARN, ERROR) or, failing those, at "http".
+		head, line = strings.TrimSpace(before[:strings.IndexAny(before, "\tDIWEdiwh")]), line[len(before):]
 	}
 	p.jsonTree.collect(gjson.Parse(line), line, &found, new([roles]int))
-	if logger := found[skipped]; strings.HasPrefix(logger, "http.") && !strings.HasPrefix(logger, "http.log.access") {
-		return found, at, errNotAccessLog
+	if strings.HasPrefix(found[logger], "http.") && !strings.HasPrefix(found[logger], "http.log.access") {
+		return found, at, otherOutput{errNotAccessLog}
 	}
 	if strings.Contains(found[target], " ") && !strings.HasPrefix(found[target], "/") {
 		found[target] = targetOf(found[target])
@@ -125,6 +129,9 @@ func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 	if p.opts.KeyField != "" {
 		found[key] = named(line, p.opts.KeyField)
 	} else if found[client]+found[peer]+found[forwarded] == "" {
+		if found[target] == "" && gjson.Valid(line) {
+			return found, at, otherOutput{errNoClient}
+		}
 		return found, at, errNoClient
 	}
 	if p.opts.TimeField != "" {
@@ -140,8 +147,8 @@ func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 	if !ok {
 		return found, at, errBadTime
 	}
+	if found[target] == "" {
+		p.pathlessJSON++
+	}
 	return found, at, nil
 }
-
-// isLevel reports whether c ends the time of a console line. "http.log.access" always does.
-func isLevel(c rune) bool { return c == '\t' || strings.ContainsRune("DIWEdiwh", c) }

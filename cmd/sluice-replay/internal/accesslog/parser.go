@@ -27,7 +27,10 @@ type parser struct {
 
 	chatty       bool // the file holds a program's other output too
 	assumedZone  bool
-	twoAddresses int // lines that began with two
+	twoAddresses int      // lines that began with two
+	cutShort     int      // lines that did not reach the end of their template
+	pathlessJSON int      // JSON lines with a client and a time, but no path
+	services     []string // of Compose, that have logged requests
 }
 
 func newParser(opts Options) (*parser, error) {
@@ -70,13 +73,17 @@ func unquoteFormat(format string) string {
 
 func (p *parser) templateFormat(t *template, chatty bool) format {
 	return format{chatty: chatty, read: func(line string) (values, stamp, error) {
-		found, layout, ok := t.read(line)
-		if !ok {
+		found, layout, whole := t.read(line)
+		// An address that has a space or a "<" has swallowed a prefix of another format.
+		if whole < t.required || strings.ContainsAny(found[peerWithPort], " <") {
 			return found, stamp{}, errOtherFormat
 		}
 		at, ok := p.stamps.parse(found[when], layout)
 		if !ok {
 			return found, at, errOtherFormat
+		}
+		if whole < len(t.vars) {
+			p.cutShort++
 		}
 		return found, at, nil
 	}}
@@ -112,6 +119,9 @@ func (p *parser) parse(raw string) (Entry, error) {
 		return Entry{}, err
 	}
 	p.chatty = p.chatty || w.wrapped
+	if w.service != "" && len(p.services) < 5 && !slices.Contains(p.services, w.service) {
+		p.services = append(p.services, w.service)
+	}
 	return p.entry(found, at, w)
 }
 

@@ -62,9 +62,8 @@ func (f *file) skip(line string, why error) {
 	if f.unread.add(Skip{f.number, why}); f.unread.count == 1 {
 		f.firstUnread = line
 	}
-	// A line in a known format that names a client is a request's, whatever else is wrong with it.
-	namesClient := !errors.Is(why, errOtherFormat) && !errors.Is(why, errNoClient) && !errors.Is(why, errNotAccessLog)
-	if namesClient || anyMethod.MatchString(line) && anyAddress.MatchString(line) {
+	_, isOther := errors.AsType[otherOutput](why)
+	if inKnownFormat := !isOther && !errors.Is(why, errOtherFormat); inKnownFormat || anyMethod.MatchString(line) && anyAddress.MatchString(line) {
 		f.requestLike.add(Skip{f.number, why})
 	}
 }
@@ -89,11 +88,19 @@ func (f *file) summary() (Summary, error) {
 	doubt(p.assumedZone, "its times have no zone, so UTC was assumed")
 	doubt(p.twoAddresses > f.readable/2, "most lines begin with two addresses, and the client may be the other one: "+
 		"say which is which with --log-format, and name your proxies with --trusted")
+	doubt(p.opts.Format != "" && p.cutShort > f.readable/2, "most lines stop matching --log-format before its end, so its last variables were not read")
+	doubt(0 < p.pathlessJSON && p.pathlessJSON < f.readable, fmt.Sprintf("JSON lines with a client and a time, but no path: %d. "+
+		"They count as requests; if they are other output, leave them out with --path /", p.pathlessJSON))
+	doubt(len(p.services) > 1, "it has requests from the services "+strings.Join(p.services, ", ")+
+		". A request that passes through two of them counts twice, so replay one service's log")
 	return s, nil
 }
 
 // whyUnreadable names the likely cause of a file without one readable line.
 func (f *file) whyUnreadable() error {
+	if f.unread.count == 0 && f.damage != nil {
+		return fmt.Errorf("%w: the gzip file is truncated or damaged (%w) before its first line ends", ErrEmpty, f.damage)
+	}
 	if f.unread.count == 0 {
 		return ErrEmpty
 	}

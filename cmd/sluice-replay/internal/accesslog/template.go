@@ -10,7 +10,8 @@ import (
 
 // template reads lines of a format in nginx's notation. A variable runs up to the text
 // that follows it, and a space stands for any number of spaces and tabs. A line may go
-// on after the format ends, and may be cut short once it has said who and when.
+// on after the format ends, and may be cut short once it has said who and when, and has
+// reached its request.
 type template struct {
 	start    string
 	vars     []variable
@@ -31,6 +32,7 @@ type role int
 
 const (
 	skipped role = iota
+	logger       // which of Caddy's logs the line is from
 	peer
 	peerWithPort
 	forwarded
@@ -86,14 +88,18 @@ func newTemplate(format string, opts Options, lookup func(name string) variable)
 		}
 		if last := len(t.vars) - 1; last >= 0 && t.vars[last].after == "" {
 			// Nothing parts the two, as in $uri$is_args$args, so they are read as one.
-			if previous := t.vars[last]; previous.role != skipped || previous.isKey || v.isKey || v.role != skipped && v.role != target {
+			if !t.vars[last].isUnused() || !v.isUnused() && (v.isKey || v.role != target) {
 				return nil, fmt.Errorf("nothing parts $%s from the variable before it", name)
 			}
 			t.vars = t.vars[:last]
 		}
 		t.vars = append(t.vars, v)
-		if v.isKey || slices.Contains([]role{peer, peerWithPort, date, when}, v.role) || v.role == forwarded && !t.has(peer, peerWithPort) {
+		namesClient := v.isKey || v.role == peer || v.role == peerWithPort || v.role == forwarded && !t.has(peer, peerWithPort)
+		switch {
+		case namesClient, v.role == date, v.role == when:
 			t.required = len(t.vars)
+		case v.role == requestLine:
+			t.required = len(t.vars) - 1
 		}
 	}
 	switch {
@@ -107,20 +113,23 @@ func newTemplate(format string, opts Options, lookup func(name string) variable)
 	return t, nil
 }
 
+func (v *variable) isUnused() bool { return v.role == skipped && !v.isKey }
+
 func (t *template) has(roles ...role) bool {
 	return slices.ContainsFunc(t.vars, func(v variable) bool { return slices.Contains(roles, v.role) })
 }
 
-// read returns a line's values, and the layout of its time.
-func (t *template) read(line string) (found values, layout string, ok bool) {
-	if line, ok = cutText(line, t.start); !ok {
-		return found, "", false
+// read returns a line's values, the layout of its time, and how many variables it has whole.
+func (t *template) read(line string) (found values, layout string, whole int) {
+	line, ok := cutText(line, t.start)
+	if !ok {
+		return found, "", 0
 	}
 	for i := range t.vars {
 		v := &t.vars[i]
 		var value string
 		if value, line, ok = v.cut(line); !ok {
-			return found, layout, i >= t.required
+			return found, layout, i
 		}
 		if found[v.role] = value; v.isKey {
 			found[key] = value
@@ -129,7 +138,7 @@ func (t *template) read(line string) (found values, layout string, ok bool) {
 			layout = v.layout
 		}
 	}
-	return found, layout, true
+	return found, layout, len(t.vars)
 }
 
 // cut takes the variable's value, and the text after it, from the start of s.
@@ -141,7 +150,7 @@ func (v *variable) cut(s string) (value, rest string, ok bool) {
 			return value, rest, ok
 		}
 	}
-	if v.after == "" && v.role == agent {
+	if v.after == "" && (v.role == agent || v.isKey) { // these may have spaces
 		return s, "", true
 	}
 	byWords := v.after == " " || v.after == ""
@@ -156,6 +165,7 @@ func (v *variable) cut(s string) (value, rest string, ok bool) {
 				}
 			}
 		case !isSpace(c), v.isList && i > 0 && s[i-1] == ',':
+			continue // the value goes on
 		case words < v.words && s[:i] != "-":
 			words++
 		default:

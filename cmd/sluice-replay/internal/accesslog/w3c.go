@@ -19,13 +19,13 @@ func (p *parser) w3cFormat(fields string) format {
 		if err != nil {
 			return values{}, stamp{}, errOtherFormat
 		}
-		found, _, ok := t.read(line)
+		found, _, whole := t.read(line)
 		text, layout := found[date]+" "+found[when], time.DateTime
 		if found[date] == "" {
 			text, layout = found[when], ""
 		}
 		at, isTime := p.stamps.parse(text, layout)
-		if !ok || !isTime {
+		if whole < t.required || !isTime {
 			return found, at, errOtherFormat
 		}
 		at.noZone = false // the format's times are UTC

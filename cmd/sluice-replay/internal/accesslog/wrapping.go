@@ -10,6 +10,7 @@ import (
 type wrapping struct {
 	wrapped bool
 	source  string // the container or stream, where several share a file
+	service string // the Compose service: a container's name without its number
 	stamp   string // when the runtime got the line
 	partial bool   // the line is long, and goes on in the source's next
 }
@@ -22,6 +23,7 @@ func unwrap(line string) (string, wrapping) {
 	first, rest, _ := strings.Cut(line, " ")
 	if after, piped := strings.CutPrefix(trimSpaces(rest), "|"); piped && isContainerName(first) { // Compose
 		w.wrapped, w.source, line = true, first, trimSpaces(after)
+		w.service = strings.TrimRight(first, "0123456789-_")
 	} else if strings.HasPrefix(first, "[pod/") { // kubectl logs --prefix
 		w.wrapped, w.source, line = true, first, rest
 	}
@@ -51,7 +53,7 @@ func unwrapDocker(line string) (string, wrapping) {
 	}
 	text, whole := strings.CutSuffix(fields[0].Str, "\n")
 	const dockersBuffer = 16 << 10 // a shorter piece without a line break is the last that a program wrote
-	return text, wrapping{true, fields[1].Str, fields[2].Str, !whole && len(text) >= dockersBuffer/2}
+	return text, wrapping{wrapped: true, source: fields[1].Str, stamp: fields[2].Str, partial: !whole && len(text) >= dockersBuffer/2}
 }
 
 func isContainerName(s string) bool {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 
@@ -30,7 +31,7 @@ type Collector struct {
 func NewCollector(filter Filter, proxies keyfuncs.IPConfig) (*Collector, error) {
 	clientIP, err := keyfuncs.ClientIP(proxies)
 	return &Collector{
-		traffic: Traffic{paths: newTexts(), agents: newTexts()},
+		traffic: Traffic{Unmatched: slices.Clone(filter.Exclude), TrustedInVain: len(proxies.Trusted) > 0, paths: newTexts(), agents: newTexts()},
 		filter:  filter, clientIP: clientIP, trusts: len(proxies.Trusted) > 0, ids: map[string]uint32{},
 	}, err
 }
@@ -44,14 +45,12 @@ func (c *Collector) Add(e *accesslog.Entry) error {
 	if err != nil {
 		return err
 	}
-	if e.Target == "" && c.filter.Prefix != "" {
-		return errors.New("it has no path, which --path needs")
-	}
 	t, path := &c.traffic, pathOf(e.Target)
+	t.HasPaths, t.TrustedInVain = t.HasPaths || path != "", t.TrustedInVain && hops == ""
 	if !c.filter.includes(e.Target, path) {
 		return nil
 	}
-	if c.filter.excludes(path) {
+	if c.filter.excludes(path, &t.Unmatched) {
 		t.Excluded++
 		return nil
 	}
@@ -118,6 +117,8 @@ func (c *Collector) Traffic() *Traffic {
 func (c *Collector) keyOf(e *accesslog.Entry) (key, hops string, err error) {
 	peer, hops := e.Peer, e.Forwarded
 	switch last := strings.LastIndexByte(e.Key, ','); {
+	case c.trusts && peer != "" && (e.Key == peer || e.Key == hops):
+		// A field that is only a part of the route must not hide the rest of it.
 	case e.Key != "" && last >= 0 && c.trusts: // the field is a forwarded list
 		peer, hops = strings.TrimSpace(e.Key[last+1:]), e.Key[:last]
 	case e.Key != "":

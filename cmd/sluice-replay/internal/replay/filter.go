@@ -16,7 +16,7 @@ type Filter struct {
 // the result, * stands for any text.
 func Pattern(typed string) string {
 	switch {
-	case strings.HasPrefix(typed, "."): // .css
+	case strings.HasPrefix(typed, ".") && !strings.Contains(typed, "/"): // .css
 		return "*" + typed
 	case !strings.HasPrefix(typed, "/") && !strings.HasPrefix(typed, "*"): // static/, or favicon.ico
 		typed = "*/" + typed
@@ -31,8 +31,14 @@ func (f *Filter) includes(target, path string) bool {
 	return strings.HasPrefix(path, f.Prefix) || strings.HasPrefix(target, f.Prefix)
 }
 
-func (f *Filter) excludes(path string) bool {
-	return slices.ContainsFunc(f.Exclude, func(pattern string) bool { return matches(pattern, path) })
+// excludes also drops the patterns that match from unmatched.
+func (f *Filter) excludes(path string, unmatched *[]string) bool {
+	fits := func(pattern string) bool { return matches(pattern, path) }
+	if !slices.ContainsFunc(f.Exclude, fits) {
+		return false
+	}
+	*unmatched = slices.DeleteFunc(*unmatched, fits)
+	return true
 }
 
 func matches(pattern, path string) bool {

@@ -38,44 +38,44 @@ func (t *texts) add(text string) (hash uint32) {
 		known.Requests++
 		return hash
 	}
-	for full := len(t.byHash) >= maxTexts; full; full = len(t.byHash) > maxTexts/2 {
-		maps.DeleteFunc(t.byHash, func(_ uint32, c *Count) bool {
-			c.Requests /= 2
-			return c.Requests == 0
-		})
+	for rare, full := 1, len(t.byHash) >= maxTexts; full; rare, full = 2*rare, len(t.byHash) > maxTexts/2 {
+		maps.DeleteFunc(t.byHash, func(_ uint32, c *Count) bool { return c.Requests <= rare })
 	}
 	t.byHash[hash] = &Count{strings.Clone(text), 1}
 	return hash
 }
 
-// Habits is what one client asked for, and with what, the commonest first. Those that
-// are rare in the whole log may be missing.
+// Habits is what one client asked for, and with what, the commonest first.
 type Habits struct{ Paths, Agents []Count }
 
 // Habits returns those of the given clients.
 func (t *Traffic) Habits(clients []uint32) map[uint32]Habits {
-	type counts struct{ paths, agents map[*Count]int }
+	type counts struct{ paths, agents map[uint32]int } // by hash
 	byClient := map[uint32]counts{}
 	for _, id := range clients {
-		byClient[id] = counts{map[*Count]int{}, map[*Count]int{}}
+		byClient[id] = counts{map[uint32]int{}, map[uint32]int{}}
 	}
 	for l := range t.eachLine {
 		if c, wanted := byClient[l.Client]; wanted {
-			c.paths[t.paths.byHash[l.path]]++
-			c.agents[t.agents.byHash[l.agent]]++
+			c.paths[l.path]++
+			c.agents[l.agent]++
 		}
 	}
 	habits := map[uint32]Habits{}
 	for id, c := range byClient {
-		habits[id] = Habits{ranked(c.paths), ranked(c.agents)}
+		habits[id] = Habits{t.paths.ranked(c.paths), t.agents.ranked(c.agents)}
 	}
 	return habits
 }
 
-func ranked(counts map[*Count]int) (list []Count) {
-	for known, n := range counts {
-		if known != nil {
+// ranked leaves a gap for a repeated text that has been forgotten, so that a rarer one
+// does not pass for the commonest.
+func (t *texts) ranked(counts map[uint32]int) (list []Count) {
+	for hash, n := range counts {
+		if known := t.byHash[hash]; known != nil {
 			list = append(list, Count{known.Text, n})
+		} else if hash != 0 && n > 1 {
+			list = append(list, Count{"(one that is too rare in the log to be kept)", n})
 		}
 	}
 	slices.SortFunc(list, func(a, b Count) int { return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Text, b.Text)) })

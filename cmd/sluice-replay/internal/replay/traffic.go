@@ -31,6 +31,10 @@ type Traffic struct {
 	Sent     []int     // by client: how many requests
 	Excluded int       // requests that Filter.Exclude left out
 
+	HasPaths      bool     // some line had one
+	Unmatched     []string // the patterns of Filter.Exclude that no path matched
+	TrustedInVain bool     // proxies were named, but no line had a forwarded list
+
 	// Relayed is how many requests were counted against a hop that had forwarded them for
 	// another, and Relay is one such hop.
 	Relayed int
@@ -59,7 +63,7 @@ func (t *Traffic) sort() {
 		next[l.Client]++
 	}
 	for _, requests := range t.eachClient {
-		// The rest makes the order, and so the report, the same however the lines were ordered.
+		// Ties go by the kind of asset, so that the order of the lines cannot change the report.
 		slices.SortFunc(requests, func(a, b Request) int {
 			return cmp.Or(cmp.Compare(a.UnixMicro(), b.UnixMicro()), cmp.Compare(a.rest, b.rest))
 		})
@@ -93,8 +97,8 @@ type Span struct {
 }
 
 // Spans returns the span of all requests, and that of their bulk. The bulk leaves out the
-// strays at either end: a few that lie further from the others than a month, and than
-// those others span. There must be a request.
+// strays at either end: up to a tenth, which lie further from the others than a month, and
+// than those others span. There must be a request.
 func (t *Traffic) Spans() (all, bulk Span) {
 	const day = 24 * 60 * 60
 	counts := make([]int, math.MaxUint32/day+1)
@@ -109,7 +113,7 @@ func (t *Traffic) Spans() (all, bulk Span) {
 		return d
 	}
 	n := len(t.Requests)
-	few := min(max(n/100, 5), (n-1)/2)
+	few := min(max(n/10, 5), (n-1)/2)
 	from, to := dayOf(few), dayOf(n-1-few)
 	for d := from; d >= 0 && from-d <= max(31, to-from); d-- {
 		if counts[d] > 0 {

@@ -16,11 +16,21 @@ import (
 // warnings says what makes the report less than it seems.
 func (r *Report) warnings(read Reading) []string {
 	list := append([]string{}, read.Warnings...)
+	t := r.traffic
+	switch {
+	case !t.HasPaths && (r.Requests == 0 || len(t.Unmatched) > 0):
+		list = append(list, "no line has a path, which --path and --exclude need; in --log-format that is $request or $request_uri")
+	case len(t.Unmatched) > 0:
+		list = append(list, "no path matches --exclude "+strings.Join(t.Unmatched, " or "))
+	}
 	if r.Requests == 0 {
 		return append(list, "--path and --exclude have left no request")
 	}
-	if sign := r.signOfProxies(read.ByAddress); sign != "" {
-		list = append(list, sign+". If these are proxies, name them with --trusted, which needs a log that has X-Forwarded-For")
+	const needsList = "X-Forwarded-For. The logs of Gin, Echo, Fiber and chi have none: set the framework's own trusted proxies"
+	if t.TrustedInVain {
+		list = append(list, "--trusted changed nothing, since no line has "+needsList)
+	} else if sign := r.signOfProxies(read.ByAddress); sign != "" {
+		list = append(list, sign+". If these are proxies, name them with --trusted, which needs the log to have "+needsList)
 	}
 	if strays := r.Requests - r.bulk.Requests; strays > 0 {
 		example := r.To
@@ -40,28 +50,35 @@ func (r *Report) signOfProxies(byAddress bool) string {
 		return fmt.Sprintf("%s of requests are counted against clients, such as %.80s, that forwarded them for another address",
 			percent(t.Relayed, r.Requests), t.Relay)
 	}
-	busiest := busiestClients(t.Sent, 16)
-	if most := t.Sent[busiest[0]]; r.Requests >= 10 && most >= r.Requests-r.Requests/10 {
-		return fmt.Sprintf("%s of requests come from one address, %.80s", percent(most, r.Requests), t.Clients[busiest[0]])
-	}
 	if !byAddress {
 		return ""
 	}
-	sent, sentByLocal, local := 0, 0, ""
-	for _, id := range busiest {
-		sent += t.Sent[id]
-		if addr, ok := accesslog.Address(strings.TrimSuffix(t.Clients[id], "/64")); ok && !view.IsPublic(addr) {
-			sentByLocal, local = sentByLocal+t.Sent[id], cmp.Or(local, t.Clients[id])
+	nearlyAll, busiest := r.Requests-r.Requests/10, busiestClients(t.Sent, 16)
+	if most := t.Sent[busiest[0]]; r.Requests >= 10 && most >= nearlyAll {
+		return fmt.Sprintf("%s of requests come from one address, %.80s", percent(most, r.Requests), t.Clients[busiest[0]])
+	}
+	sentByLocal, local := 0, ""
+	for id, client := range t.Clients {
+		if addr, ok := accesslog.Address(strings.TrimSuffix(client, "/64")); ok && !view.IsPublic(addr) {
+			sentByLocal, local = sentByLocal+t.Sent[id], cmp.Or(local, client)
 		}
 	}
 	if sentByLocal > r.Requests/2 {
-		return fmt.Sprintf("%s of requests come from a few private addresses, such as %s", percent(sentByLocal, r.Requests), local)
+		return fmt.Sprintf("%s of requests come from private addresses, such as %s", percent(sentByLocal, r.Requests), local)
 	}
-	if sent < r.Requests-r.Requests/10 {
+	sent := 0
+	for _, id := range busiest {
+		sent += t.Sent[id]
+	}
+	if sent < nearlyAll {
 		return ""
 	}
-	if agents := len(t.Habits(busiest[:1])[busiest[0]].Agents); agents >= 10 {
-		return fmt.Sprintf("%s of requests come from a few addresses, and %s has %d user agents", percent(sent, r.Requests), t.Clients[busiest[0]], agents)
+	few := fmt.Sprintf("%s of requests come from a few addresses, such as %s", percent(sent, r.Requests), t.Clients[busiest[0]])
+	switch agents := len(t.Habits(busiest[:1])[busiest[0]].Agents); {
+	case agents >= 10:
+		return fmt.Sprintf("%s, which has %d user agents", few, agents)
+	case agents == 0 && r.Requests >= 100: // the log cannot tell one client from many
+		return few
 	}
 	return ""
 }
