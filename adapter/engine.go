@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/internal/sleep"
+	"github.com/sluice/sluice/internal/traits"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -140,7 +141,7 @@ func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 	if v.limiter = e.limiter; e.cfg.LimiterFor != nil {
 		v.limiter = cmp.Or(e.cfg.LimiterFor(c), e.limiter)
 	}
-	if e.cfg.Member != nil || v.limiter.NeedsMember() {
+	if e.cfg.Member != nil || traits.Of(v.limiter).NeedsMember {
 		v.member = e.name(r, e.cfg.Member, "")
 	}
 	if inspect {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/traits"
 	"github.com/sluice/sluice/internal/view"
 	"github.com/sluice/sluice/keyfuncs"
 )
@@ -83,7 +84,7 @@ func hasPart(key, peer string) bool {
 }
 
 func (e *Engine[C]) warnOfForks(c C, x *Exchange, limiter *core.Limiter) {
-	if _, inMemory := limiter.Store().(*core.MemoryStore); inMemory && e.cfg.Forked != nil && e.cfg.Forked(c) && !e.warnings.forks.Swap(true) {
+	if traits.Of(limiter).InMemory && e.cfg.Forked != nil && e.cfg.Forked(c) && !e.warnings.forks.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: the server runs as several processes (Prefork), and each gives a client the whole limit "+
 			"from its own memory; keep the counters in Redis, with package redisstore", "limiter", limiter.Name())
 	}

@@ -120,7 +120,11 @@ func TestBlocksUnderFailLocal(t *testing.T) {
 	unitsLeft(t, here, "lifted there")
 
 	store.fail(down)
-	assert.ErrorIs(t, here.Block(t.Context(), "set in the outage", time.Hour), core.ErrUnavailable)
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.ErrorIs(t, here.Block(gone, "never set", time.Hour), context.Canceled)
+	assert.True(t, decide(t, here, "never set", 1).Allowed)
+	assert.ErrorIs(t, here.Block(t.Context(), "set in the outage", 720*time.Hour), core.ErrUnavailable)
 	assert.Equal(t, 2, admittedOf(t, here.Member("bob"), "banned in the outage", 3))
 	for _, key := range []string{"set here", "seen here", "set in the outage", "banned in the outage"} {
 		d := decide(t, here.Member("bob"), key, 1)

@@ -81,14 +81,20 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	for i := range step.Charges {
 		step.Charges[i].Cost = p.rules[i].units(req.cost)
 	}
+	if !p.enforces && l.family.extended {
+		// Shadow limits admit a caller that has left, which must not be a way past a block.
+		var cancel context.CancelFunc
+		ctx, cancel = onlyDeadline(ctx)
+		defer cancel()
+	}
 	result, err := run(ctx, p.store.Take, step)
 	if err != nil {
 		return l.degrade(ctx, key, req, d, err)
 	}
 	if !result.Impaired {
 		l.family.logRecovery(ctx, req.logger)
-		l.rememberBlocks(key, &result)
 	}
+	l.rememberBlocks(key, &result)
 	a := answer{outcomes: make([]memory.Outcome, maxLimits)[:len(p.rules)]}
 	a.read(p.rules, &result)
 	l.finish(p, key, req, d, &a)

@@ -7,8 +7,8 @@ import (
 )
 
 // ExtendedStore is a [Store] that also keeps members' counters and blocks. It heeds
-// Step.Member, Step.Block, Rule.PerMember and Rule.Ban, and fills in Result.KeyBlock
-// and Result.MemberBlock. On any other store a limiter refuses to use those features.
+// Step.Member, Step.Block, Rule.PerMember and Rule.Ban, and fills in Result.KeyBlock,
+// Result.MemberBlock, Outcome.Used and Outcome.NextAfter. On any other store a limiter refuses to use those features.
 //
 //   - Take refuses a request whose key or member is blocked. If neither is, each rule
 //     with a Ban that has too few units left blocks the key, or if it is PerMember the
@@ -22,10 +22,9 @@ import (
 type ExtendedStore interface {
 	Store
 
-	// Extended returns its receiver, and a limiter checks that this has the store's own
-	// type. A type that only embeds an ExtendedStore fails that check, since its other
-	// methods may drop the new fields. A wrapper that passes each Step and Result on
-	// whole needs only to declare this method itself.
+	// Extended must return its receiver. A wrapper has to declare this method itself. One
+	// that it inherits by embedding does not count, since a wrapper that was written
+	// before these features may drop their fields from a Step or a Result.
 	Extended() Store
 }
 

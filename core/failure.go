@@ -79,6 +79,14 @@ func callerError(ctx context.Context) error {
 	return nil
 }
 
+// onlyDeadline returns a context that ends at ctx's deadline, but not when ctx is cancelled.
+func onlyDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok {
+		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	}
+	return context.WithoutCancel(ctx), func() {}
+}
+
 // blame returns the caller's own error if its context has ended, and otherwise
 // err as a failure of the store.
 func blame(ctx context.Context, err error) error {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/sluice/sluice/internal/traits"
 )
 
 // Config configures a [Limiter]. Only Limits is required.
@@ -46,6 +48,14 @@ type Limiter struct {
 
 	// patient is the limiter without its bans, for callers who wait. It is nil if there are none.
 	patient *Limiter
+
+	hiddenTraits
+}
+
+type hiddenTraits = traits.Hidden
+
+func (p *plan) traitsFor(member string) traits.Hidden {
+	return traits.Hide(traits.Traits{NeedsMember: p.members && member == "", InMemory: p.memory != nil})
 }
 
 // family is what a Limiter shares with its plans.
@@ -126,19 +136,12 @@ func (l *Limiter) Plan(limits ...Limit) (*Limiter, error) {
 // member has the member "".
 func (l *Limiter) Member(name string) *Limiter {
 	member := *l
-	member.member, member.single = name, false
+	member.member, member.single, member.hiddenTraits = name, false, l.plan.traitsFor(name)
 	return &member
 }
 
-// NeedsMember reports whether the limiter has a [Limit.PerMember] limit but no
-// member yet. It is for adapters, which then supply one.
-func (l *Limiter) NeedsMember() bool { return l.plan.members && l.member == "" }
-
 // Name returns [Config.Name], or "default".
 func (l *Limiter) Name() string { return l.family.name }
-
-// Store returns [Config.Store], or the limiter's private [MemoryStore].
-func (l *Limiter) Store() Store { return l.family.store }
 
 // Rules describes the limiter's limits, in the order given.
 func (l *Limiter) Rules() []Rule {
@@ -192,6 +195,7 @@ func (f *family) canKeep(limits []Limit) error {
 
 func (f *family) limiterOf(rules []rule) *Limiter {
 	l := &Limiter{family: f, plan: newPlan(f.name, f.store, rules)}
+	l.hiddenTraits = l.plan.traitsFor("")
 	l.single = l.plan.memory != nil && len(rules) == 1 && rules[0].isPlain()
 	if f.local != nil {
 		shares := make([]rule, len(rules))

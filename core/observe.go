@@ -50,7 +50,8 @@ func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decis
 	})
 }
 
-// announce names the plan's limits the first time, unless each Decision names them all.
+// announce puts the names of the plan's limits on its first Event, so that prommetrics can
+// start their series at 0. A plan of one enforced limit needs none, since its Decision names that.
 func (p *plan) announce() announce.Note {
 	if len(p.rules) == 1 && p.enforces || p.announced.Load() || p.announced.Swap(true) {
 		return announce.Note{}

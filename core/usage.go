@@ -12,7 +12,7 @@ type Usage struct {
 	Name       string
 	Limit      int64         // the capacity
 	Remaining  int64         // whole units left, never negative, whether or not there is a block
-	Used       int64         // units in use; above Limit, the rest is debt
+	Used       int64         // units in use; above Limit, the rest is debt, if the store reports Outcome.Used
 	ResetAfter time.Duration // until all of it is back
 	BlockedFor time.Duration // until the key and member are no longer blocked; the same for every limit
 	Shadow     bool

@@ -37,7 +37,7 @@ func (l *lane) goAlone(p *patience, c *call) (ended bool) {
 	ctx, cancel := context.WithTimeout(context.Background(), l.timeout/4)
 	defer cancel()
 	l.server.script.run(socketDeadline{ctx, p.start.Add(l.timeout)}, punctual, batch)
-	if errors.Is(c.err, errTimeout) && time.Since(p.start) > l.timeout+l.timeout/2 {
+	if errors.Is(c.err, errTimeout) && time.Since(p.start) > l.timeout+max(l.timeout/2, jitter) {
 		// This process was paused past the deadline, which has cost the connection and
 		// its reply. The server may be well, so no FailureMode may admit the request.
 		c.err = fmt.Errorf("%w: this process was paused: %w", overload.Err, c.err)
@@ -73,9 +73,9 @@ func (p *patience) canIgnoreContext() bool {
 	return p.timeout <= defaultTimeout || p.ctx.Done() == nil
 }
 
-// canBePunctual reports whether deadlines alone would bound a client's calls: its
-// connections take them, setting one up runs none of the user's code, and they
-// need no check for idleness.
+// canBePunctual reports whether a deadline on the socket is enough to end a client's calls
+// on time. It is not if deadlines are turned off, if connecting runs the user's code, or
+// under TLS, where an idle connection must be checked first.
 func canBePunctual(o *redis.Options) bool {
 	return o.ReadTimeout >= 0 && o.WriteTimeout >= 0 && o.OnConnect == nil && o.Limiter == nil && o.TLSConfig == nil &&
 		o.CredentialsProvider == nil && o.CredentialsProviderContext == nil && o.StreamingCredentialsProvider == nil

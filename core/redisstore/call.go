@@ -23,13 +23,15 @@ type call struct {
 
 	start       time.Time // when its caller began to wait
 	amongOthers bool      // other calls of the store were under way
+	lane        *lane     // which carries it
 	state       atomic.Int32
 
 	// The trip that carries the call sets these, and then closes done.
-	sent   time.Time
-	result core.Result
-	err    error
-	done   chan struct{}
+	sent      time.Time
+	result    core.Result
+	bannedKey bool // it started a ban of the whole key
+	err       error
+	done      chan struct{}
 }
 
 // The states of a call. It leaves unsent either by being written or by its caller

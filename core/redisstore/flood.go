@@ -31,10 +31,9 @@ func (id identity) refunds() uint64 { return ^id.key }
 
 // floods knows which keys are flooding, and what the server last said of them.
 type floods struct {
-	seed     maphash.Seed
-	origin   time.Time
-	impaired func() bool // some server is failing
-	stamps   stamps
+	seed   maphash.Seed
+	origin time.Time
+	stamps stamps
 
 	mu    sync.RWMutex
 	byKey map[identity]*flood
@@ -48,17 +47,17 @@ type flood struct {
 	flooding bool
 	calls    int // in this beat; until it is flooding, only the refused ones
 	beatEnd  time.Time
+	lane     *lane // which carried its last call
 	snapshot snapshot
 }
 
 func (f *flood) staleness() staleness {
-	all := max(f.key.time(), f.member.time())
-	return staleness{all: all, shared: max(all, f.refunds.time())}
+	return staleness{key: f.key.time(), member: f.member.time(), refunds: f.refunds.time()}
 }
 
-func newFloods(impaired func() bool) *floods {
+func newFloods() *floods {
 	return &floods{
-		seed: maphash.MakeSeed(), origin: time.Now(), impaired: impaired,
+		seed: maphash.MakeSeed(), origin: time.Now(),
 		stamps: stamps{watched: map[uint64]*stamp{}}, byKey: map[identity]*flood{},
 	}
 }
@@ -103,6 +102,8 @@ func (fs *floods) learn(c *call, after *state, at time.Time) {
 		fs.stamps.touch(c.id.member, time.Since(fs.origin))
 		fs.stamps.touch(c.id.refunds(), time.Since(fs.origin))
 		return
+	case c.bannedKey: // which concerns its other members too
+		fs.stamps.touch(c.id.key, time.Since(fs.origin))
 	}
 	suspect := c.amongOthers && c.wasRefused()
 	f := fs.find(c.id)
@@ -119,16 +120,16 @@ func (fs *floods) learn(c *call, after *state, at time.Time) {
 		f.flooding = f.calls >= floodCalls
 	}
 	if f.flooding {
+		f.lane = c.lane
 		f.snapshot.learn(c, after, c.sent.Sub(fs.origin), at.Sub(fs.origin), f.staleness())
 	}
 }
 
-// forget makes all that was learnt of a named member stale, or else of the whole key,
-// and the replies under way too.
+// forget makes stale what was learnt of a member, and the replies under way too. Without
+// a named member, that goes for the key's own counters and block as well.
 func (fs *floods) forget(id identity, named bool) {
-	if named {
-		fs.stamps.touch(id.member, time.Since(fs.origin))
-	} else {
+	fs.stamps.touch(id.member, time.Since(fs.origin))
+	if !named {
 		fs.stamps.touch(id.key, time.Since(fs.origin))
 	}
 }
@@ -157,14 +158,13 @@ func (fs *floods) startBeat(id identity, f *flood) {
 }
 
 // goesOn ends a beat, and starts another if the key is still flooding. A pause of
-// this process is no sign that calls have died down. Nor is a key dropped in an
-// outage, when only its snapshot can keep it refused.
+// this process is no sign that calls have died down. Nor is a key dropped while its
+// server fails, when only its snapshot can keep it refused.
 func (fs *floods) goesOn(id identity, f *flood) bool {
-	impaired := fs.impaired()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	paused := time.Since(f.beatEnd) > beat/2
-	if f.flooding = f.flooding && (f.calls >= floodCalls || paused || impaired); f.flooding {
+	if f.flooding = f.flooding && (f.calls >= floodCalls || paused || f.lane.failing()); f.flooding {
 		fs.startBeat(id, f)
 	}
 	return f.flooding

@@ -10,6 +10,11 @@ const (
 	// apart from other keys'. Past maxWindow, they wait for their turn.
 	crowdSize = 8
 	maxWindow = 256
+
+	// Crowded keys share a track, which a few full windows would fill. So only ownPlaces
+	// of a window are the key's own, and for the rest all keys share sharedPlaces.
+	ownPlaces    = 32
+	sharedPlaces = 256
 )
 
 // gates bounds how many calls each key has under way, so that a key's backlog
@@ -20,6 +25,7 @@ type gates struct {
 	mu     sync.Mutex
 	byKey  map[identity]*gate
 	places int // of all keys
+	shared int // the shared places that are taken
 }
 
 type gate struct {
@@ -58,10 +64,9 @@ func (gs *gates) enter(id identity, window int, arrived time.Time) *place {
 	pl := gs.newPlace(id)
 	g := pl.gate
 	g.window, pl.arrived = window, arrived
-	g.admit()
-	if g.underWay < window {
-		pl.inside = true
-		g.underWay++
+	gs.admit(g)
+	if gs.hasRoom(g) {
+		gs.letIn(pl)
 	} else {
 		pl.turn, g.hadCrowd = make(chan struct{}), true
 		g.backlog.push(pl)
@@ -92,12 +97,22 @@ func (gs *gates) newPlace(id identity) *place {
 }
 
 // admit lets in as many of the backlog as the window has room for.
-func (g *gate) admit() {
-	for g.backlog.len() > 0 && g.underWay < g.window {
+func (gs *gates) admit(g *gate) {
+	for g.backlog.len() > 0 && gs.hasRoom(g) {
 		next := g.backlog.pop(time.Now())
-		next.inside = true
-		g.underWay++
+		gs.letIn(next)
 		close(next.turn)
+	}
+}
+
+func (gs *gates) hasRoom(g *gate) bool {
+	return g.underWay < g.window && (g.underWay < ownPlaces || gs.shared < sharedPlaces)
+}
+
+func (gs *gates) letIn(pl *place) {
+	pl.inside = true
+	if pl.gate.underWay++; pl.gate.underWay > ownPlaces {
+		gs.shared++
 	}
 }
 
@@ -107,7 +122,7 @@ func (pl *place) resize(window int) {
 	defer pl.gates.mu.Unlock()
 	pl.crowded = pl.gate.underWay > crowdSize
 	pl.gate.window = window
-	pl.gate.admit()
+	pl.gates.admit(pl.gate)
 }
 
 func (pl *place) hasMetCrowd() bool {
@@ -126,11 +141,13 @@ func (pl *place) leave() {
 	case pl.passes:
 		g.passing--
 	case pl.inside:
-		g.underWay--
+		if g.underWay--; g.underWay >= ownPlaces {
+			gs.shared--
+		}
 	default:
 		return
 	}
-	if g.admit(); g.underWay+g.passing == 0 {
+	if gs.admit(g); g.underWay+g.passing == 0 {
 		delete(gs.byKey, pl.id)
 	}
 }

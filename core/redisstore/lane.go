@@ -64,6 +64,7 @@ func newLane(server *server, timeout time.Duration) *lane {
 
 // carry takes c to the server and back, or gives up when p runs out.
 func (l *lane) carry(p *patience, c *call, crowded bool) error {
+	c.lane = l
 	t := &l.calm
 	if crowded {
 		t = &l.crowded
@@ -201,9 +202,9 @@ func (l *lane) trip(t *track, batch []*call) (onTime bool) {
 	return onTime
 }
 
-// blameBacklog looks at the error of a decision that began at start, among many
-// others of its key. If the server is answering in time, this is no outage, and no
-// FailureMode may admit the request.
+// blameBacklog is given the error of a decision that began at start, among many others of
+// its key. If the server was answering in time meanwhile, it marks the error as overload
+// and not an outage. No FailureMode admits an overloaded request.
 func (l *lane) blameBacklog(err error, start time.Time) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()

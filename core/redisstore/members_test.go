@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -110,6 +111,10 @@ func TestFloodingMemberSeesThisReplicasChangesAtOnce(t *testing.T) {
 		"the key's Reset":      {func(ticket *core.Ticket) error { return s.Reset(ctx, ticket.Key()) }, 0},
 		"the key's Block":      {func(ticket *core.Ticket) error { return s.Block(ctx, ticket.Key(), 2*time.Hour) }, 2 * time.Hour},
 		"the member's Block":   {func(ticket *core.Ticket) error { return eve.Block(ctx, ticket.Key(), 2*time.Hour) }, 2 * time.Hour},
+		"a ban that a colleague earns": {func(ticket *core.Ticket) error {
+			_, err := banning.Member("ada").Allow(ctx, ticket.Key())
+			return err
+		}, 3 * time.Hour},
 		"a plan with a ban": {func(ticket *core.Ticket) error {
 			_, err := banning.Allow(ctx, ticket.Key())
 			return err
@@ -133,4 +138,56 @@ func TestOtherKeysResetsDoNotFreeAFloodingKeyInAnOutage(t *testing.T) {
 		_ = s.Reset(t.Context(), strconv.Itoa(i))
 	}
 	assert.False(t, allow(t, s.Limiter, "a").Allowed)
+}
+
+func TestWhatStillRefusesAFloodingMemberHoldsInAnOutage(t *testing.T) {
+	own := core.FixedWindow(5, time.Hour).PerMember()
+	for name, change := range map[string]func(s *site, colleagues *core.Ticket) *core.Limiter{
+		"the key's Reset": func(s *site, _ *core.Ticket) *core.Limiter {
+			require.NoError(t, s.Reset(t.Context(), "acme"))
+			return s.Limiter
+		},
+		"a colleague's refund": func(s *site, colleagues *core.Ticket) *core.Limiter {
+			require.NoError(t, colleagues.Settle(t.Context(), 1))
+			return s.Limiter
+		},
+		"a plan with another limit": func(s *site, _ *core.Ticket) *core.Limiter {
+			plan, err := s.Plan(own, core.Daily(100, nil))
+			require.NoError(t, err)
+			return plan
+		},
+	} {
+		s := newSite(t, time.Millisecond, redisstore.Config{Timeout: stretch}, core.FailOpen, core.FixedWindow(10, time.Hour), own)
+		ticket, err := s.Member("ada").Reserve(t.Context(), "acme", 5)
+		require.NoError(t, err)
+		s.as("eve").flood(t, 8, "acme")()
+		limiter := change(s, ticket)
+		s.server.Kill()
+		assert.False(t, allow(t, limiter.Member("eve"), "acme").Allowed, name)
+	}
+}
+
+func TestBlocksHoldUnderFailLocalWhileRedisIsFull(t *testing.T) {
+	s := newSite(t, 0, redisstore.Config{Timeout: patient}, core.FailLocal, core.FixedWindow(10, time.Hour))
+	admin, ctx := s.server.Client(t), t.Context()
+	require.NoError(t, strict(open(admin), core.FixedWindow(10, time.Hour)).Block(ctx, "blocked there", time.Hour))
+	require.NoError(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())
+
+	require.ErrorIs(t, s.Block(ctx, "blocked here", time.Hour), core.ErrUnavailable)
+	_, err := s.Usage(ctx, "blocked here")
+	require.NoError(t, err)
+	assert.True(t, allow(t, s.Limiter, "blocked there").Blocked)
+	s.server.Kill()
+	assert.True(t, allow(t, s.Limiter, "blocked here").Blocked, "looking at a key must not lift its block")
+	assert.True(t, allow(t, s.Limiter, "blocked there").Blocked)
+}
+
+func TestHangingUpIsNoWayPastABlockUnderShadowLimits(t *testing.T) {
+	l := strict(open(testredis.Start(t).Client(t)), core.FixedWindow(10, time.Hour).Shadow())
+	require.NoError(t, l.Block(t.Context(), "a", time.Hour))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	d, err := l.Allow(ctx, "a")
+	require.NoError(t, err)
+	assert.True(t, d.Blocked)
 }

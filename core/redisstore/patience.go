@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// jitter is how late a timer can be on a busy machine, without a pause of the process.
+const jitter = 5 * time.Millisecond
+
 // patience is how long one caller waits, over all the stages of its call.
 type patience struct {
 	ctx      context.Context
@@ -36,7 +39,7 @@ func (p *patience) await(ready <-chan struct{}) error {
 		}
 		// A timer that is noticed late means that this process was stopped or starved.
 		// The reply may be waiting to be read, so the server is not blamed yet.
-		if p.expired = p.extended || time.Since(p.start) < p.timeout+p.timeout/20; !p.expired {
+		if p.expired = p.extended || time.Since(p.start) < p.timeout+max(p.timeout/20, jitter); !p.expired {
 			p.extended = true
 			p.timer.Reset(p.timeout)
 		}

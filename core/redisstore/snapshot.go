@@ -26,10 +26,10 @@ type snapshot struct {
 	// wait that is worked out from it is never too short.
 	offset int64
 
-	// spare is how many calls may be under way beyond those that the copies have room
-	// for. Without any, a key whose bucket refills quickly would always be admitted and
-	// never refused, and its backlog would time out. It rises with each admission and
-	// falls with each refusal, so that some calls find no room, and refuse the backlog too.
+	// spare is how many more calls go to the server than the copies have room for. Some
+	// must be refused there, since a refusal is what lets the waiting calls be refused from
+	// memory; otherwise the backlog of a bucket that refills quickly would time out. An
+	// admission adds 2, and a refusal takes 1 away.
 	spare int64
 }
 
@@ -43,23 +43,31 @@ type counterCopy struct {
 // origin is the call that brought a copy.
 type origin struct{ sent, received time.Duration }
 
-// replaces reports whether a copy is sure to be newer than an old one, or that one is
-// stale. If not, the calls overlapped, and their replies can have come in either order.
+// replaces reports whether a new copy should overwrite the old without a comparison: its
+// call was sent after the old one's reply arrived, or the old one is stale. Otherwise the
+// calls overlapped, and their replies can have come in either order.
 func (o origin) replaces(old origin, stale time.Duration) bool {
 	return o.sent > old.received || old.sent <= stale
 }
 
-// staleness says when this replica last changed what a snapshot holds.
+// staleness says when this replica last changed each part of what a snapshot holds.
 type staleness struct {
-	all    time.Duration
-	shared time.Duration // the key's own counters, which other members' refunds change too
+	key     time.Duration // the key's own counters and block
+	member  time.Duration // the member's
+	refunds time.Duration // the key's counters, by a refund from any member
 }
 
-func (st staleness) of(r *core.Rule) time.Duration {
-	if r.PerMember {
-		return st.all
+func (st staleness) ofBlocks() time.Duration { return max(st.key, st.member) }
+
+// of is for a rule's counter. A refund only adds room, so one that had room can ignore it.
+func (st staleness) of(r *core.Rule, hadRoom bool) time.Duration {
+	switch {
+	case r.PerMember:
+		return st.member
+	case hadRoom:
+		return st.key
 	}
-	return st.shared
+	return max(st.key, st.refunds)
 }
 
 // recollection is what a snapshot says of one step.
@@ -68,8 +76,8 @@ type recollection struct {
 	refusal core.Result
 
 	// mustAsk says that the server should hear of the step although it is refused:
-	// the snapshot is a beat old, or the step would start a ban or move a bucket to a
-	// faster rate.
+	// the snapshot is a beat old, a part of it is stale or missing, or the step would start
+	// a ban or move a bucket to a faster rate. The refusal still stands if the server fails.
 	mustAsk bool
 
 	// window is how many of the key's calls are worth having under way.
@@ -82,9 +90,7 @@ func (r *recollection) isAnswer() bool { return r.refuses && !r.mustAsk }
 
 // recall decides a step on the copies. now is from [readClock].
 func (s *snapshot) recall(step *core.Step, now int64, arrived time.Duration, stale staleness) (r recollection) {
-	if s.blocksOf.sent <= stale.all {
-		return unknown()
-	}
+	r.mustAsk = s.blocksOf.sent <= stale.ofBlocks()
 	if now < 0 {
 		now = s.offset + arrived.Microseconds()
 	}
@@ -95,13 +101,17 @@ func (s *snapshot) recall(step *core.Step, now int64, arrived time.Duration, sta
 	for i := range step.Charges {
 		charge := &step.Charges[i]
 		known, rate := s.find(&charge.Rule), rateOf(&charge.Rule)
-		if known == nil || known.sent <= stale.all || charge.Cost < 0 || rate.Check() != nil {
+		if charge.Cost < 0 || rate.Check() != nil {
 			return unknown()
 		}
-		after, out := known.take(&rate, charge, now, step.MaxDelay, false)
-		// Another member's refund only adds room, so it matters only where there was none.
-		if out.Wait > 0 && !charge.Shadow && known.sent <= stale.of(&charge.Rule) {
-			return unknown()
+		var after counter
+		var out core.Outcome
+		if known != nil {
+			after, out = known.take(&rate, charge, now, step.MaxDelay, false)
+		}
+		if known == nil || known.sent <= stale.of(&charge.Rule, out.Wait == 0 || charge.Shadow) {
+			r.mustAsk, outcomes[i] = true, core.Outcome{Remaining: charge.Capacity} // it may be unused
+			continue
 		}
 		if arrived-known.asked >= beat {
 			r.mustAsk, known.asked = true, arrived
@@ -111,7 +121,7 @@ func (s *snapshot) recall(step *core.Step, now int64, arrived time.Duration, sta
 			room = min(room, out.Remaining/max(charge.Cost, 1))
 		}
 	}
-	blocks := s.blocks.at(now)
+	blocks := s.freshBlocks(stale).at(now)
 	if blocks.Wait() > 0 {
 		room = 0
 	} else if bans(step, outcomes).Wait() > 0 {
@@ -124,6 +134,16 @@ func (s *snapshot) recall(step *core.Step, now int64, arrived time.Duration, sta
 		r.refusal.Impaired = true // it proves no recovery
 	}
 	return r
+}
+
+func (s *snapshot) freshBlocks(stale staleness) (fresh blockEnds) {
+	if s.blocksOf.sent > stale.key {
+		fresh.key = s.blocks.key
+	}
+	if s.blocksOf.sent > stale.member {
+		fresh.member = s.blocks.member
+	}
+	return fresh
 }
 
 // learn keeps the state that a call has left.
@@ -141,14 +161,14 @@ func (s *snapshot) learn(c *call, after *state, sent, received time.Duration, st
 	// Of two calls that overlapped, the later is the one that left more used or blocked.
 	from := origin{sent, received}
 	switch {
-	case from.replaces(s.blocksOf, stale.all):
+	case from.replaces(s.blocksOf, stale.ofBlocks()):
 		s.blocks, s.blocksOf = after.blocks, from
-	case sent > stale.all:
+	case sent > stale.ofBlocks():
 		s.blocks, s.blocksOf = blockEnds{max(s.blocks.key, after.blocks.key), max(s.blocks.member, after.blocks.member)}, from
 	}
 	for i := range after.counters {
 		fresh := counterCopy{after.counters[i], from, c.step.Charges[i].Rule, sent}
-		switch known, stale := s.find(&fresh.rule), stale.of(&fresh.rule); {
+		switch known, stale := s.find(&fresh.rule), stale.of(&fresh.rule, false); {
 		case known == nil:
 			if len(s.copies) == maxCopies {
 				s.copies = slices.Delete(s.copies, 0, 1)

@@ -13,8 +13,8 @@ type stamps struct {
 	mu      sync.Mutex
 	watched map[uint64]*stamp
 
-	// recent is where a new stamp starts, since a reply may be under way already. Ids
-	// that share an element cost each other only one more question to the server.
+	// recent holds the last change of ids that nobody watches yet, so that a reply that was
+	// sent before the change is still seen to be stale. A collision costs one extra call.
 	recent [4096]time.Duration
 }
 

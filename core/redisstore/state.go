@@ -45,6 +45,7 @@ func (s *state) replay(c *call) core.Result {
 		admitted := blocks.Wait() == 0 && !isRefusal(step, out)
 		if blocks.Wait() == 0 && !admitted {
 			blocks = bans(step, out)
+			c.bannedKey = blocks.Key > 0
 		}
 		for i, found := range s.counters {
 			s.counters[i], out[i] = found.take(&rates[i], &step.Charges[i], s.now, step.MaxDelay, admitted)

@@ -81,7 +81,7 @@ func New(client redis.UniversalClient, cfg Config) *Store {
 		now:     cfg.Now,
 	}
 	s.router = newRouter(client, s.timeout, s.receive)
-	s.floods = newFloods(s.router.impaired)
+	s.floods = newFloods()
 	s.gates = newGates(s.timeout)
 	return s
 }

@@ -30,6 +30,15 @@ func (p *Plan) CopyBlocks(o Owner, blocks algorithm.Blocks) {
 	s.end()
 }
 
+// ExtendBlocks is [Plan.CopyBlocks], but shortens no block.
+func (p *Plan) ExtendBlocks(o Owner, blocks algorithm.Blocks) {
+	var s step
+	s.begin(p, o)
+	before := s.blocks()
+	s.saveBlocks(before, before.With(false, blocks.Key).With(true, blocks.Member))
+	s.end()
+}
+
 // ban starts the bans that a refused request has earned, and returns them.
 func (s *step) ban(costs []int64, out []Outcome) (bans algorithm.Blocks) {
 	for i := range s.rules {

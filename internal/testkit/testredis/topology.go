@@ -28,9 +28,17 @@ func (s *Server) Client(t testing.TB) *redis.Client {
 	return Closing(t, redis.NewClient(&redis.Options{Addr: s.Addr}))
 }
 
-// Closing closes client when the test ends.
+// Closing closes client when the test ends. In go-redis v9.19, Close waits for any read that
+// is under way, which on a frozen server ends only with the later cleanup that kills it.
 func Closing[C redis.UniversalClient](t testing.TB, client C) C {
-	t.Cleanup(func() { _ = client.Close() })
+	t.Cleanup(func() {
+		closed := make(chan error, 1)
+		go func() { closed <- client.Close() }()
+		select {
+		case <-closed:
+		case <-time.After(time.Second):
+		}
+	})
 	return client
 }
 
