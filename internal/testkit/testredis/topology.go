@@ -32,8 +32,11 @@ func (s *Server) Client(t testing.TB) *redis.Client {
 // is under way, which on a frozen server ends only with the later cleanup that kills it.
 func Closing[C redis.UniversalClient](t testing.TB, client C) C {
 	t.Cleanup(func() {
-		closed := make(chan error, 1)
-		go func() { closed <- client.Close() }()
+		closed := make(chan struct{})
+		go func() {
+			_ = client.Close()
+			close(closed)
+		}()
 		select {
 		case <-closed:
 		case <-time.After(time.Second):
