@@ -209,6 +209,14 @@ func TestLogFormat(t *testing.T) {
 	assert.Equal(t, []string{"Bearer abc"}, clientsOf(t, "1431857103 Bearer abc", "--log-format", "$msec $auth", "--key-field", "auth"))
 }
 
+func TestATimeWithoutADateMayStepBackALittle(t *testing.T) {
+	for next, span := range map[string]time.Duration{"09:59:58": 2 * time.Second, "08:00:00": 22 * time.Hour} {
+		const rest = " | 200 | 1ms | 192.0.2.1 | GET | /\n"
+		r := replayed(t, "10:00:00"+rest+next+rest)
+		assert.Equal(t, span, r.To.Sub(r.From))
+	}
+}
+
 func TestOwnFields(t *testing.T) {
 	log := `{"@at":"2015-05-17 10:05:03.25","user":{"id":42}}` + "\n" + `{"@at":1431857104,"user.id":"42"}`
 	r := replayed(t, log, "--key-field", "user.id", "--time-field", "@at")

@@ -191,3 +191,10 @@ func TestHangingUpIsNoWayPastABlockUnderShadowLimits(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, d.Blocked)
 }
+
+func TestAFloodingMemberWithoutCountersSeesItsBlockAtOnce(t *testing.T) {
+	eve := newSite(t, time.Millisecond, redisstore.Config{Timeout: patient}, core.FailClosed, core.FixedWindow(10, time.Hour)).as("eve")
+	eve.flood(t, 16, "acme")()
+	require.NoError(t, eve.Block(t.Context(), "acme", time.Hour))
+	assert.True(t, allow(t, eve.Limiter, "acme").Blocked)
+}

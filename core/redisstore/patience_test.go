@@ -17,3 +17,14 @@ func TestPatienceStaysUsedUp(t *testing.T) {
 		assert.Equal(t, time.Second, time.Since(p.start))
 	})
 }
+
+func TestOnlyALongDelayIsTakenForAPause(t *testing.T) {
+	const timeout = 10 * time.Millisecond
+	for late, wantExtended := range map[time.Duration]bool{time.Millisecond: false, timeout: true} {
+		synctest.Test(t, func(t *testing.T) {
+			p := patience{ctx: t.Context(), start: time.Now().Add(-timeout - late), timeout: timeout}
+			assert.ErrorIs(t, p.await(nil), errTimeout)
+			assert.Equal(t, wantExtended, p.extended, late)
+		})
+	}
+}
