@@ -187,7 +187,10 @@ func TestAdvice(t *testing.T) {
 	r := replayed(t, slots)
 	assert.Equal(t, "2 sliding 3/1h", fmt.Sprint(r.Peaks[2].Max, " ", r.Peaks[2].Limit999))
 	assert.Contains(t, r.Advice[0], "60 slots")
-	assert.Empty(t, replayed(t, line("192.0.2.1", 0, "/")).Advice)
+	few := replayed(t, line("192.0.2.1", 0, "/")).Advice
+	require.Len(t, few, 1)
+	assert.Contains(t, few[0], "these limits cover even the busiest")
+	assert.Contains(t, strings.Join(replayed(t, "", sample).Advice, " "), "the limits for 99.9% cover even the busiest")
 }
 
 func TestCommonPathSurvivesAFloodOfRareOnes(t *testing.T) {

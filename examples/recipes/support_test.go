@@ -70,9 +70,9 @@ func TestExplainingARefusal(t *testing.T) {
 	})
 }
 
-// unblock lifts a block, and leaves what was used. Plans share their blocks, and
+// liftBlockOnly lifts a block, and leaves what was used. Plans share their blocks, and
 // Reset forgets only the counters of the plan that it is called on.
-func unblock(ctx context.Context, limiter *core.Limiter, key, member string) error {
+func liftBlockOnly(ctx context.Context, limiter *core.Limiter, key, member string) error {
 	spare, err := limiter.Plan(core.FixedWindow(1, time.Second).Named("unused"))
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func blockAndUnblock(t *testing.T, store core.Store) {
 	require.NoError(t, err)
 	assert.Empty(t, admitted())
 
-	require.NoError(t, unblock(ctx, api, "acme", ""))
+	require.NoError(t, liftBlockOnly(ctx, api, "acme", ""))
 	assert.Equal(t, int64(1), used())
 	assert.Equal(t, []string{"amy"}, admitted())
 

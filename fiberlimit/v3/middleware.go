@@ -106,7 +106,8 @@ func NewCheck(policy core.Policy, cfg Config) func(c fiber.Ctx, key string, cost
 type ticketKey struct{}
 
 // Ticket returns the ticket of the innermost middleware with KeepTicket that
-// admitted the request, or nil.
+// admitted the request, or nil. Call it in the handler, and not in a stream writer:
+// that runs later, when Fiber may have given c to another client's request.
 func Ticket(c fiber.Ctx) *core.Ticket {
 	ticket, _ := c.Locals(ticketKey{}).(*core.Ticket)
 	return ticket

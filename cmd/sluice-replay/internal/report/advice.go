@@ -24,6 +24,14 @@ func (r *Report) advice() []string {
 		list = append(list, "A suggested limit can be above the peak that it covers. A sliding window counts in 60 slots, so it can hold "+
 			"a request for a sixtieth longer than its period, and the suggestion leaves room for that.")
 	}
+	if r.Clients < 1000 {
+		covers := "the limits for 99.9% cover"
+		if r.Clients < 100 {
+			covers = "these limits cover"
+		}
+		list = append(list, fmt.Sprintf("With so few clients, %s even the busiest, who may be an abuser. "+
+			"Try a lower --limit, and see whom it hits.", covers))
+	}
 	all := map[string]int{}
 	for _, req := range r.traffic.Requests {
 		all[req.Asset()]++
