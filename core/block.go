@@ -3,6 +3,8 @@ package core
 import (
 	"context"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
@@ -31,7 +33,7 @@ func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error 
 		}
 		return blame(ctx, err)
 	}
-	l.rememberBlocks(key, &result)
+	l.rememberBlocks(key, &result, l.family.resets.Load())
 	return nil
 }
 
@@ -39,17 +41,35 @@ func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error 
 // the block without this one hearing of it.
 const longestRemembered = time.Hour
 
-// rememberBlocks keeps what the store last said of key's blocks, so that under
-// FailLocal an outage does not lift them.
-func (l *Limiter) rememberBlocks(key string, result *Result) {
-	if l.share == nil || !l.family.extended {
+// resetCount counts a family's calls of Reset, so that an answer which was under way during
+// one cannot bring back the block that it lifted. The lock orders that check with the Reset.
+type resetCount struct {
+	sync.RWMutex
+	atomic.Uint64
+}
+
+// rememberBlocks keeps what the store last said of key's blocks, so that under FailLocal
+// an outage does not lift them. resets is the count from before the store was asked.
+func (l *Limiter) rememberBlocks(key string, result *Result, resets uint64) {
+	if l.share == nil || !l.family.extended || result.Impaired && result.KeyBlock == 0 && result.MemberBlock == 0 {
 		return
 	}
+	l.family.resets.RLock()
+	defer l.family.resets.RUnlock()
 	blocks := algorithm.Blocks{Key: min(result.KeyBlock, longestRemembered), Member: min(result.MemberBlock, longestRemembered)}
 	switch {
-	case !result.Impaired:
-		l.share.memory.CopyBlocks(l.owner(key), blocks)
-	case blocks.Wait() > 0: // an impaired store may have missed a block that began here, so it lifts none
+	case l.family.resets.Load() != resets: // the key's next answer will do
+	case result.Impaired: // the store may have missed a block that began here, so it lifts none
 		l.share.memory.ExtendBlocks(l.owner(key), blocks)
+	default:
+		l.share.memory.CopyBlocks(l.owner(key), blocks)
 	}
+}
+
+// resetShare forgets key's FailLocal counters and blocks.
+func (l *Limiter) resetShare(key string) {
+	l.family.resets.Lock()
+	defer l.family.resets.Unlock()
+	l.family.resets.Add(1)
+	l.share.memory.Reset(l.owner(key))
 }

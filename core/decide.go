@@ -84,9 +84,10 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	if !p.enforces && l.family.extended {
 		// Shadow limits admit a caller that has left, which must not be a way past a block.
 		var cancel context.CancelFunc
-		ctx, cancel = onlyDeadline(ctx)
+		ctx, cancel = lingering(ctx)
 		defer cancel()
 	}
+	resets := l.family.resets.Load()
 	result, err := run(ctx, p.store.Take, step)
 	if err != nil {
 		return l.degrade(ctx, key, req, d, err)
@@ -94,7 +95,7 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	if !result.Impaired {
 		l.family.logRecovery(ctx, req.logger)
 	}
-	l.rememberBlocks(key, &result)
+	l.rememberBlocks(key, &result, resets)
 	a := answer{outcomes: make([]memory.Outcome, maxLimits)[:len(p.rules)]}
 	a.read(p.rules, &result)
 	l.finish(p, key, req, d, &a)

@@ -79,12 +79,19 @@ func callerError(ctx context.Context) error {
 	return nil
 }
 
-// onlyDeadline returns a context that ends at ctx's deadline, but not when ctx is cancelled.
-func onlyDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+// lingering returns a context that ends at ctx's deadline, but only 100 ms after ctx is cancelled.
+func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(100*time.Millisecond, cancel) })
+	release := context.CancelFunc(func() {})
 	if deadline, ok := ctx.Deadline(); ok {
-		return context.WithDeadline(context.WithoutCancel(ctx), deadline)
+		later, release = context.WithDeadline(later, deadline)
 	}
-	return context.WithoutCancel(ctx), func() {}
+	return later, func() {
+		stop()
+		release()
+		cancel()
+	}
 }
 
 // blame returns the caller's own error if its context has ended, and otherwise

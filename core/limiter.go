@@ -68,6 +68,7 @@ type family struct {
 	replicas int64
 	observe  func(context.Context, Event)
 	outages  outageLog
+	resets   resetCount
 }
 
 // New returns a limiter, or an error that names what is wrong with cfg.

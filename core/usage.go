@@ -21,11 +21,12 @@ type Usage struct {
 // Usage returns where key stands with each of the receiver's limits, in order.
 // It spends nothing. If the store fails, the error wraps [ErrUnavailable].
 func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
+	resets := l.family.resets.Load()
 	result, err := run(ctx, l.family.store.Peek, l.step(key))
 	if err != nil {
 		return nil, blame(ctx, err)
 	}
-	l.rememberBlocks(key, &result)
+	l.rememberBlocks(key, &result, resets)
 	a := answer{outcomes: make([]memory.Outcome, len(l.plan.rules))}
 	a.read(l.plan.rules, &result)
 	return a.usage(l.plan.rules), nil
@@ -55,7 +56,7 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 		return nil // the store keeps nothing for a member, and would forget the whole key
 	}
 	if l.share != nil {
-		l.share.memory.Reset(l.owner(key))
+		defer l.resetShare(key) // afterwards, when the store can no longer report the block
 	}
 	if err := l.family.store.Reset(ctx, l.step(key)); err != nil {
 		return blame(ctx, err)

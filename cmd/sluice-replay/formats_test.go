@@ -54,7 +54,7 @@ func writers() map[string]struct{ head, line, layout string } {
 		"Echo, JSON":         {"", `{"time":%[3]q,"level":"INFO","msg":"REQUEST","uri":%[4]q,"user_agent":%[5]q,"remote_ip":%[1]q}`, time.RFC3339Nano},
 		"Fiber":              {"", `%[3]s | 200 |     2.381µs | %15[1]s | GET     | %[4]s `, time.TimeOnly},
 		"chi":                {"", `%[3]s [web/AbC-000001] "GET http://example.com%[4]s HTTP/1.1" from %[2]s - 200 2B in 16.2µs`, "2006/01/02 15:04:05"},
-		"HAProxy":            {"", `<134>Apr  3 10:00:00 edge haproxy[77]: %[1]s:443 [%[3]s] www~ app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 {a|b} "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
+		"HAProxy":            {"", `<134>Apr  3 10:00:00 edge docker: haproxy[77]: %[1]s:443 [%[3]s] www~ app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 {a|b} "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
 		"HAProxy, no pid":    {"Apr  3 10:00:00 edge haproxy: 192.0.2.9:443 [03/Apr/2026:10:00:00.000] www/1: SSL handshake failure\n", `Apr  3 10:00:00 edge haproxy: %[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
 		"HAProxy, short":     {"", `<6>%[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET %[4]s HTTP/1.1"`, "02/Jan/2006:15:04:05.000"},
 		"HAProxy, raw":       {"", `%[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET https://example.com%[4]s HTTP/2.0"`, "02/Jan/2006:15:04:05.000"},

@@ -71,6 +71,6 @@ func TestClientsThatLookLikeProxies(t *testing.T) {
 		assert.Contains(t, warnings, "--trusted")
 	}
 	assert.NotContains(t, replayed(t, "", sample).warnings(), "--trusted")
-	assert.Contains(t, replayed(t, noAgents, "--trusted", "203.0.113.0/24").warnings(), "--trusted changed nothing")
+	assert.Contains(t, replayed(t, noAgents, "--trusted", "203.0.113.0/24").warnings(), "in spite of --trusted")
 	assert.NotContains(t, replayed(t, strings.Repeat(`{"ts":1431857103,"org":"acme"}`+"\n", 20), "--key-field", "org").warnings(), "--trusted")
 }

@@ -29,6 +29,9 @@ type identity struct{ key, member uint64 }
 // refunds is the id of the stamp for refunds to the counters that all members share.
 func (id identity) refunds() uint64 { return ^id.key }
 
+// blocks is the id of the stamp for blocks that begin on the key or one of its members.
+func (id identity) blocks() uint64 { return id.key + 1 }
+
 // floods knows which keys are flooding, and what the server last said of them.
 type floods struct {
 	seed   maphash.Seed
@@ -41,7 +44,7 @@ type floods struct {
 
 // flood is a key that the server has been refusing.
 type flood struct {
-	key, member, refunds *stamp
+	key, member, refunds, blocks *stamp
 
 	mu       sync.Mutex
 	flooding bool
@@ -52,7 +55,7 @@ type flood struct {
 }
 
 func (f *flood) staleness() staleness {
-	return staleness{key: f.key.time(), member: f.member.time(), refunds: f.refunds.time()}
+	return staleness{key: f.key.time(), member: f.member.time(), refunds: f.refunds.time(), blocks: f.blocks.time()}
 }
 
 func newFloods() *floods {
@@ -95,15 +98,12 @@ func (fs *floods) recall(req *request) recollection {
 // learn notes a reply, which arrived at the given time and left the state so.
 func (fs *floods) learn(c *call, after *state, at time.Time) {
 	switch {
-	case c.step.Block > 0:
-		fs.forget(c.id, c.named)
-		return
+	case c.step.Block > 0, c.bannedKey:
+		fs.stamps.touch(c.id.blocks(), time.Since(fs.origin))
 	case slices.ContainsFunc(c.step.Charges, func(c core.Charge) bool { return c.Cost < 0 }):
 		fs.stamps.touch(c.id.member, time.Since(fs.origin))
 		fs.stamps.touch(c.id.refunds(), time.Since(fs.origin))
 		return
-	case c.bannedKey: // which concerns its other members too
-		fs.stamps.touch(c.id.key, time.Since(fs.origin))
 	}
 	suspect := c.amongOthers && c.wasRefused()
 	f := fs.find(c.id)
@@ -125,8 +125,8 @@ func (fs *floods) learn(c *call, after *state, at time.Time) {
 	}
 }
 
-// forget makes stale what was learnt of a member, and the replies under way too. Without
-// a named member, that goes for the key's own counters and block as well.
+// forget is for a Reset. It makes stale what was learnt of a member, and the replies under
+// way too. Without a named member, that goes for the key's own counters and block as well.
 func (fs *floods) forget(id identity, named bool) {
 	fs.stamps.touch(id.member, time.Since(fs.origin))
 	if !named {
@@ -139,7 +139,10 @@ func (fs *floods) watch(id identity) *flood {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	if fs.byKey[id] == nil && len(fs.byKey) < maxFloods {
-		fs.byKey[id] = &flood{key: fs.stamps.watch(id.key), member: fs.stamps.watch(id.member), refunds: fs.stamps.watch(id.refunds())}
+		fs.byKey[id] = &flood{
+			key: fs.stamps.watch(id.key), member: fs.stamps.watch(id.member),
+			refunds: fs.stamps.watch(id.refunds()), blocks: fs.stamps.watch(id.blocks()),
+		}
 		fs.startBeat(id, fs.byKey[id])
 	}
 	return fs.byKey[id]
@@ -152,7 +155,7 @@ func (fs *floods) startBeat(id identity, f *flood) {
 			fs.mu.Lock()
 			defer fs.mu.Unlock()
 			delete(fs.byKey, id)
-			fs.stamps.release(f.key, f.member, f.refunds)
+			fs.stamps.release(f.key, f.member, f.refunds, f.blocks)
 		}
 	})
 }

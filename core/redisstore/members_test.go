@@ -151,6 +151,16 @@ func TestWhatStillRefusesAFloodingMemberHoldsInAnOutage(t *testing.T) {
 			require.NoError(t, colleagues.Settle(t.Context(), 1))
 			return s.Limiter
 		},
+		"a Block": func(s *site, _ *core.Ticket) *core.Limiter {
+			require.NoError(t, s.Member("eve").Block(t.Context(), "acme", time.Millisecond))
+			return s.Limiter
+		},
+		"a ban of the key": func(s *site, _ *core.Ticket) *core.Limiter {
+			plan, err := s.Plan(core.FixedWindow(10, time.Hour).WithBan(time.Hour))
+			require.NoError(t, err)
+			require.True(t, allow(t, plan.Member("eve"), "acme").Blocked)
+			return plan
+		},
 		"a plan with another limit": func(s *site, _ *core.Ticket) *core.Limiter {
 			plan, err := s.Plan(own, core.Daily(100, nil))
 			require.NoError(t, err)
@@ -183,13 +193,21 @@ func TestBlocksHoldUnderFailLocalWhileRedisIsFull(t *testing.T) {
 }
 
 func TestHangingUpIsNoWayPastABlockUnderShadowLimits(t *testing.T) {
-	l := strict(open(testredis.Start(t).Client(t)), core.FixedWindow(10, time.Hour).Shadow())
+	server := testredis.Start(t)
+	l := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour).Shadow())
 	require.NoError(t, l.Block(t.Context(), "a", time.Hour))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	d, err := l.Allow(ctx, "a")
+	testredis.Await(t, "a caller that has left is refused", func() bool {
+		d, err := l.Allow(ctx, "a")
+		return err == nil && d.Blocked
+	})
+
+	require.NoError(t, server.Freeze())
+	d, err := l.Allow(ctx, "b")
 	require.NoError(t, err)
-	assert.True(t, d.Blocked)
+	assert.Equal(t, core.Decision{Allowed: true}, d, "it must not wait for the store's timeout, which would make it Degraded")
+	require.NoError(t, server.Thaw())
 }
 
 func TestAFloodingMemberWithoutCountersSeesItsBlockAtOnce(t *testing.T) {
@@ -197,4 +215,19 @@ func TestAFloodingMemberWithoutCountersSeesItsBlockAtOnce(t *testing.T) {
 	eve.flood(t, 16, "acme")()
 	require.NoError(t, eve.Block(t.Context(), "acme", time.Hour))
 	assert.True(t, allow(t, eve.Limiter, "acme").Blocked)
+}
+
+func TestResetLiftsTheBlockOfAFloodingKeyForGood(t *testing.T) {
+	for _, downAtReset := range []bool{false, true} {
+		s := newSite(t, time.Millisecond, redisstore.Config{Timeout: stretch}, core.FailLocal, core.FixedWindow(1e9, time.Hour))
+		require.NoError(t, s.Block(t.Context(), "a", time.Hour))
+		stop := s.flood(t, 16, "a")
+		if downAtReset {
+			s.server.Kill()
+		}
+		assert.Equal(t, downAtReset, s.Reset(t.Context(), "a") != nil)
+		s.server.Kill()
+		stop()
+		assert.True(t, allow(t, s.Limiter, "a").Allowed)
+	}
 }

@@ -55,6 +55,9 @@ type staleness struct {
 	key     time.Duration // the key's own counters and block
 	member  time.Duration // the member's
 	refunds time.Duration // the key's counters, by a refund from any member
+
+	// blocks is when a block last began. That gives nothing back, so what is known stays true.
+	blocks time.Duration
 }
 
 func (st staleness) ofBlocks() time.Duration { return max(st.key, st.member) }
@@ -90,7 +93,7 @@ func (r *recollection) isAnswer() bool { return r.refuses && !r.mustAsk }
 
 // recall decides a step on the copies. now is from [readClock].
 func (s *snapshot) recall(step *core.Step, now int64, arrived time.Duration, stale staleness) (r recollection) {
-	r.mustAsk = s.blocksOf.sent <= stale.ofBlocks()
+	r.mustAsk = s.blocksOf.sent <= max(stale.ofBlocks(), stale.blocks)
 	if now < 0 {
 		now = s.offset + arrived.Microseconds()
 	}

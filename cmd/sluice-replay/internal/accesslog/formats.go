@@ -32,7 +32,8 @@ func builtIns() []builtIn {
 		// chi, without and with a request id
 		{`$time "$request" from $remote_addr -`, goLog, true},
 		{`$time [$id] "$request" from $remote_addr -`, goLog, true},
-		// HAProxy's httplog: through syslog, in its "short" format, and raw
+		// HAProxy's httplog: through syslog with and without a pid, in its "short" format, and raw
+		{`$syslog]: $remote_addr_port [$time] $timers"$request"`, haproxy, true},
 		{`$syslog: $remote_addr_port [$time] $timers"$request"`, haproxy, true},
 		{`<$level>$remote_addr_port [$time] $timers"$request"`, haproxy, true},
 		{`$remote_addr_port [$time] $timers"$request"`, haproxy, true},

@@ -28,7 +28,7 @@ func (r *Report) warnings(read Reading) []string {
 	}
 	const needsList = "X-Forwarded-For. The logs of Gin, Echo, Fiber and chi have none: set the framework's own trusted proxies"
 	if t.TrustedInVain {
-		list = append(list, "--trusted changed nothing, since no line has "+needsList)
+		list = append(list, "each peer counts as a client in spite of --trusted, since no line has "+needsList)
 	} else if sign := r.signOfProxies(read.ByAddress); sign != "" {
 		list = append(list, sign+". If these are proxies, name them with --trusted, which needs the log to have "+needsList)
 	}
