@@ -23,8 +23,8 @@ func streamInFiber(stream func(*bufio.Writer) int64) fiber.Handler {
 	return func(c *fiber.Ctx) error {
 		ticket := fiberlimit.Ticket(c) // here, and never inside the stream writer
 		c.Response().SetBodyStreamWriter(func(w *bufio.Writer) {
-			used := stream(w)
-			if err := ticket.Settle(context.Background(), used); err != nil {
+			used := stream(w) // which should stop when w.Flush fails: the client has left
+			if err := ticket.Settle(context.Background(), max(used, 1)); err != nil {
 				log.Print(err)
 			}
 		})
