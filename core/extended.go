@@ -8,7 +8,8 @@ import (
 
 // ExtendedStore is a [Store] that also keeps members' counters and blocks. It heeds
 // Step.Member, Step.Block, Rule.PerMember and Rule.Ban, and fills in Result.KeyBlock,
-// Result.MemberBlock, Outcome.Used and Outcome.NextAfter. On any other store a limiter refuses to use those features.
+// Result.MemberBlock, Outcome.Used and Outcome.NextAfter. On any other store a limiter
+// refuses to use those features.
 //
 //   - Take refuses a request whose key or member is blocked. If neither is, each rule
 //     with a Ban that has too few units left blocks the key, or if it is PerMember the

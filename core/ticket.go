@@ -127,7 +127,8 @@ func (t *Ticket) Settled() bool {
 // and never gives back a charge that may not have.
 func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 	if t == nil {
-		return errors.New("sluice: Settle on a nil Ticket: the request was skipped, the middleware lacks KeepTicket, or the ticket was fetched after the handler returned")
+		return errors.New("sluice: Settle on a nil Ticket: the request was skipped, the middleware lacks KeepTicket, " +
+			"or the ticket was fetched after the handler returned")
 	}
 	if cost < 0 {
 		return negativeCost(cost)
