@@ -12,7 +12,7 @@ import (
 
 func FuzzXForwardedFor(f *testing.F) {
 	fuzzHeader(f, "X-Forwarded-For", func(string) string { return "198.51.100.7, 10.0.0.2" },
-		"10.0.0.2,,", "203.0.113.9, 10.0.0.2", `"`, "[::1]:", "1:2:3:4:5:6:7:8:9", "64:ff9b::10.0.0.2")
+		"10.0.0.2,,", "203.0.113.9, 10.0.0.2", `"`, "[::1]:", "1:2:3:4:5:6:7:8:9", "64:ff9b::10.0.0.2", "64:ff9b::1:0:0")
 }
 
 func FuzzForwarded(f *testing.F) {
@@ -46,6 +46,12 @@ func fuzzHeader(f *testing.F, header string, hop func(sent string) string, seeds
 		require.Equal(t, key(textless{r}), got, "a key cut from the header differs from a formatted one")
 		addr, err := netip.ParseAddr(strings.TrimSuffix(got, "/64"))
 		require.NoError(t, err)
+		if addr.Is6() {
+			// Any host of the /64 will do, but its first address can be a NAT64 one.
+			host := addr.As16()
+			host[8] = 1
+			addr = netip.AddrFrom16(host)
+		}
 		require.Equal(t, modelKey(addr, 32, 64), got)
 	})
 }
