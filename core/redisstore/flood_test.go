@@ -138,14 +138,16 @@ func TestFloodGetsItsLimitAndHarmsNobody(t *testing.T) {
 	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
 		s := newSite(t, far, redisstore.Config{Timeout: stretch}, mode, core.FixedWindow(100, time.Hour))
 		stop := s.flood(t, 3000, "flooder")
-		before, start := s.scripts(t), time.Now()
 		var other tally
-		for i := range 5 {
-			other.add(s.admit(strconv.Itoa(i), 1))
+		ask := func() {
+			for i := range 5 {
+				other.add(s.admit(strconv.Itoa(i), 1))
+			}
 		}
+		ask() // during the first burst
+		s.assertFromMemory(t, 5, ask)
 		assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
-		assert.LessOrEqual(t, s.scripts(t)-before, 5+2+int(time.Since(start)/(100*time.Millisecond)), "one script each 100 ms")
-		assert.Equal(t, "5 admitted, 0 degraded, 0 failed", other.String())
+		assert.Equal(t, "10 admitted, 0 degraded, 0 failed", other.String())
 		assert.Empty(t, s.log.String())
 	})
 }

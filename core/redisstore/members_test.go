@@ -53,7 +53,12 @@ func (s *site) as(member string) *site {
 
 // assertFromMemory checks that while work runs, a flood costs only a script each 100 ms.
 func (s *site) assertFromMemory(t *testing.T, scriptsOfWork int, work func()) {
-	time.Sleep(4 * far) // for the flood's first burst to come back
+	// Parts of the flood's first burst wait for new connections, which take several round trips.
+	testredis.Await(t, "the first burst is over", func() bool {
+		before := s.scripts(t)
+		time.Sleep(6 * far)
+		return s.scripts(t)-before <= 10
+	})
 	before, start := s.scripts(t), time.Now()
 	work()
 	assert.LessOrEqual(t, s.scripts(t)-before, scriptsOfWork+2+int(time.Since(start)/(100*time.Millisecond)))
