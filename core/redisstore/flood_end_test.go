@@ -16,13 +16,13 @@ import (
 func TestAQuietFloodIsKeptOnlyWhileItsOwnServerFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		fs, dead, alive := newFloods(), &lane{}, &lane{}
+		dead.health.noteFailure(errors.New("down"), time.Now())
 		for key, l := range []*lane{dead, alive} {
 			refused := &call{verb: take, id: identity{key: uint64(key)}, lane: l, amongOthers: true, sent: time.Now(), result: core.Result{KeyBlock: time.Hour}}
 			for range floodCalls {
 				fs.learn(refused, &state{}, time.Now())
 			}
 		}
-		dead.health.noteFailure(errors.New("down"), time.Now())
 		time.Sleep(time.Second)
 		synctest.Wait()
 		assert.Equal(t, []identity{{key: 0}}, slices.Collect(maps.Keys(fs.byKey)))
