@@ -16,9 +16,11 @@ export SLUICE_REDIS_SERVER ?= redis-server
 
 .PHONY: test newest lint portable api installable soak fuzz bench figures redis promtool
 
-# Every test, under the race detector.
+# Every test, under the race detector. Those of the Redis store wait for real servers, so
+# they run by themselves, where no compiler or other test can starve them.
 test: redis promtool
-	for module in $(MODULES); do go -C $$module test -race ./... || exit; done
+	go test -race ./core/redisstore
+	for module in $(MODULES); do go -C $$module test -race $$(go -C $$module list ./... | grep -v /redisstore) || exit; done
 
 # The tests of all that uses a framework or client, on the newest versions of those.
 newest: redis

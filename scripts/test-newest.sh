@@ -13,4 +13,5 @@ mapfile -t newest < <(awk '$1 ~ /(gin-gonic\/gin|echo\/v4|fiber\/v2|fasthttp|go-
 go get "${newest[@]}" github.com/prometheus/client_golang@v1.25.0 2> >(grep -v '^go: \(downloading\|added\|upgraded\)' >&2)
 go mod tidy 2> >(grep -v '^go: downloading' >&2)
 echo "Testing on ${newest[*]}"
-go test ./ginlimit ./echolimit ./fiberlimit ./core/redisstore ./core/prommetrics
+go test ./ginlimit ./echolimit ./fiberlimit ./core/prommetrics
+go test ./core/redisstore # by itself, as in make test
