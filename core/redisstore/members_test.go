@@ -70,7 +70,7 @@ func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
 	stop := s.as("eve").flood(t, 500, "acme")
 	s.assertFromMemory(t, 2*20, func() {
 		for range 20 {
-			ticket, err := s.Member("ada").Reserve(t.Context(), "acme", 5)
+			ticket, err := s.as("ada").Reserve(t.Context(), "acme", 5)
 			require.NoError(t, err)
 			assert.True(t, ticket.Decision().Allowed && !ticket.Decision().Degraded)
 			require.NoError(t, ticket.Settle(t.Context(), 1), "a colleague's refund must not send the flood to the server")
@@ -125,7 +125,7 @@ func TestFloodingMemberSeesThisReplicasChangesAtOnce(t *testing.T) {
 			return err
 		}, 3 * time.Hour},
 	} {
-		ticket, err := s.Member("ada").Reserve(ctx, key, 10)
+		ticket, err := s.as("ada").Reserve(ctx, key, 10)
 		require.NoError(t, err)
 		eve.flood(t, 16, key)()
 		require.NoError(t, c.change(ticket))
@@ -173,7 +173,7 @@ func TestWhatStillRefusesAFloodingMemberHoldsInAnOutage(t *testing.T) {
 		},
 	} {
 		s := newSite(t, time.Millisecond, redisstore.Config{Timeout: stretch}, core.FailOpen, core.FixedWindow(10, time.Hour), own)
-		ticket, err := s.Member("ada").Reserve(t.Context(), "acme", 5)
+		ticket, err := s.as("ada").Reserve(t.Context(), "acme", 5)
 		require.NoError(t, err)
 		s.as("eve").flood(t, 8, "acme")()
 		limiter := change(s, ticket)
