@@ -178,7 +178,11 @@ func TestWhatStillRefusesAFloodingMemberHoldsInAnOutage(t *testing.T) {
 		s.as("eve").flood(t, 8, "acme")()
 		limiter := change(s, ticket)
 		s.server.Kill()
-		assert.False(t, allow(t, limiter.Member("eve"), "acme").Allowed, name)
+		// The flood must go on for as long as the client may take to notice the outage.
+		together(500, func(i int) {
+			time.Sleep(time.Duration(i) * stretch / 400)
+			assert.False(t, allowAside(t, limiter.Member("eve"), "acme").Allowed, name)
+		})
 	}
 }
 
