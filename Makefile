@@ -30,10 +30,13 @@ newest: redis
 lint: $(GOLANGCI_LINT)
 	for module in $(MODULES) $(LOGGERS) benchmarks; do (cd $$module && go vet ./... && $(GOLANGCI_LINT) run ./...) || exit; done
 
+# The frameworks' adapters have no code for any one system, and their frameworks are slow to compile.
+PORTABLE := ./core/... ./keyfuncs ./adapter ./nethttp ./cmd/...
+
 portable:
 	GOARCH=386 go test ./core ./core/internal/... ./core/reply ./keyfuncs
-	GOOS=windows GOARCH=amd64 go build ./...
-	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=windows GOARCH=amd64 go build $(PORTABLE)
+	GOOS=darwin GOARCH=arm64 go build $(PORTABLE)
 
 api: $(APIDIFF)
 	scripts/check-api.sh $(APIDIFF)
