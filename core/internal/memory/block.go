@@ -13,13 +13,7 @@ const blockKind algorithm.Kind = 0
 // Block keeps the owner out for d: its member if it names one, and otherwise the
 // whole key. It returns the blocks that cover the owner afterwards.
 func (p *Plan) Block(o Owner, d time.Duration) algorithm.Blocks {
-	var s step
-	s.begin(p, o)
-	defer s.end()
-	before := s.blocks()
-	after := before.With(o.Member != "", d)
-	s.saveBlocks(before, after)
-	return after
+	return p.ExtendBlocks(o, algorithm.Blocks{}.With(o.Member != "", d))
 }
 
 // CopyBlocks makes the owner's blocks those that another store has reported.
@@ -30,13 +24,16 @@ func (p *Plan) CopyBlocks(o Owner, blocks algorithm.Blocks) {
 	s.end()
 }
 
-// ExtendBlocks is [Plan.CopyBlocks], but shortens no block.
-func (p *Plan) ExtendBlocks(o Owner, blocks algorithm.Blocks) {
+// ExtendBlocks is [Plan.CopyBlocks], but shortens no block. It returns the blocks that
+// cover the owner afterwards.
+func (p *Plan) ExtendBlocks(o Owner, blocks algorithm.Blocks) algorithm.Blocks {
 	var s step
 	s.begin(p, o)
+	defer s.end()
 	before := s.blocks()
-	s.saveBlocks(before, before.With(false, blocks.Key).With(true, blocks.Member))
-	s.end()
+	after := before.With(false, blocks.Key).With(true, blocks.Member)
+	s.saveBlocks(before, after)
+	return after
 }
 
 // ban starts the bans that a refused request has earned, and returns them.
