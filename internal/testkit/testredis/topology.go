@@ -28,20 +28,9 @@ func (s *Server) Client(t testing.TB) *redis.Client {
 	return Closing(t, redis.NewClient(&redis.Options{Addr: s.Addr}))
 }
 
-// Closing closes client when the test ends. In go-redis v9.19, Close waits for any read that
-// is under way, which on a frozen server ends only with the later cleanup that kills it.
+// Closing closes client when the test ends.
 func Closing[C redis.UniversalClient](t testing.TB, client C) C {
-	t.Cleanup(func() {
-		closed := make(chan struct{})
-		go func() {
-			_ = client.Close()
-			close(closed)
-		}()
-		select {
-		case <-closed:
-		case <-time.After(time.Second):
-		}
-	})
+	t.Cleanup(func() { _ = client.Close() }) // the test may have closed it
 	return client
 }
 
