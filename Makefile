@@ -10,17 +10,22 @@ LOGGERS := cmd/sluice-replay/loggers
 SOAK ?= 3m
 FUZZ ?= 2m
 
-# With these set, tests fail instead of skipping where their program is missing.
-export SLUICE_NEEDS_PROMTOOL := 1
+# With this set, tests fail instead of skipping where the server is missing.
 export SLUICE_REDIS_SERVER ?= redis-server
 
-.PHONY: test newest lint portable api installable soak fuzz bench figures redis promtool
+.PHONY: test alerts newest lint portable api installable soak fuzz bench figures redis
 
 # Every test, under the race detector. Those of the Redis store wait for real servers, so
 # they run by themselves, where no compiler or other test can starve them.
-test: redis promtool
+test: redis
 	go test -race ./core/redisstore
 	for module in $(MODULES); do go -C $$module test -race $$(go -C $$module list ./... | grep -v /redisstore) || exit; done
+
+# Prometheus's own checker, on the queries and alerts in docs/metrics.md. This is no part of
+# make test, because Debian's package of it also enables a system service.
+alerts:
+	@scripts/need.sh promtool prometheus
+	SLUICE_NEEDS_PROMTOOL=1 go test ./core/prommetrics -run TestDocs
 
 # The tests of all that uses a framework or client, on the newest versions of those.
 newest: redis
@@ -60,9 +65,6 @@ figures:
 
 redis:
 	@scripts/need.sh $(SLUICE_REDIS_SERVER) redis-server
-
-promtool:
-	@scripts/need.sh promtool prometheus
 
 $(GOLANGCI_LINT):
 	GOBIN=$(BIN) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, newest, lint, portable, api, installable]
+        target: [test, alerts, newest, lint, portable, api, installable]
     steps:
       - uses: actions/checkout@v4
         with:

@@ -31,7 +31,7 @@ func codeBlocks(t *testing.T, language string) (blocks []string) {
 // promtool runs Prometheus's own checker in a directory that holds rules.yml.
 func promtool(t *testing.T, rules string, args ...string) {
 	if _, err := exec.LookPath("promtool"); err != nil && os.Getenv("SLUICE_NEEDS_PROMTOOL") == "" {
-		t.Skip("this needs promtool, which make test installs")
+		t.Skip("this needs promtool, which make alerts installs")
 	}
 	cmd := exec.CommandContext(t.Context(), "promtool", args...)
 	cmd.Dir = t.TempDir()
