@@ -18,7 +18,7 @@ export SLUICE_REDIS_SERVER ?= redis-server
 # Every test, under the race detector. Those of the Redis store wait for real servers, so
 # they run by themselves, where no compiler or other test can starve them.
 test: redis
-	go test -race ./core/redisstore
+	go test -race -p 1 ./core/redisstore/...
 	for module in $(MODULES); do go -C $$module test -race $$(go -C $$module list ./... | grep -v /redisstore) || exit; done
 
 # Prometheus's own checker, on the queries and alerts in docs/metrics.md. This is no part of

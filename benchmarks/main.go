@@ -14,14 +14,19 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 9, "rounds to take the median of")
-	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, redis-near, redis-far, redis-flood, members, keys, sweep")
+	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, redis-near, redis-far, redis-flood, redis-busy, members, keys, sweep")
 	only := flag.String("only", "", "run only the contenders that match")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	serve := flag.Bool("serve", false, "only serve the net/http contenders, for a load generator")
 	spin := flag.Int("spin", 0, "only make so many calls on one key, for a tool that counts instructions")
 	proxy := flag.String("proxy", "", "only be a proxy for the server at this address; the benchmark starts these itself")
 	lag := flag.Duration("lag", 0, "with -proxy: how much longer a round trip takes")
+	replica := flag.String("replica", "", "only be a busy replica of the contender named by -only, on the server at this address; the benchmark starts these itself")
 	flag.Parse()
+	if *replica != "" {
+		serveReplica(*replica, *only)
+		return
+	}
 	if *proxy != "" {
 		serveProxy(*proxy, *lag)
 		return
@@ -49,7 +54,7 @@ func main() {
 		run  func()
 	}{
 		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.inShortRounds().middleware},
-		{"redis-near", b.redisNear}, {"redis-far", b.redisFar}, {"redis-flood", b.redisFlood},
+		{"redis-near", b.redisNear}, {"redis-far", b.redisFar}, {"redis-flood", b.redisFlood}, {"redis-busy", b.redisBusy},
 		{"members", b.members}, {"keys", b.flood}, {"sweep", b.sweep},
 	} {
 		if must(regexp.MatchString(*run, section.name)) {

@@ -88,20 +88,41 @@ func (b bench) busyLog(t *table, server *testredis.Server) {
 func (b bench) redisFar() {
 	t := newTable("Redis at a distance")
 	withRedis(func(server *testredis.Server) {
-		for _, lag := range []time.Duration{5 * time.Millisecond, 30 * time.Millisecond} {
-			atDistance(server, lag, func(addr string) {
-				b.latency(t, fmt.Sprintf("%v away, 8 callers: median, ms", lag), b.choose(redisContenders(single(addr, 0))))
+		for _, c := range []struct {
+			lag            time.Duration
+			callers, calls int
+		}{{time.Millisecond, 1, 200}, {5 * time.Millisecond, 8, 20}, {30 * time.Millisecond, 8, 20}} {
+			atDistance(server, c.lag, func(addr string) {
+				column := fmt.Sprintf("%v away, %d at a time: median, ms", c.lag, c.callers)
+				b.latency(t, column, b.choose(redisContenders(single(addr, 0))), c.callers, c.calls)
 			})
 		}
 		atDistance(server, 5*time.Millisecond, func(addr string) {
 			b.throughput(t, "5ms away, 256 callers, pool of 256: decisions a second", b.choose(redisContenders(single(addr, 256))), nil, 256, 100)
+			b.oneBusyKey(t, b.choose(redisContenders(single(addr, 0))))
 		})
 	})
 	t.print()
 }
 
-func (b bench) latency(t *table, column string, contenders []contender) {
-	const callers, calls = 8, 20
+// oneBusyKey has a thousand callers ask for one key that always has room.
+func (b bench) oneBusyKey(t *table, contenders []contender) {
+	var entries []entry
+	for _, c := range contenders {
+		l := c.open(quota{100 * million, 100 * day})
+		warm(l, 16)
+		entries = append(entries, entry{c.name, func() []float64 {
+			return sustain(1000, time.Second, func(int64) bool { return l.allow("busy") })
+		}})
+	}
+	medians := b.medians(entries)
+	for _, e := range entries {
+		t.set(e.name, "5ms away, 1,000 callers on one key: decisions a second", "%.0f", medians[e.name][0])
+		t.set(e.name, "Of those calls, % without a decision", "%.2f", medians[e.name][1])
+	}
+}
+
+func (b bench) latency(t *table, column string, contenders []contender, callers, calls int) {
 	var entries []entry
 	for _, c := range contenders {
 		l := c.open(plenty)
@@ -119,7 +140,7 @@ func (b bench) latency(t *table, column string, contenders []contender) {
 	}
 	medians := b.medians(entries)
 	for _, e := range entries {
-		t.set(e.name, column, "%.1f", medians[e.name][0])
+		t.set(e.name, column, "%.2f", medians[e.name][0])
 	}
 }
 

@@ -1,12 +1,17 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
@@ -22,10 +27,24 @@ func (b bench) redisFlood() {
 	t.print()
 }
 
+// floodContenders adds a flood that names a new member in each call. The peers have no members.
+func floodContenders(addr string) []contender {
+	return slices.Insert(redisContenders(single(addr, 0)), 1, contender{"Sluice, a new member each call", func(q quota) limiter {
+		l := core.MustNew(core.Config{
+			Name: "members", Limits: []core.Limit{q.tokenBucket(), q.tokenBucket().Named("member").PerMember()},
+			Store: redisstore.New(single(addr, 0)(), redisstore.Config{}), OnStoreError: core.FailClosed,
+		})
+		return limiter{allow: func(key string) bool {
+			d, err := l.Member(strconv.FormatUint(rand.Uint64(), 36)).Allow(context.Background(), key)
+			return err == nil && d.Allowed
+		}}
+	}})
+}
+
 // refusals has 64 callers ask for a used-up key as fast as they can, for a second.
 func (b bench) refusals(t *table, server *testredis.Server) {
 	var entries []entry
-	for _, c := range b.choose(redisContenders(single(server.Addr, 0))) {
+	for _, c := range b.choose(floodContenders(server.Addr)) {
 		l := c.open(quota{1, day})
 		l.allow("flooder")
 		entries = append(entries, entry{c.name, func() []float64 {
@@ -68,7 +87,7 @@ func (b bench) refusals(t *table, server *testredis.Server) {
 // calls must all be admitted, so none of Sluice's was degraded.
 func (b bench) bystander(t *table, lag time.Duration, addr string) {
 	var entries []entry
-	for _, c := range b.choose(redisContenders(single(addr, 0))) {
+	for _, c := range b.choose(floodContenders(addr)) {
 		l, asked := c.open(quota{1, day}), 0
 		warm(l, 16)
 		l.allow("flooder")

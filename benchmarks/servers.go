@@ -36,7 +36,12 @@ func withCluster(f func(addrs []string)) {
 // atDistance runs f with an address at which server is so much further away. The
 // proxy is a process of its own, so that it does not wait for the contenders' goroutines.
 func atDistance(server *testredis.Server, lag time.Duration, f func(addr string)) {
-	cmd := exec.Command(must(os.Executable()), "-proxy", server.Addr, "-lag", lag.String())
+	asChild([]string{"-proxy", server.Addr, "-lag", lag.String()}, f)
+}
+
+// asChild runs this program with other arguments, and calls f with the first line that it prints.
+func asChild(args []string, f func(line string)) {
+	cmd := exec.Command(must(os.Executable()), args...)
 	stdin, stdout := must(cmd.StdinPipe()), must(cmd.StdoutPipe())
 	check(cmd.Start())
 	defer func() {

@@ -14,4 +14,4 @@ go get "${newest[@]}" github.com/prometheus/client_golang@v1.25.0 2> >(grep -v '
 go mod tidy 2> >(grep -v '^go: downloading' >&2)
 echo "Testing on ${newest[*]}"
 go test ./ginlimit ./echolimit ./fiberlimit ./core/prommetrics
-go test ./core/redisstore # by itself, as in make test
+go test -p 1 ./core/redisstore/... # by itself, as in make test

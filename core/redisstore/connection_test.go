@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -22,6 +23,10 @@ import (
 	"github.com/sluice/sluice/core/redisstore"
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
+
+func dial(t *testing.T, opts *redis.Options) *redis.Client {
+	return testredis.Closing(t, redis.NewClient(opts))
+}
 
 // startTLS runs a server that closes connections after a second of idleness.
 func startTLS(t *testing.T) *redis.Options {
@@ -51,7 +56,7 @@ func TestIdleTLSConnectionsThatTheServerClosed(t *testing.T) {
 			t.Parallel()
 			opts := startTLS(t)
 			opts.Protocol = protocol
-			l := hourly(testredis.Closing(t, redis.NewClient(opts)), patient)
+			l := hourly(dial(t, opts), patient)
 			together(32, func(i int) { allow(t, l, strconv.Itoa(i)) })
 			time.Sleep(3 * time.Second)
 			together(32, func(i int) { assert.EqualValues(t, 998, allow(t, l, strconv.Itoa(i)).Remaining) })
@@ -62,13 +67,13 @@ func TestIdleTLSConnectionsThatTheServerClosed(t *testing.T) {
 func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 	t.Parallel()
 	for _, wasUp := range []bool{true, false} {
-		s := &site{server: testredis.Start(t)}
-		s.Limiter = strict(redisstore.New(s.server.Client(t), redisstore.Config{Timeout: 350 * time.Millisecond}), core.FixedWindow(10, time.Hour))
+		server := testredis.Start(t)
+		s := newSite(server.Client(t), redisstore.Config{Timeout: 350 * ms}, core.FailClosed, core.FixedWindow(10, time.Hour))
 		if wasUp {
 			recovers(t, s.Limiter, "a")
 			recovers(t, s.Limiter, "a")
 		}
-		s.server.Kill()
+		server.Kill()
 		_, _ = s.admit("a", 1)
 		assert.Contains(t, s.log.String(), "connection refused")
 	}
@@ -76,10 +81,11 @@ func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 
 func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 0, redisstore.Config{Timeout: patient}, core.FailClosed, core.FixedWindow(100, time.Hour))
+	proxy := testredis.NewProxy(t, testredis.Start(t))
+	s := newSite(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: patient}, core.FailClosed, core.FixedWindow(100, time.Hour))
 	ticket, err := s.Reserve(t.Context(), "a", 1)
 	require.NoError(t, err)
-	s.proxy.ReplaceNextReply("-upstream failure\r\n")
+	proxy.ReplaceNextReply("-upstream failure\r\n")
 	require.ErrorContains(t, ticket.Settle(t.Context(), 10), "upstream failure")
 	require.NoError(t, ticket.Settle(t.Context(), 10))
 	assert.EqualValues(t, 89, recovers(t, s.Limiter, "a").Remaining, "the charge had run, and must not be repeated")
@@ -87,12 +93,35 @@ func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 
 func TestFlappingServerLogsAFewLines(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 0, redisstore.Config{Timeout: patient}, core.FailLocal, core.FixedWindow(100, time.Hour))
+	proxy := testredis.NewProxy(t, testredis.Start(t))
+	s := newSite(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: patient}, core.FailLocal, core.FixedWindow(100, time.Hour)).warm(t)
 	for range 20 {
-		s.proxy.DropNextReply()
+		proxy.DropNextReply()
 		for range 2 {
 			_, _ = s.admit("a", 1)
 		}
 	}
 	assert.Equal(t, 5, strings.Count(s.log.String(), "\n"), s.log.String())
+}
+
+func hangUp(t *testing.T, l *core.Limiter, key string) {
+	ctx, cancel := context.WithTimeout(t.Context(), 100*ms)
+	defer cancel()
+	_, err := l.Allow(ctx, key)
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestCallAbandonedWhileConnectingIsNotCounted(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	l := hourly(server.Client(t), patient)
+	allow(t, hourly(server.Client(t), patient), "loads the script")
+	require.NoError(t, server.Freeze())
+	hangUp(t, l, "a")
+	require.NoError(t, server.Thaw())
+	testredis.Await(t, "its trip is over", func() bool {
+		scripts, _, _ := server.Scripts()
+		return scripts == 3
+	})
+	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)
 }

@@ -21,13 +21,6 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// brisk is a timeout for tests that wait for it. The client's own are 5 s.
-const brisk = 250 * time.Millisecond
-
-func hourly(client redis.UniversalClient, timeout time.Duration) *core.Limiter {
-	return strict(redisstore.New(client, redisstore.Config{Timeout: timeout}), core.FixedWindow(1000, time.Hour))
-}
-
 // fails requires a call to fail, without waiting for the client.
 func fails(t *testing.T, l *core.Limiter, key string) error {
 	t.Helper()
@@ -71,38 +64,29 @@ func TestStartsWhileDownAndSurvivesARestart(t *testing.T) {
 }
 
 func TestFrozenServerPilesNothingUp(t *testing.T) {
-	server := testredis.Start(t)
-	l := hourly(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1})), 20*time.Millisecond)
-	recovers(t, l, "a")
-	before := runtime.NumGoroutine()
-	require.NoError(t, server.Freeze())
-	var wg sync.WaitGroup
-	for range 64 {
-		wg.Go(func() {
-			for range 100 {
-				_, err := l.Allow(t.Context(), "b")
-				assert.ErrorIs(t, err, core.ErrUnavailable)
-				time.Sleep(time.Millisecond)
-			}
-		})
-	}
-	wg.Wait()
-	opens(t, l, "b")
-	testredis.Await(t, "few goroutines are left", func() bool { return runtime.NumGoroutine() <= before+20 })
-	require.NoError(t, server.Thaw())
-	assert.Greater(t, recovers(t, l, "a").Remaining, int64(990), "the counter survived")
-	assert.Greater(t, recovers(t, l, "b").Remaining, int64(500), "calls that failed at once were sent after all")
-}
-
-func TestSlowServer(t *testing.T) {
-	t.Parallel()
-	proxy := testredis.NewProxy(t, testredis.Start(t))
-	l := hourly(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr})), brisk)
-	recovers(t, l, "a")
-	proxy.Lag(4 * time.Second)
-	opens(t, l, "a")
-	proxy.Lag(0)
-	recovers(t, l, "a")
+	inOwnProcess(t, func(t *testing.T) {
+		server := testredis.Start(t)
+		l := hourly(dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: -1}), 20*time.Millisecond)
+		recovers(t, l, "a")
+		before := runtime.NumGoroutine()
+		require.NoError(t, server.Freeze())
+		var wg sync.WaitGroup
+		for range 64 {
+			wg.Go(func() {
+				for range 100 {
+					_, err := l.Allow(t.Context(), "b")
+					assert.ErrorIs(t, err, core.ErrUnavailable)
+					time.Sleep(time.Millisecond)
+				}
+			})
+		}
+		wg.Wait()
+		opens(t, l, "b")
+		testredis.Await(t, "few goroutines are left", func() bool { return runtime.NumGoroutine() <= before+20 })
+		require.NoError(t, server.Thaw())
+		assert.Greater(t, recovers(t, l, "a").Remaining, int64(990), "the counter survived")
+		assert.Greater(t, recovers(t, l, "b").Remaining, int64(500), "calls that failed at once were sent after all")
+	})
 }
 
 func TestLostReplyCountsOnce(t *testing.T) {
@@ -156,6 +140,10 @@ func TestServerErrorsSpendNothing(t *testing.T) {
 	for want, commands := range map[string][2][]any{
 		"OOM":        {{"config", "set", "maxmemory", "1"}, {"config", "set", "maxmemory", "0"}},
 		"Config.Now": {{"acl", "setuser", "default", "-time"}, {"acl", "setuser", "default", "+time"}},
+		"NOPERM":     {{"acl", "setuser", "default", "-evalsha"}, {"acl", "setuser", "default", "+evalsha"}},
+		"key":        {{"acl", "setuser", "default", "resetkeys"}, {"acl", "setuser", "default", "allkeys"}},
+		"ERR":        {{"acl", "setuser", "default", "-set"}, {"acl", "setuser", "default", "+set"}},
+		"NOREPLICAS": {{"config", "set", "min-replicas-to-write", "1"}, {"config", "set", "min-replicas-to-write", "0"}},
 		"READONLY":   {{"replicaof", "127.0.0.1", "0"}, {"replicaof", "no", "one"}},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -174,6 +162,23 @@ func TestServerErrorsSpendNothing(t *testing.T) {
 	}
 }
 
+// A step writes its last counter first. Here that is a SET, and the DEL after it is refused.
+func TestStepThatIsHalfDoneIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	client := testredis.Start(t).Client(t)
+	l := strict(open(client), core.FixedWindow(100, time.Minute), core.FixedWindow(100, time.Hour))
+	ticket, err := l.Reserve(t.Context(), "a", 10)
+	require.NoError(t, err)
+	allow(t, strict(open(client), core.FixedWindow(100, time.Hour)), "a")
+	require.NoError(t, client.Do(t.Context(), "acl", "setuser", "default", "-del").Err())
+	require.ErrorContains(t, ticket.Settle(t.Context(), 0), "half done")
+	require.NoError(t, client.Do(t.Context(), "acl", "setuser", "default", "+del").Err())
+	require.NoError(t, ticket.Settle(t.Context(), 0))
+	usage, err := l.Usage(t.Context(), "a")
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, usage[1].Used, "a second refund would have freed another request's unit")
+}
+
 func TestRefusalsDoNotEndTheOutageOfAFullServer(t *testing.T) {
 	t.Parallel()
 	client := testredis.Start(t).Client(t)
@@ -190,12 +195,11 @@ func TestRefusalsDoNotEndTheOutageOfAFullServer(t *testing.T) {
 	}
 }
 
-// A lone caller of a healthy server makes its own trip.
 func TestLoneCallerIsNotHeldByAFreeze(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
 	for _, readTimeout := range []time.Duration{0, -1, -2} {
-		client := testredis.Closing(t, redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: readTimeout}))
+		client := dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: readTimeout})
 		l := hourly(client, 0)
 		recovers(t, l, "a")
 		require.NoError(t, server.Freeze())
@@ -203,6 +207,14 @@ func TestLoneCallerIsNotHeldByAFreeze(t *testing.T) {
 		require.NoError(t, server.Thaw())
 		assert.False(t, client.Options().ContextTimeoutEnabled, "the user's client was changed")
 	}
+}
+
+func TestClientsShorterTimeoutIsAnOutage(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	s := newSite(dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: brisk}), redisstore.Config{Timeout: patient}, core.FailOpen, core.FixedWindow(1, time.Hour)).warm(t)
+	require.NoError(t, server.Freeze())
+	assert.True(t, allow(t, s.Limiter, "a").Degraded)
 }
 
 func TestLoneCallerIsNotHeldByItsClientsCallbacks(t *testing.T) {
@@ -301,23 +313,4 @@ func TestOneClusterNodeLost(t *testing.T) {
 		}
 	}
 	assert.Equal(t, 1, strings.Count(log.String(), "\n"), "one outage, not one for each key:\n%s", &log)
-}
-
-func TestHangingUpIsNoOutage(t *testing.T) {
-	t.Parallel()
-	proxy := testredis.NewProxy(t, testredis.Start(t))
-	l := core.MustNew(core.Config{
-		Name: "api", Limits: []core.Limit{core.FixedWindow(1, time.Hour)}, OnStoreError: core.FailOpen,
-		Store: open(testredis.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr}))),
-	})
-	allow(t, l, "a")
-	proxy.Lag(20 * time.Millisecond)
-	for wait := range time.Duration(10) {
-		ctx, cancel := context.WithTimeout(t.Context(), wait*time.Millisecond)
-		d, err := l.Allow(ctx, "a")
-		cancel()
-		assert.False(t, d.Allowed)
-		assert.NotErrorIs(t, err, core.ErrUnavailable)
-	}
-	assert.False(t, allow(t, l, "a").Degraded)
 }

@@ -1,19 +1,11 @@
 package redisstore_test
 
 import (
-	"context"
-	"fmt"
-	"log/slog"
-	"os"
-	"os/exec"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -23,242 +15,193 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// The tests stretch a distance of 5 ms and the default timeout tenfold, so that
-// they hold on a busy machine. The soak uses the true figures.
-const (
-	far     = 50 * time.Millisecond
-	stretch = time.Second
-)
-
-// site is a limiter on a server that is some way off.
-type site struct {
-	*core.Limiter
-	server *testredis.Server
-	proxy  *testredis.Proxy
-	log    lockedLog
-}
-
-func newSite(t *testing.T, lag time.Duration, cfg redisstore.Config, mode core.FailureMode, limits ...core.Limit) *site {
-	s := &site{server: testredis.Start(t)}
-	s.proxy = testredis.NewProxy(t, s.server)
-	s.proxy.Lag(lag)
-	client := testredis.Closing(t, redis.NewClient(&redis.Options{Addr: s.proxy.Addr}))
-	s.Limiter = core.MustNew(core.Config{Name: "api", Limits: limits, OnStoreError: mode, Store: redisstore.New(client, cfg)})
-	testredis.Await(t, "the server answers", func() bool {
-		_, err := s.Usage(t.Context(), "warm")
-		return err == nil
-	})
-	return s
-}
-
-// admit is what middleware does.
-func (s *site) admit(key string, cost int64) (core.Admission, error) {
-	return s.Admit(context.Background(), key, cost, core.AdmitOptions{Logger: slog.New(slog.NewTextHandler(&s.log, nil))})
-}
-
-func (s *site) scripts(t *testing.T) int {
-	calls, _, err := s.server.Scripts()
-	require.NoError(t, err)
-	return calls
-}
-
-// flood keeps callers asking for a key until stop is called, which returns how they fared.
-func (s *site) flood(t *testing.T, callers int, key string) (stop func() *tally) {
-	var got tally
-	ctx, cancel := context.WithCancel(t.Context())
-	var wg sync.WaitGroup
-	for range callers {
-		wg.Go(func() {
-			for ctx.Err() == nil {
-				got.add(s.admit(key, 1))
-			}
-		})
-	}
-	stop = func() *tally {
-		cancel()
-		wg.Wait()
-		return &got
-	}
-	t.Cleanup(func() { stop() })
-	testredis.Await(t, "the flood is refused", func() bool { return got.refused.Load() > int64(20*callers) })
-	return stop
-}
-
-type tally struct{ admitted, refused, degraded, failed atomic.Int64 }
-
-func (t *tally) add(a core.Admission, err error) {
-	switch {
-	case err != nil:
-		t.failed.Add(1)
-	case a.Degraded:
-		t.degraded.Add(1)
-	case a.Allowed:
-		t.admitted.Add(1)
-	default:
-		t.refused.Add(1)
-	}
-}
-
-func (t *tally) String() string {
-	return fmt.Sprintf("%d admitted, %d degraded, %d failed", t.admitted.Load(), t.degraded.Load(), t.failed.Load())
-}
-
-type lockedLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *lockedLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *lockedLog) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
-}
-
-func together(n int, do func(i int)) {
-	var wg sync.WaitGroup
-	for i := range n {
-		wg.Go(func() { do(i) })
-	}
-	wg.Wait()
-}
-
-func inEveryMode(t *testing.T, test func(*testing.T, core.FailureMode)) {
-	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
-		t.Run(mode.String(), func(t *testing.T) { test(t, mode) })
-	}
-}
-
 func TestFloodGetsItsLimitAndHarmsNobody(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
-		s := newSite(t, far, redisstore.Config{Timeout: stretch}, mode, core.FixedWindow(100, time.Hour))
-		stop := s.flood(t, 3000, "flooder")
+	simulateEveryMode(t, 5*ms, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(100, time.Hour))
 		var other tally
 		ask := func() {
 			for i := range 5 {
 				other.add(s.admit(strconv.Itoa(i), 1))
 			}
 		}
-		ask() // during the first burst
-		s.assertFromMemory(t, 5, ask)
-		assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
+		go ask() // during the first burst
+		stop := s.flood(t, 3000, "flooder")
+		far.assertFromMemory(5, func() {
+			ask()
+			assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
+		})
 		assert.Equal(t, "10 admitted, 0 degraded, 0 failed", other.String())
 		assert.Empty(t, s.log.String())
 	})
 }
 
 func TestBurstOfAUsedUpKeyIsRefused(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
-		s := newSite(t, far, redisstore.Config{Timeout: stretch}, mode, core.FixedWindow(10, time.Hour))
-		_, err := s.admit("a", 10)
-		require.NoError(t, err)
+	simulateEveryMode(t, 5*ms, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(10, time.Hour))
+		s.spend(t, "a", 10)
 		var got tally
 		together(5000, func(i int) { got.add(s.admit("a", int64(i%11))) })
 		assert.Equal(t, "0 admitted, 0 degraded, 0 failed", got.String())
-		assert.Less(t, s.scripts(t), 1000)
+		assert.Less(t, far.Scripts(), 1000)
 		assert.Empty(t, s.log.String())
 	})
 }
 
 func TestFloodOfAQuickBucketIsRefusedAndGetsItsRate(t *testing.T) {
-	s := newSite(t, far, redisstore.Config{Timeout: stretch}, core.FailOpen, core.TokenBucket(200, time.Second).WithBurst(50))
-	start := time.Now()
-	stop := s.flood(t, 500, "a")
-	time.Sleep(time.Second)
-	got := stop()
-	assert.Zero(t, got.degraded.Load())
-	assert.Less(t, got.failed.Load(), int64(100), "a busy machine can time out a few calls, but not the whole backlog")
-	assert.LessOrEqual(t, float64(got.admitted.Load()), 50+200*time.Since(start).Seconds())
-	assert.Greater(t, got.admitted.Load(), int64(150))
+	for _, c := range []struct {
+		name  string
+		lag   time.Duration
+		limit core.Limit
+	}{
+		{"near", 5 * ms, core.TokenBucket(200, time.Second).WithBurst(50)},
+		{"far", 50 * ms, core.TokenBucket(200, time.Second).WithBurst(50)},
+		{"of a member", 5 * ms, core.TokenBucket(200, time.Second).WithBurst(50).PerMember()},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			simulate(t, c.lag, core.FailOpen, func(t *testing.T, far sim) {
+				s, start := far.siteWith(redisstore.Config{Timeout: 20 * c.lag}, c.limit), time.Now()
+				s.pace = ms / 10
+				stop := s.flood(t, 500, "a")
+				before := far.Scripts()
+				time.Sleep(time.Second)
+				assert.Less(t, far.Scripts()-before, 1000, "few more calls than there is room for should reach the server")
+				got := stop()
+				assert.Zero(t, got.degraded.Load()+got.failed.Load())
+				assert.LessOrEqual(t, float64(got.admitted.Load()), 50+200*time.Since(start).Seconds())
+				assert.Greater(t, got.admitted.Load(), int64(230))
+			})
+		})
+	}
+}
+
+// The bucket is full again whenever a call reaches it, unless many come together.
+func TestBacklogOfABucketThatRefillsWithinARoundTripDoesNotTimeOut(t *testing.T) {
+	simulate(t, 10*ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(core.TokenBucket(4000, time.Second).WithBurst(4))
+		s.pace = ms / 10
+		stop := s.flood(t, 300, "a")
+		time.Sleep(500 * ms)
+		got := stop()
+		assert.Zero(t, got.degraded.Load()+got.failed.Load())
+	})
 }
 
 func TestMemoryAnswersAsTheServerWould(t *testing.T) {
-	clock := testclock.New(time.UnixMicro(1700000000123456))
-	limits := []core.Limit{core.TokenBucket(7, time.Hour), core.SlidingWindow(9, time.Minute), core.FixedWindow(50, time.Hour).Named("f")}
-	s := newSite(t, time.Millisecond, redisstore.Config{Timeout: patient, Now: clock.Now}, core.FailClosed, limits...)
-	twin := strict(core.NewMemoryStore(core.MemoryConfig{Now: clock.Now}), limits...)
-	same := func(a, b *core.Limiter, cost int64) core.Decision {
-		want, _ := b.AllowN(t.Context(), "a", cost)
-		got, err := a.AllowN(t.Context(), "a", cost)
-		require.NoError(t, err)
-		require.Equal(t, want, got)
-		return got
-	}
-	same(s.Limiter, twin, 7)
-	stop := s.flood(t, 16, "a")
-	before := s.scripts(t)
-	for i := range int64(400) {
-		clock.Advance(time.Second + 7*time.Microsecond)
-		same(s.Limiter, twin, i%8)
-	}
-	assert.Less(t, s.scripts(t)-before, 300, "the answers were not from memory")
-	require.Zero(t, stop().admitted.Load())
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		clock := testclock.New(time.UnixMicro(1700000000123456))
+		limits := []core.Limit{core.TokenBucket(7, time.Hour), core.SlidingWindow(9, time.Minute), core.FixedWindow(50, time.Hour).Named("f")}
+		s := far.siteWith(redisstore.Config{Now: clock.Now}, limits...)
+		twin := s.on(strict(core.NewMemoryStore(core.MemoryConfig{Now: clock.Now}), limits...))
+		same := func(a, b *site, cost int64) core.Decision {
+			want, _ := b.AllowN(t.Context(), "a", cost)
+			got, err := a.AllowN(t.Context(), "a", cost)
+			require.NoError(t, err)
+			require.Equal(t, want, got)
+			return got
+		}
+		same(s, twin, 7)
+		stop := s.flood(t, 16, "a")
+		far.assertFromMemory(0, func() {
+			for i := range int64(400) {
+				clock.Advance(time.Second + 7*time.Microsecond)
+				same(s, twin, i%8)
+			}
+		})
+		require.Zero(t, stop().admitted.Load())
 
-	// The key is still flooding.
-	smaller, _ := s.Plan(core.TokenBucket(3, time.Hour))
-	smallerTwin, _ := twin.Plan(core.TokenBucket(3, time.Hour))
-	same(smaller, smallerTwin, 2)
-	faster, _ := s.Plan(core.TokenBucket(8, time.Hour))
-	fasterTwin, _ := twin.Plan(core.TokenBucket(8, time.Hour))
-	same(faster, fasterTwin, 5)
-	clock.Advance(same(s.Limiter, twin, 2).RetryAfter - time.Microsecond)
-	assert.False(t, same(s.Limiter, twin, 2).Allowed)
-	clock.Advance(time.Microsecond)
-	assert.True(t, same(s.Limiter, twin, 2).Allowed)
+		// The key is still flooding.
+		smaller, faster := core.TokenBucket(3, time.Hour), core.TokenBucket(8, time.Hour)
+		same(s.plan(t, smaller), twin.plan(t, smaller), 2)
+		same(s.plan(t, faster), twin.plan(t, faster), 5)
+		clock.Advance(same(s, twin, 2).RetryAfter - time.Microsecond)
+		assert.False(t, same(s, twin, 2).Allowed)
+		clock.Advance(time.Microsecond)
+		assert.True(t, same(s, twin, 2).Allowed)
+	})
+}
+
+func TestMemoryGoesByTheServersClock(t *testing.T) {
+	simulate(t, 4*ms, core.FailClosed, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(1, time.Second))
+		s.spend(t, "a", 1)
+		windowEnd := time.Now().Add(time.Second - 2*ms)
+		s.flood(t, 16, "a")
+		for time.Until(windowEnd) > 10*ms {
+			asked := time.Now()
+			a, err := s.admit("a", 1)
+			require.NoError(t, err)
+			require.WithinDuration(t, asked.Add(testredis.Skew), a.At, 2*ms)
+			require.WithinRange(t, time.Now().Add(a.RetryAfter), windowEnd, windowEnd.Add(2*ms), "the wait is never too short")
+			time.Sleep(7 * ms)
+		}
+		time.Sleep(time.Until(windowEnd) + 10*ms)
+		assert.InDelta(t, time.Second, allow(t, s.Limiter, "a").RetryAfter, float64(15*ms), "the flood has had the next window's unit on time")
+	})
+}
+
+func TestFloodOnOneLimiterIsNoneOnAnother(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		limits := []core.Limit{core.FixedWindow(10, time.Hour)}
+		s := far.site(limits...)
+		s.flood(t, 16, "a")
+		assert.EqualValues(t, 9, allow(t, core.MustNew(core.Config{Name: "other", Store: s.store, Limits: limits}), "a").Remaining)
+	})
 }
 
 func TestGivingBackReachesAFloodingKey(t *testing.T) {
-	s := newSite(t, time.Millisecond, redisstore.Config{Timeout: patient}, core.FailClosed, core.FixedWindow(10, time.Hour))
-	for name, giveBack := range map[string]func(*core.Ticket) error{
-		"reset":  func(ticket *core.Ticket) error { return s.Reset(t.Context(), ticket.Key()) },
-		"refund": func(ticket *core.Ticket) error { return ticket.Settle(t.Context(), 0) },
-	} {
-		ticket, err := s.Reserve(t.Context(), name, 10)
-		require.NoError(t, err)
-		s.flood(t, 16, name)()
-		require.NoError(t, giveBack(ticket))
-		assert.True(t, allow(t, s.Limiter, name).Allowed, "a %s on this replica applies at once", name)
-	}
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		for _, limit := range []core.Limit{
+			core.FixedWindow(10, time.Hour), core.SlidingWindow(10, time.Hour), core.TokenBucket(10, time.Hour),
+			core.LeakyBucket(10, time.Hour).WithBurst(10), core.Daily(10, nil).PerMember(),
+		} {
+			s := far.site(limit)
+			for name, giveBack := range map[string]func(*core.Ticket) error{
+				"reset":  func(ticket *core.Ticket) error { return s.Reset(t.Context(), ticket.Key()) },
+				"refund": func(ticket *core.Ticket) error { return ticket.Settle(t.Context(), 0) },
+			} {
+				ticket := s.spend(t, name, 10)
+				s.flood(t, 16, name)()
+				require.NoError(t, giveBack(ticket))
+				assert.True(t, allow(t, s.Limiter, name).Allowed, "a %s on this replica applies at once to %v", name, limit)
+			}
+		}
+	})
 }
 
 func TestResetOnAnotherReplica(t *testing.T) {
-	stopped := testclock.New(time.Now())
-	s := newSite(t, time.Millisecond, redisstore.Config{Timeout: patient, Now: stopped.Now}, core.FailClosed, core.FixedWindow(10, time.Hour))
-	other := strict(open(s.server.Client(t)), core.FixedWindow(10, time.Hour))
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		stopped := redisstore.Config{Now: testclock.New(time.Now()).Now}
+		s, other := far.siteWith(stopped, core.FixedWindow(10, time.Hour)), far.siteWith(stopped, core.FixedWindow(10, time.Hour))
 
-	for range 60 {
-		allow(t, s.Limiter, "one at a time")
-	}
-	require.NoError(t, other.Reset(t.Context(), "one at a time"))
-	assert.True(t, allow(t, s.Limiter, "one at a time").Allowed, "it reaches a key that is not flooding at once")
+		for range 60 {
+			allow(t, s.Limiter, "one at a time")
+		}
+		require.NoError(t, other.Reset(t.Context(), "one at a time"))
+		assert.True(t, allow(t, s.Limiter, "one at a time").Allowed, "it reaches a key that is not flooding at once")
 
-	stop := s.flood(t, 16, "flooder")
-	require.NoError(t, other.Reset(t.Context(), "flooder"))
-	testredis.Await(t, "it reaches a flooding key, though the clock is stopped", func() bool {
-		usage, err := other.Usage(t.Context(), "flooder")
-		return err == nil && usage[0].Remaining == 0
+		s.flood(t, 16, "has calmed down")()
+		time.Sleep(200 * ms)
+		allow(t, s.Limiter, "has calmed down")
+		require.NoError(t, other.Reset(t.Context(), "has calmed down"))
+		assert.True(t, allow(t, s.Limiter, "has calmed down").Allowed)
+
+		stop := s.flood(t, 16, "flooder")
+		require.NoError(t, other.Reset(t.Context(), "flooder"))
+		time.Sleep(110 * ms)
+		assert.EqualValues(t, 20, stop().admitted.Load(), "it reaches a flooding key, though the clock is stopped")
 	})
-	assert.EqualValues(t, 20, stop().admitted.Load())
 }
 
 func TestFloodingKeyStaysRefusedThroughAnOutage(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+	simulateEveryMode(t, ms, func(t *testing.T, far sim) {
 		clock := testclock.New(time.Now())
-		s := newSite(t, time.Millisecond, redisstore.Config{Timeout: brisk, Now: clock.Now}, mode, core.FixedWindow(10, time.Hour))
+		s := far.siteWith(redisstore.Config{Now: clock.Now}, core.FixedWindow(10, time.Hour))
 		stop := s.flood(t, 16, "a")
-		s.server.Kill()
-		testredis.Await(t, "the breaker is open", func() bool {
-			_, err := s.Usage(t.Context(), "b")
-			return strings.Contains(err.Error(), "not tried")
-		})
+		far.Kill()
+		s.openBreaker(t)
 		assert.Equal(t, "10 admitted, 0 degraded, 0 failed", stop().String())
 
-		time.Sleep(300 * time.Millisecond)
+		time.Sleep(30 * time.Second)
 		a, err := s.admit("a", 1)
 		require.NoError(t, err)
 		assert.Equal(t, core.Decision{RetryAfter: time.Hour, Name: "1h", Limit: 10, ResetAfter: time.Hour}, a.Decision, "even after its calls die down")
@@ -268,101 +211,67 @@ func TestFloodingKeyStaysRefusedThroughAnOutage(t *testing.T) {
 	})
 }
 
+func TestFloodIsNotForgottenWhileItsCallersWaitForAFrozenServer(t *testing.T) {
+	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
+		for _, limit := range []core.Limit{core.FixedWindow(10, time.Hour), core.FixedWindow(10, time.Hour).PerMember()} {
+			stop := far.siteWith(redisstore.Config{Timeout: time.Second}, limit).flood(t, 4, "a")
+			far.Freeze()
+			time.Sleep(3500 * ms)
+			assert.Equal(t, "10 admitted, 0 degraded, 0 failed", stop().String())
+			far.Thaw()
+		}
+	})
+}
+
+func TestRefusalFromMemoryEndsNoOutage(t *testing.T) {
+	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(10, time.Hour))
+		s.flood(t, 16, "a")
+		far.Kill()
+		for range 5 {
+			_, _ = s.admit("b", 1)
+			time.Sleep(60 * ms)
+		}
+		assert.Equal(t, 1, strings.Count(s.log.String(), "\n"), s.log.String())
+	})
+}
+
+func TestOtherKeysResetsDoNotFreeAFloodingKeyInAnOutage(t *testing.T) {
+	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(10, time.Hour))
+		stop := s.flood(t, 4, "a")
+		far.Kill()
+		s.openBreaker(t)
+		stop()
+		for i := range 40_000 {
+			_ = s.Reset(t.Context(), strconv.Itoa(i))
+		}
+		assert.False(t, allow(t, s.Limiter, "a").Allowed)
+	})
+}
+
 func TestLateRepliesTeachWhoIsFlooding(t *testing.T) {
-	s := newSite(t, 0, redisstore.Config{Timeout: brisk}, core.FailOpen, core.FixedWindow(10, time.Hour))
-	_, err := s.admit("a", 10)
-	require.NoError(t, err)
-	s.proxy.Lag(20 * time.Millisecond)
-	together(64, func(i int) { _, _ = s.admit(strconv.Itoa(i), 1) }) // opens connections
-	s.proxy.Lag(brisk + 50*time.Millisecond)
-	assert.Positive(t, s.flood(t, 64, "a")().refused.Load(), "though no caller ever got a reply")
-}
-
-func TestPauseOfThisProcessAdmitsNobody(t *testing.T) {
-	s := newSite(t, time.Millisecond, redisstore.Config{}, core.FailLocal, core.FixedWindow(10, time.Hour))
-	other := strict(open(s.server.Client(t)), core.FixedWindow(10, time.Hour))
-	_, err := other.AllowN(t.Context(), "a", 10)
-	require.NoError(t, err)
-	s.flood(t, 64, "a")()
-	stop := s.flood(t, 64, "a")
-	pause(t, 300*time.Millisecond)
-	time.Sleep(200 * time.Millisecond)
-	assert.Equal(t, "0 admitted, 0 degraded, 0 failed", stop().String())
-}
-
-func TestPauseOfThisProcessIsNoOutage(t *testing.T) {
-	s := newSite(t, 4*far, redisstore.Config{Timeout: stretch}, core.FailClosed, core.FixedWindow(10, time.Hour))
-	var got tally
-	var wg sync.WaitGroup
-	for i := range 16 {
-		wg.Go(func() { got.add(s.admit(strconv.Itoa(i), 1)) })
-	}
-	pause(t, stretch+200*time.Millisecond)
-	wg.Wait()
-	got.add(s.admit("afterwards", 1))
-	assert.Equal(t, "17 admitted, 0 degraded, 0 failed", got.String())
-}
-
-// pause stops this process. A test that does so cannot be parallel.
-func pause(t *testing.T, d time.Duration) {
-	script := fmt.Sprintf("kill -STOP %d; sleep %f; kill -CONT %[1]d", os.Getpid(), d.Seconds())
-	require.NoError(t, exec.Command("sh", "-c", script).Run())
-}
-
-func TestBacklogBeyondTheTimeoutAdmitsNobody(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
-		s := newSite(t, 3*far, redisstore.Config{Timeout: stretch}, mode, core.FixedWindow(1e6, time.Hour))
-		var got, other tally
-		together(4001, func(i int) {
-			if i < 4000 {
-				got.add(s.admit("busy", 1))
-				return
-			}
-			time.Sleep(far)
-			other.add(s.admit("other", 1))
-		})
-		assert.Zero(t, got.degraded.Load())
-		assert.Positive(t, got.failed.Load(), "the backlog was meant to outlast the timeout")
-		assert.Greater(t, got.admitted.Load(), int64(256))
-		assert.Equal(t, "1 admitted, 0 degraded, 0 failed", other.String())
-		assert.Empty(t, s.log.String())
+	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(10, time.Hour))
+		s.spend(t, "a", 10)
+		together(64, func(i int) { _, _ = s.admit(strconv.Itoa(i%2), 1) }) // opens connections
+		far.Lag(timeout + 20*ms)
+		assert.Positive(t, s.flood(t, 64, "a")().refused.Load(), "though no caller ever got a reply")
 	})
 }
 
 func TestUsageCallsDoNotKeepAFloodingKeysDecisionsOut(t *testing.T) {
-	s := newSite(t, far, redisstore.Config{Timeout: stretch}, core.FailOpen, core.TokenBucket(5, time.Second))
-	stop := s.flood(t, 16, "a")
-	together(12, func(i int) {
-		time.Sleep(time.Duration(i) * far / 12)
-		for start := time.Now(); time.Since(start) < 2*stretch; {
-			_, _ = s.Usage(t.Context(), "a")
-		}
-	})
-	got := stop()
-	assert.Zero(t, got.failed.Load())
-	assert.Greater(t, got.admitted.Load(), int64(10))
-}
-
-func TestPauseOfThisProcessGivesALoneCallerNothing(t *testing.T) {
-	server := testredis.Start(t)
-	l := core.MustNew(core.Config{
-		Name: "api", Limits: []core.Limit{core.FixedWindow(10, time.Hour)}, Store: redisstore.New(server.Client(t), redisstore.Config{}),
-	})
-	_, err := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour)).AllowN(t.Context(), "a", 10)
-	require.NoError(t, err)
-	var stop atomic.Bool
-	var wg sync.WaitGroup
-	wg.Go(func() {
-		for !stop.Load() {
-			if d, _ := l.Allow(t.Context(), "a"); !assert.False(t, d.Allowed) {
-				return
+	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(core.TokenBucket(50, time.Second).WithBurst(5))
+		stop := s.flood(t, 16, "a")
+		together(12, func(i int) {
+			time.Sleep(time.Duration(i) * 5 * ms / 12)
+			for start := time.Now(); time.Since(start) < 2*timeout; {
+				_, _ = s.Usage(t.Context(), "a")
 			}
-		}
+		})
+		got := stop()
+		assert.Zero(t, got.failed.Load())
+		assert.Greater(t, got.admitted.Load(), int64(10))
 	})
-	for range 6 {
-		time.Sleep(30 * time.Millisecond)
-		pause(t, 200*time.Millisecond)
-	}
-	stop.Store(true)
-	wg.Wait()
 }

@@ -47,7 +47,7 @@ func TestMigratingSlotCostsNoDecisionOfOneLimit(t *testing.T) {
 	t.Parallel()
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
 	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
-	l := strict(redisstore.New(client, redisstore.Config{Timeout: 2 * stretch}), core.FixedWindow(3, time.Hour))
+	l := strict(redisstore.New(client, redisstore.Config{Timeout: patient}), core.FixedWindow(3, time.Hour))
 	key := keyOn(t, client, nodes[0], "")
 	recovers(t, l, "warm")
 	allow(t, l, key)
@@ -90,7 +90,7 @@ func TestMigratingSlot(t *testing.T) {
 
 	decided := make(chan core.Decision)
 	go func() { decided <- allowAside(t, waiting, moving) }()
-	time.Sleep(far)
+	time.Sleep(50 * ms)
 	host, port, _ := net.SplitHostPort(nodes[1].Addr)
 	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, patient).Err())
 	for _, node := range []*redis.Client{to, from} {

@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,36 +18,12 @@ import (
 	"github.com/sluice/sluice/core/storetest"
 	"github.com/sluice/sluice/internal/testkit/model"
 	"github.com/sluice/sluice/internal/testkit/seeded"
+	"github.com/sluice/sluice/internal/testkit/testclock"
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// patient is a timeout that a busy machine does not reach.
-const patient = 20 * time.Second
-
-// strict is a limiter that does not hide its store's failures.
-func strict(store core.Store, limits ...core.Limit) *core.Limiter {
-	return core.MustNew(core.Config{Name: "api", Limits: limits, Store: store, OnStoreError: core.FailClosed})
-}
-
-func open(client redis.UniversalClient) *redisstore.Store {
-	return redisstore.New(client, redisstore.Config{Timeout: patient})
-}
-
-func allow(t *testing.T, l *core.Limiter, key string) core.Decision {
-	t.Helper()
-	d, err := l.Allow(t.Context(), key)
-	require.NoError(t, err)
-	return d
-}
-
-// allowAside is allow for a goroutine other than the test's.
-func allowAside(t *testing.T, l *core.Limiter, key string) core.Decision {
-	d, err := l.Allow(t.Context(), key)
-	assert.NoError(t, err)
-	return d
-}
-
 func TestTopologies(t *testing.T) {
+	t.Parallel()
 	type connect func() redis.UniversalClient
 	for name, start := range map[string]func(*testing.T) connect{
 		"single": func(t *testing.T) connect {
@@ -71,6 +48,7 @@ func TestTopologies(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			connect := start(t)
 			client := connect()
 			var cases atomic.Int64
@@ -103,6 +81,7 @@ func TestTopologies(t *testing.T) {
 }
 
 func TestDecidesLikeMemory(t *testing.T) {
+	t.Parallel()
 	client, runs := testredis.Start(t).Client(t), 0
 	seeded.Check(t, 300, func(t *rapid.T) {
 		runs++
@@ -114,4 +93,39 @@ func TestDecidesLikeMemory(t *testing.T) {
 			return redisstore.New(client, redisstore.Config{Prefix: strconv.Itoa(runs), Now: now, Timeout: patient})
 		}))
 	})
+}
+
+func TestNoScriptServesManyCallers(t *testing.T) {
+	t.Parallel()
+	server, clock := testredis.Start(t), testclock.New(time.Unix(1700000000, 0))
+	var logs []core.Limit
+	for i := range 8 {
+		logs = append(logs, core.SlidingWindow(1e6, time.Minute).Named(strconv.Itoa(i)))
+	}
+	l := strict(redisstore.New(server.Client(t), redisstore.Config{Timeout: patient, Now: clock.Now}), logs...)
+	for range 61 {
+		clock.Advance(time.Second)
+		allow(t, l, "a")
+	}
+	before, _, err := server.Scripts()
+	require.NoError(t, err)
+	together(256, func(int) { allow(t, l, "a") })
+	after, _, err := server.Scripts()
+	require.NoError(t, err)
+	assert.Equal(t, 256, after-before, "so each is as short as one step")
+}
+
+// The memory store never waits, so it has no reason to look at a context.
+func TestContextThatHasEndedSpendsNothingOnRedisButDoesInMemory(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	l := hourly(testredis.Start(t).Client(t), patient)
+	_, err := l.Allow(ctx, "a")
+	assert.Equal(t, context.Canceled, err)
+	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)
+
+	d, err := strict(core.NewMemoryStore(core.MemoryConfig{}), core.FixedWindow(1000, time.Hour)).Allow(ctx, "a")
+	require.NoError(t, err)
+	assert.EqualValues(t, 999, d.Remaining)
 }

@@ -3,9 +3,11 @@ package redisstore_test
 import (
 	"bufio"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -17,28 +19,30 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// buildWithRelease1 compiles testdata/replica against release 1.
-func buildWithRelease1(t *testing.T) string {
+// buildWithRelease compiles testdata/replica against an earlier release. It is built as this
+// test was, on the same go-redis, so that only Sluice's own packages have to be compiled.
+func buildWithRelease(t *testing.T, commit string) string {
 	dir := t.TempDir()
-	if err := exec.Command("git", "cat-file", "-e", release1).Run(); err != nil {
-		t.Skip("this needs a clone that has release 1 in its history")
+	if err := exec.Command("git", "cat-file", "-e", commit).Run(); err != nil {
+		t.Skip("this needs a clone that has the release in its history")
 	}
-	source, err := os.ReadFile("testdata/replica/main.go")
-	require.NoError(t, err)
-	require.NoError(t, os.Mkdir(filepath.Join(dir, "replica"), 0o700))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "replica", "main.go"), source, 0o600))
-	const script = `git -C ../.. archive "$1" go.mod go.sum core internal/sleep | tar -x -C "$2" && cd "$2" && go build -o old ./replica`
-	out, err := exec.Command("sh", "-c", script, "sh", release1, dir).CombinedOutput()
+	info, _ := debug.ReadBuildInfo()
+	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	const script = `git -C ../.. archive "$1" core internal | tar -x -C "$2" && cp -R ../../go.mod ../../go.sum testdata/replica "$2" &&
+		cd "$2" && go build -race="$3" -gcflags="./...=-N -l" -ldflags="-s -w" -o old ./replica`
+	out, err := exec.Command("sh", "-c", script, "sh", commit, dir, strconv.FormatBool(race)).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return filepath.Join(dir, "old")
 }
 
-const release1 = "6b792d5"
+func TestTakesTurnsWithRelease1(t *testing.T) { takeTurnsWith(t, "6b792d5") }
 
-func TestTakesTurnsWithRelease1(t *testing.T) {
+func TestTakesTurnsWithRelease2(t *testing.T) { takeTurnsWith(t, "ec343d1") }
+
+func takeTurnsWith(t *testing.T, release string) {
 	t.Parallel()
 	server := testredis.Start(t)
-	old := exec.CommandContext(t.Context(), buildWithRelease1(t), server.Addr)
+	old := exec.CommandContext(t.Context(), buildWithRelease(t, release), server.Addr)
 	ask, err := old.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := old.StdoutPipe()
@@ -64,7 +68,7 @@ func TestTakesTurnsWithRelease1(t *testing.T) {
 				d := ticket.Decision()
 				return fmt.Sprint(d.Allowed, d.Delay, d.RetryAfter, d.Name, d.Remaining, d.ResetAfter)
 			}
-			if want := decide(alone); rapid.Bool().Draw(t, "on release 1") {
+			if want := decide(alone); rapid.Bool().Draw(t, "on the old release") {
 				_, err := fmt.Fprintln(ask, clock.Now().UnixMicro(), key, estimate, cost)
 				require.NoError(t, err)
 				require.True(t, answers.Scan())

@@ -2,39 +2,16 @@ package redisstore
 
 import (
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"math"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/redisstore/internal/clients"
 )
 
-// verb is which method of core.Store a step is for.
-type verb byte
-
-const (
-	take verb = iota + 1
-	adjust
-	peek
-	reset
-)
-
-// lastYear leaves room for the longest debt below 2^53 microseconds.
-const lastYear = 2149
-
-// readClock returns Config.Now in Unix microseconds, or -1 if the server's clock counts.
-func readClock(clock func() time.Time) (int64, error) {
-	if clock == nil {
-		return -1, nil
-	}
-	t := clock()
-	if t.UnixMicro() < 0 || t.Year() > lastYear {
-		return 0, fmt.Errorf("redisstore.Config.Now gave %v, but must be from 1970 to %d", t, lastYear)
-	}
-	return t.UnixMicro(), nil
-}
+var errBadReply = errors.New("redis: the script's reply has the wrong shape")
 
 // hasTime is added to the verb of a step that brings its own time.
 const hasTime = 16
@@ -65,7 +42,7 @@ func roleOf(v verb, r *core.Rule) role {
 // which it reads exactly and without parsing:
 //
 //	step:    the verb and the number of counters, a byte each; with hasTime, now;
-//	         its counters; for a Block, its length
+//	         its counters; for a block, its length
 //	counter: kind and role, a byte each; n, capacity, per, cost;
 //	         for a ban, its length;
 //	         for a refund, the three parts of its mark;
@@ -100,18 +77,10 @@ func packStep(v verb, step *core.Step, now int64) []byte {
 			b = appendMidnights(b, c.Rule, now)
 		}
 	}
-	if step.Block > 0 {
+	if v == block {
 		b = appendNumbers(b, step.Block.Microseconds())
 	}
 	return b
-}
-
-// asPeek returns a packed step that changes nothing.
-func asPeek(packed []byte) []byte {
-	if verb(packed[0]) == reset { // which brings neither a time nor counters
-		return appendNumbers([]byte{hasTime | byte(peek), 0}, 0)
-	}
-	return append([]byte{packed[0]&hasTime | byte(peek)}, packed[1:]...)
 }
 
 // appendMidnights bounds the present window and its two neighbours, since the
@@ -144,56 +113,47 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 
 // unpackReply reads the script's reply: its time, each counter's value as the script
 // found it, and then the ends of the blocks, if it met any. The script has checked them.
-func unpackReply(reply string, rates []algorithm.Rate) (s state, err error) {
+func unpackReply(reply string, rates []algorithm.Rate) (s clients.State, err error) {
 	if len(reply) < 8 {
 		return s, errBadReply
 	}
-	s.now, reply, s.counters = number(reply, 0), reply[8:], make([]counter, len(rates))
-	for i := range s.counters {
-		size := valueSize(reply)
-		if size > len(reply) {
-			return s, errBadReply
+	s.Now, reply, s.Counters = number(reply, 0), reply[8:], make([]clients.Counter, len(rates))
+	for i := range s.Counters {
+		if s.Counters[i], reply, err = unpackCounter(reply, &rates[i]); err != nil {
+			return s, err
 		}
-		s.counters[i], reply = unpackCounter(reply[:size], &rates[i]), reply[size:]
 	}
 	if len(reply) == 2*8 {
-		s.blocks = blockEnds{number(reply, 0), number(reply, 1)}
+		s.KeyBlock, s.MemberBlock = number(reply, 0), number(reply, 1)
 	}
 	return s, nil
 }
 
-// valueSize returns the length of the first value in a reply. An unused counter
-// is one byte, and a log comes after another "S" and the number of its entries.
-func valueSize(reply string) int {
-	switch {
-	case strings.HasPrefix(reply, "W"):
-		return 1 + 2*8
-	case strings.HasPrefix(reply, "B"):
-		return 1 + 5*8
-	case strings.HasPrefix(reply, "S") && len(reply) > 1:
-		return 3 + int(reply[1])*2*8
-	}
-	return 1
-}
-
-// unpackCounter reads one value. docs/redis.md has the formats.
-func unpackCounter(value string, r *algorithm.Rate) (c counter) {
-	switch numbers := value[1:]; value[0] {
-	case 'W':
-		c.window = algorithm.Window{End: number(numbers, 0), Used: number(numbers, 1)}
-	case 'B':
+// unpackCounter reads the first value in a reply. docs/redis.md has the formats. An unused
+// counter is "-", and a log comes after another "S" and the number of its entries.
+func unpackCounter(reply string, r *algorithm.Rate) (c clients.Counter, rest string, err error) {
+	switch tag, numbers := reply[:min(len(reply), 1)], reply[min(len(reply), 1):]; {
+	case tag == "-":
+		return c, numbers, nil
+	case tag == "W" && len(numbers) >= 2*8:
+		c.Window = algorithm.Window{End: number(numbers, 0), Used: number(numbers, 1)}
+		return c, numbers[2*8:], nil
+	case tag == "B" && len(numbers) >= 5*8:
 		if n, capacity := number(numbers, 3), number(numbers, 4); n != r.N || capacity != r.Capacity {
 			r = new(algorithm.NewRate(r.Kind, n, capacity, time.Duration(r.Period)*time.Microsecond, nil))
 		}
-		c.bucket = algorithm.Bucket{Rate: r, Seen: number(numbers, 0), Until: number(numbers, 1), Slack: number(numbers, 2)}
-	case 'S':
-		c.log.Entries = make([]algorithm.Entry, len(numbers)/16, len(numbers)/16+1) // a step may add one
-		for i := range c.log.Entries {
-			c.log.Entries[i] = algorithm.Entry{Until: number(numbers[2:], 2*i), Units: number(numbers[2:], 2*i+1)}
-			c.log.Used += c.log.Entries[i].Units
+		c.Bucket = algorithm.Bucket{Rate: r, Seen: number(numbers, 0), Until: number(numbers, 1), Slack: number(numbers, 2)}
+		return c, numbers[5*8:], nil
+	case tag == "S" && len(numbers) >= 2 && len(numbers) >= 2+int(numbers[0])*2*8:
+		n, numbers := int(numbers[0]), numbers[2:]
+		c.Log.Entries = make([]algorithm.Entry, n, n+1) // A step may add one.
+		for i := range n {
+			c.Log.Entries[i] = algorithm.Entry{Until: number(numbers, 2*i), Units: number(numbers, 2*i+1)}
+			c.Log.Used += c.Log.Entries[i].Units
 		}
+		return c, numbers[n*2*8:], nil
 	}
-	return c
+	return c, "", errBadReply
 }
 
 // number returns the i-th double in s.

@@ -7,7 +7,7 @@
 local function block(value, first, second)
   local tag, a, b
   if value and #value == 17 then
-    tag, a, b = unpack('<Bdd', value)
+    tag, a, b = struct.unpack('<Bdd', value)
   end
   if not (tag == TAG_X and a >= 0 and b >= 0 and a <= MAX_TIME and b <= MAX_TIME and a % 1 + b % 1 == 0) then
     a, b = 0, 0
@@ -16,6 +16,5 @@ local function block(value, first, second)
     return a, b
   end
   first, second = math.max(first, a), math.max(second, b)
-  return a, b, pack('<Bdd', TAG_X, first, second), math.max(first, second)
+  return a, b, struct.pack('<Bdd', TAG_X, first, second), math.max(first, second)
 end
-

@@ -3,24 +3,15 @@
 -- that it refills under. A leaky bucket's mark is when it is full, the slack and n.
 --
 -- Ticks can pass 2^53, so what is in use is held as whole units and the ticks left over.
-
--- refill returns how many microseconds an amount takes to come back, rounded up,
--- and how many ticks that rounding added.
-local function refill(units, ticks, n, per)
-  local time, rest = muldiv(units, per, ticks, n)
-  if rest > 0 then
-    return time + 1, n - rest
-  end
-  return time, 0
-end
-
+-- Adding n - 1 ticks rounds the time to refill them up, and the remainder then gives the slack.
+--
 -- bucket returns two more results than the other algorithms: the value to store
 -- if the request is refused, and its end. Even a refusal moves it to a faster rate.
 local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3, n, capacity, maxDelay)
   local found, seen, units, ticks = UNUSED, now, 0, 0
   local tag, changed, ends, slack, oldN, oldCapacity
   if value and #value == 41 then
-    tag, changed, ends, slack, oldN, oldCapacity = unpack('<Bddddd', value)
+    tag, changed, ends, slack, oldN, oldCapacity = struct.unpack('<Bddddd', value)
     if tag == TAG_B and ends > now and changed >= 0 and changed < ends and ends - changed <= MAX_DEBT and ends <= MAX_TIME
         and slack >= 0 and slack < oldN and oldN <= 1e12 and oldCapacity >= 1 and oldCapacity <= 1e12
         and changed % 1 + ends % 1 + slack % 1 + oldN % 1 + oldCapacity % 1 == 0 then
@@ -38,13 +29,13 @@ local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3,
 
   local raised, raisedEnds
   if used > 0 and n > oldN then
-    local time, rounding = refill(units, ticks, n, per)
-    raised, raisedEnds = pack('<Bddddd', TAG_B, seen, seen + time, rounding, n, capacity), seen + time
+    local time, rest = muldiv(units, per, ticks + n - 1, n)
+    raised, raisedEnds = struct.pack('<Bddddd', TAG_B, seen, seen + time, n - 1 - rest, n, capacity), seen + time
   end
 
   if not settling and used > most then
     return found, false, nil, nil, raised, raisedEnds
-  elseif not settling and maxDelay and refill(units, ticks, n, per) > maxDelay then
+  elseif not settling and maxDelay and muldiv(units, per, ticks + n - 1, n) > maxDelay then
     return found, nil, nil, nil, raised, raisedEnds
   elseif cost <= 0 and used == 0 or cost == 0 and n == oldN and capacity == oldCapacity then
     return found, true
@@ -57,7 +48,6 @@ local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3,
   if used + cost <= 0 then
     return found, true, ''
   end
-  local time, rounding = refill(units + cost, ticks, n, per)
-  return found, true, pack('<Bddddd', TAG_B, seen, seen + time, rounding, n, capacity), seen + time, raised, raisedEnds
+  local time, rest = muldiv(units + cost, per, ticks + n - 1, n)
+  return found, true, struct.pack('<Bddddd', TAG_B, seen, seen + time, n - 1 - rest, n, capacity), seen + time, raised, raisedEnds
 end
-

@@ -3,7 +3,7 @@
 local function fixedWindow(value, now, settling, cost, most, per, mark)
   local found, ends, used = UNUSED, now + per, 0
   if value and #value == 17 then
-    local tag, e, u = unpack('<Bdd', value)
+    local tag, e, u = struct.unpack('<Bdd', value)
     if tag == TAG_W and e > now and e <= MAX_TIME and u >= 1 and u <= MAX_USED and e % 1 + u % 1 == 0 then
       found, ends, used = value, e, u
     end
@@ -14,6 +14,5 @@ local function fixedWindow(value, now, settling, cost, most, per, mark)
     return found, room
   end
   used = used + cost
-  return found, true, used > 0 and pack('<Bdd', TAG_W, ends, used < MAX_USED and used or MAX_USED) or '', ends
+  return found, true, used > 0 and struct.pack('<Bdd', TAG_W, ends, used < MAX_USED and used or MAX_USED) or '', ends
 end
-

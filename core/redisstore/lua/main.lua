@@ -1,8 +1,37 @@
+-- This script carries out one step. It decides and writes, and replies with the values
+-- that it found. The client works out waits and what remains from those, so the server
+-- need not.
+--
 -- KEYS are the step's counters, then its key's block, and then its member's if it
 -- names one. ARGV[1] is the rest of the step; wire.go has the layouts. Nothing is
 -- written until every counter has answered.
+--
+-- The algorithms are those of package core/internal/algorithm, which explains
+-- them, and they must decide alike. Each is one function:
+--
+--   algorithm(value, now, settling, cost, most, per, mark, ...)
+--     value     what is stored, or false
+--     settling  true to charge or refund the cost whether or not there is room
+--     most      how many units may be in use for the cost to have room
+--   returns
+--     found     the value, or UNUSED if it is absent, expired or not valid
+--     room      true if the cost has room, false if too much is used, and nil if
+--               only a queue is too long, which earns no ban
+--     spent     the value to store if the step goes through: nil for no change,
+--               and '' if the counter is then unused
+--     ends      when that value's units are all back
+--
+-- Times are microseconds since the Unix epoch. Lua's numbers are doubles, exact
+-- up to 2^53. Only products can pass that, and they go through muldiv.
+--
+-- The server runs all of this anew for each step, so every function, and every local
+-- that a function shares, has a cost. That is why script.go fills in the names in
+-- capitals, and includes each of the other files only where it is needed.
 
-local keys, step, try = KEYS, ARGV[1], redis.pcall
+local keys, step, try, spread, unpack = KEYS, ARGV[1], redis.pcall, unpack, struct.unpack
+if step == '' then -- its caller gave up before it was sent
+  return ''
+end
 local verb, count, offset = unpack('<BB', step)
 if verb == RESET then -- it is given only the names to forget
   local result = try('DEL', spread(keys))
@@ -27,6 +56,7 @@ if values.err then
 end
 
 local reply, admitted, keyBan, memberBan = '', true, 0, 0
+local settling = verb == ADJUST or verb == BLOCK
 local spent, ends, raised, raisedEnds
 for i = 1, count do
   local kind, role, n, capacity, per, cost, ban, mark, mark2, mark3, maxDelay
@@ -51,10 +81,20 @@ for i = 1, count do
 
   -- A cost of 0 needs one unit left, and a cost above the capacity needs them all.
   local most = cost < 1 and capacity - 1 or cost < capacity and capacity - cost or 0
-  local algorithm = kind == SLIDING and slidingWindow or (kind == TOKEN or kind == LEAKY) and bucket or fixedWindow
-  local found, room
+  local algorithm, found, room
+  if kind == TOKEN or kind == LEAKY then
+    --include muldiv.lua
+    --include bucket.lua
+    algorithm = bucket
+  elseif kind == SLIDING then
+    --include slidingwindow.lua
+    algorithm = slidingWindow
+  else
+    --include fixedwindow.lua
+    algorithm = fixedWindow
+  end
   found, room, spent, ends, raised, raisedEnds =
-    algorithm(values[i], now, verb == ADJUST, cost, most, per, mark, mark2, mark3, n, capacity, maxDelay)
+    algorithm(values[i], now, settling, cost, most, per, mark, mark2, mark3, n, capacity, maxDelay)
   reply, admitted = reply .. found, admitted and (room or role == SHADOW)
   if ban and room == false then
     if role == BANS_KEY then
@@ -70,17 +110,18 @@ end
 
 -- Most steps meet no block and start none.
 local keyValue, memberValue = values[count + 1], values[count + 2]
-if keyValue or memberValue or keyBan + memberBan > 0 or offset <= #step then
+if keyValue or memberValue or keyBan + memberBan > 0 or verb == BLOCK then
+  --include block.lua
   local named = #keys > count + 1
   local keyEnd, memberEnd = block(keyValue, 0, 0)
   if named then
     memberEnd = block(memberValue, 0, 0)
   end
-  reply = reply .. pack('<dd', keyEnd, memberEnd)
-  if offset <= #step then -- the step is a call of Block
+  reply = reply .. struct.pack('<dd', keyEnd, memberEnd)
+  if verb == BLOCK then
     local blockEnd = now + unpack('<d', step, offset)
     keyBan, memberBan = named and 0 or blockEnd, named and blockEnd or 0
-  elseif verb ~= ADJUST and (keyEnd > now or memberEnd > now) then
+  elseif not settling and (keyEnd > now or memberEnd > now) then
     admitted, keyBan, memberBan = false, 0, 0
   end
 
@@ -92,8 +133,8 @@ if keyValue or memberValue or keyBan + memberBan > 0 or offset <= #step then
 end
 
 -- A server that is full or read-only refuses only a script's first write, so it
--- never leaves a step half done.
-local proof = UNCHANGED
+-- never leaves a step half done. Any later error must not pass for such a refusal.
+local wrote = false
 for i = verb == PEEK and 0 or count, 1, -1 do
   if i < count then
     spent, ends, raised, raisedEnds = spread(values[i], 1, 4)
@@ -106,13 +147,13 @@ for i = verb == PEEK and 0 or count, 1, -1 do
     if spent == '' then
       result = try('DEL', keys[i])
     else
-      local ttl = (ends > now and ends - now or 0) + 999
-      result = try('SET', keys[i], spent, 'PX', string.format('%d', (ttl - ttl % 1000) / 1000 + grace))
+      local ttl = ends > now and (ends - now + 999) / 1000 + grace or grace -- formatting rounds it down
+      result = try('SET', keys[i], spent, 'PX', string.format('%d', ttl))
     end
     if result ~= 0 and result ~= 1 and result.err then -- DEL replies with a number
-      return {err = result.err .. proof}
+      return {err = wrote and 'ERR the step is half done: ' .. result.err or result.err .. UNCHANGED}
     end
-    proof = ''
+    wrote = true
   end
 end
-return pack('<d', now) .. reply
+return struct.pack('<dc0', now, reply)

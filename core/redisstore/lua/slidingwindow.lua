@@ -5,7 +5,7 @@ local function slidingWindow(value, now, settling, cost, most, per, mark)
   -- log[i] is an entry's time, and log[i + 1] its units. It starts at byte 8i - 6.
   local log, first, last, used = nil, 1, -1, 0
   if value and #value % 16 == 1 and #value <= 1 + 61 * 16 and value:byte() == TAG_S then
-    log, last = {unpack('<' .. string.rep('d', (#value - 1) / 8), value, 2)}, (#value - 9) / 8
+    log, last = {struct.unpack('<' .. string.rep('d', (#value - 1) / 8), value, 2)}, (#value - 9) / 8
     local previous = 0
     for i = 1, last, 2 do
       local back, units = log[i], log[i + 1]
@@ -35,14 +35,14 @@ local function slidingWindow(value, now, settling, cost, most, per, mark)
     if used > 0 and ends >= back - back % width then -- the newest entry is in the same slot
       kept, units = kept:sub(1, -17), units + log[last + 1]
     end
-    return found, true, 'S' .. kept .. pack('<dd', back, units), back
+    return found, true, 'S' .. kept .. struct.pack('<dd', back, units), back
   end
 
   if cost < 0 and used > 0 then
     for i = 1, last, 2 do
       if log[i] - log[i] % width == mark then
         local units = log[i + 1] + cost
-        local rest = value:sub(1, 8 * i - 7) .. (units > 0 and pack('<dd', log[i], units) or '') .. value:sub(8 * i + 10)
+        local rest = value:sub(1, 8 * i - 7) .. (units > 0 and struct.pack('<dd', log[i], units) or '') .. value:sub(8 * i + 10)
         if units <= 0 and i == last then
           ends = log[i - 2]
         end
@@ -52,4 +52,3 @@ local function slidingWindow(value, now, settling, cost, most, per, mark)
   end
   return found, room
 end
-

@@ -14,6 +14,7 @@ import (
 type Proxy struct {
 	Addr     string
 	listener net.Listener
+	target   atomic.Pointer[string]
 	lag      atomic.Int64
 	next     atomic.Pointer[string] // replaces the next reply
 }
@@ -25,9 +26,10 @@ func LaunchProxy(addr string) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{Addr: listener.Addr().String(), listener: listener}
+	p.Redirect(addr)
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go p.forward(client, addr)
+			go p.forward(client, *p.target.Load())
 		}
 	}()
 	return p, nil
@@ -43,6 +45,9 @@ func NewProxy(t *testing.T, s *Server) *Proxy {
 
 // Close stops taking connections.
 func (p *Proxy) Close() { _ = p.listener.Close() }
+
+// Redirect sends new connections to another server, as a changed DNS name does. Open ones stay.
+func (p *Proxy) Redirect(addr string) { p.target.Store(&addr) }
 
 // DropNextReply closes a connection in place of the next reply on it.
 func (p *Proxy) DropNextReply() { p.ReplaceNextReply("") }

@@ -1,0 +1,71 @@
+// Package queue orders callers who will not wait for ever.
+//
+// A first-come queue that is overloaded serves each caller just too late, so that the
+// server works for nobody. This one serves the oldest caller who still has time for an
+// answer. Those who are late go last, and among them the newest goes first.
+package queue
+
+// Waiter waits in a [Queue] on behalf of a caller.
+type Waiter interface {
+	// Late reports whether an answer might no longer reach the caller in time.
+	Late() bool
+
+	// Gone reports whether the caller has given up.
+	Gone() bool
+}
+
+// Queue is ready to use when it is zero. It is not safe for concurrent use.
+type Queue[W Waiter] struct {
+	timely, late []W // each with its oldest first
+}
+
+// Push adds a waiter.
+func (q *Queue[W]) Push(w W) {
+	q.tidy()
+	q.timely = append(q.timely, w)
+}
+
+// Len returns how many wait. It may count some that are gone, while an older one is not.
+func (q *Queue[W]) Len() int {
+	q.tidy()
+	return len(q.timely) + len(q.late)
+}
+
+// Pop takes out the waiter to serve next, if there is one that is not gone.
+func (q *Queue[W]) Pop() (w W, ok bool) {
+	for q.Len() > 0 {
+		if len(q.timely) > 0 {
+			w = takeOldest(&q.timely)
+		} else {
+			w = takeNewest(&q.late)
+		}
+		if !w.Gone() {
+			return w, true
+		}
+	}
+	return w, false
+}
+
+// tidy needs to look only at the oldest waiters, since they are the first to run out of time.
+func (q *Queue[W]) tidy() {
+	for len(q.timely) > 0 && (q.timely[0].Gone() || q.timely[0].Late()) {
+		q.late = append(q.late, takeOldest(&q.timely))
+	}
+	for len(q.late) > 0 && q.late[0].Gone() {
+		takeOldest(&q.late)
+	}
+}
+
+// takeOldest and takeNewest clear the element, so that the array does not keep a waiter alive.
+func takeOldest[W Waiter](list *[]W) (w W) {
+	w, (*list)[0] = (*list)[0], w
+	*list = (*list)[1:]
+	return w
+}
+
+func takeNewest[W Waiter](list *[]W) (w W) {
+	last := len(*list) - 1
+	w, (*list)[last] = (*list)[last], w
+	*list = (*list)[:last]
+	return w
+}

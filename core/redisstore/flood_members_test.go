@@ -1,0 +1,247 @@
+package redisstore_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/testkit/testclock"
+)
+
+// orgLimits are a key's limit and its members', which differ only in that.
+func orgLimits(key, member int64) []core.Limit {
+	return []core.Limit{core.FixedWindow(key, time.Hour), core.FixedWindow(member, time.Hour).PerMember()}
+}
+
+func TestFloodThatChangesItsMemberIsAFloodOfItsKey(t *testing.T) {
+	for _, blocked := range []bool{false, true} {
+		t.Run("blocked="+strconv.FormatBool(blocked), func(t *testing.T) {
+			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
+				s := far.site(orgLimits(10, 10)...)
+				if blocked {
+					require.NoError(t, s.Block(t.Context(), "acme", time.Hour))
+				} else {
+					s.spend(t, "acme", 10)
+				}
+				free := time.Now().Add(time.Hour)
+				var others tally
+				go func() {
+					for i := range 20 {
+						others.add(s.admit(strconv.Itoa(i), 1))
+					}
+				}()
+				stop := s.asAnybody().flood(t, 4000, "acme")
+				assert.Less(t, far.Scripts(), 1000)
+				far.assertFromMemory(0, func() {
+					time.Sleep(time.Second)
+					assert.InDelta(t, time.Until(free), allow(t, s.Member("newcomer"), "acme").RetryAfter, float64(5*ms), "it is the key's wait")
+				})
+				far.Freeze()
+				time.Sleep(time.Second)
+				assert.Equal(t, "0 admitted, 0 degraded, 0 failed", stop().String())
+				assert.Equal(t, "20 admitted, 0 degraded, 0 failed", others.String())
+			})
+		})
+	}
+}
+
+func TestMembersTogetherCrowdOutNoOtherKey(t *testing.T) {
+	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(orgLimits(1e6, 10)...)
+		got, took := backlog(t, s.asAnybody(), s, "other")
+		assert.Zero(t, got.degraded.Load())
+		assert.Equal(t, 30*ms, took)
+	})
+}
+
+func TestMembersBacklogHoldsUpNoColleague(t *testing.T) {
+	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(orgLimits(1e6, 1e6)...)
+		got, took := backlog(t, s.as("eve"), s.as("ada"), "busy")
+		assert.Positive(t, got.failed.Load(), "the backlog was meant to outlast the timeout")
+		assert.LessOrEqual(t, took, 30*ms+30*ms/4)
+	})
+}
+
+func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
+	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(orgLimits(1000, 100)...)
+		stop := s.as("eve").flood(t, 500, "acme")
+		far.assertFromMemory(2*4*20, func() {
+			together(4, func(i int) {
+				time.Sleep(time.Duration(i) * ms)
+				for range 20 {
+					ticket, err := s.Member("ada"+strconv.Itoa(i)).Reserve(t.Context(), "acme", 5)
+					assert.True(t, err == nil && ticket.Decision().Allowed && !ticket.Decision().Degraded)
+					assert.NoError(t, ticket.Settle(t.Context(), 1), "a colleague's refund must not send the flood to the server")
+				}
+			})
+		})
+		assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
+	})
+}
+
+func TestMembersCounterIsNotTakenForItsKeys(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		whole := core.FixedWindow(10, time.Hour).Named("same")
+		s := far.site(whole)
+		s.plan(t, whole.PerMember()).as("eve").flood(t, 16, "acme")
+		s.as("eve").spend(t, "acme", 10)
+		s.flood(t, 16, "acme")
+		s.plan(t, whole.PerMember()).spend(t, "acme", 10)
+	})
+}
+
+func TestMemberThatIsNotFloodingIsNotRefusedFromMemory(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		s, other := far.site(orgLimits(1000, 10)...), far.site(orgLimits(1000, 10)...)
+		s.as("eve").flood(t, 16, "acme")
+		s.as("ada").spend(t, "acme", 10)
+		require.False(t, allow(t, s.Member("ada"), "acme").Allowed)
+		require.NoError(t, other.Member("ada").Reset(t.Context(), "acme"))
+		s.as("ada").spend(t, "acme", 10)
+	})
+}
+
+func TestResetOnAnotherReplicaReachesAFloodingMemberOfABackloggedKey(t *testing.T) {
+	simulate(t, 20*ms, core.FailClosed, func(t *testing.T, far sim) {
+		s, other := far.site(orgLimits(1e6, 10)...), far.site(orgLimits(1e6, 10)...)
+		stop := s.as("eve").flood(t, 16, "acme")
+		time.AfterFunc(10*ms, func() { assert.NoError(t, other.Member("eve").Reset(t.Context(), "acme")) })
+		time.AfterFunc(220*ms, func() { assert.Greater(t, stop().admitted.Load(), int64(10)) })
+		start := time.Now()
+		together(700, func(int) {
+			for time.Since(start) < 300*ms {
+				_, _ = s.asAnybody().admit("acme", 1)
+			}
+		})
+	})
+}
+
+func TestBlockedKeyIsRefusedFromMemory(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		for key, limit := range map[string]core.Limit{
+			"ban": core.FixedWindow(10, time.Hour).WithBan(2 * time.Hour), "block": core.FixedWindow(10, time.Hour).Shadow(),
+		} {
+			clock := testclock.New(time.Now())
+			s := far.siteWith(redisstore.Config{Now: clock.Now}, limit)
+			if key == "block" {
+				require.NoError(t, s.Block(t.Context(), key, 2*time.Hour))
+			}
+			stop := s.flood(t, 64, key)
+			far.assertFromMemory(0, func() {
+				for i := range time.Duration(100) {
+					d := allow(t, s.Limiter, key)
+					assert.True(t, d.Blocked)
+					require.Equal(t, 2*time.Hour-i*time.Minute, d.RetryAfter)
+					clock.Advance(time.Minute)
+					time.Sleep(3 * ms)
+				}
+			})
+			assert.Zero(t, stop().failed.Load())
+		}
+	})
+}
+
+func TestFloodingMemberSeesThisReplicasChangesAtOnce(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		s := far.siteWith(redisstore.Config{Now: testclock.New(time.Now()).Now}, orgLimits(10, 20)...)
+		eve, ctx := s.as("eve"), t.Context()
+		banning := eve.plan(t, core.FixedWindow(10, time.Hour).WithBan(3*time.Hour))
+		for key, c := range map[string]struct {
+			change func(*core.Ticket) error
+			want   time.Duration
+		}{
+			"a colleague's refund": {func(ticket *core.Ticket) error { return ticket.Settle(ctx, 0) }, 0},
+			"the key's Reset":      {func(ticket *core.Ticket) error { return s.Reset(ctx, ticket.Key()) }, 0},
+			"the key's Block":      {func(ticket *core.Ticket) error { return s.Block(ctx, ticket.Key(), 2*time.Hour) }, 2 * time.Hour},
+			"the member's Block":   {func(ticket *core.Ticket) error { return eve.Block(ctx, ticket.Key(), 2*time.Hour) }, 2 * time.Hour},
+			"a ban that a colleague earns": {func(ticket *core.Ticket) error {
+				_, err := banning.Member("ada").Allow(ctx, ticket.Key())
+				return err
+			}, 3 * time.Hour},
+			"a plan with a ban": {func(ticket *core.Ticket) error {
+				_, err := banning.Allow(ctx, ticket.Key())
+				return err
+			}, 3 * time.Hour},
+		} {
+			ticket := s.as("ada").spend(t, key, 10)
+			eve.flood(t, 16, key)()
+			require.NoError(t, c.change(ticket))
+			assert.Equal(t, c.want, allow(t, eve.Limiter, key).RetryAfter, key)
+		}
+	})
+}
+
+func TestWhatStillRefusesAFloodingMemberHoldsInAnOutage(t *testing.T) {
+	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
+		ctx, own := t.Context(), core.FixedWindow(5, time.Hour).PerMember()
+		for key, change := range map[string]func(s *site, colleagues *core.Ticket) *site{
+			"the key's Reset": func(s *site, colleagues *core.Ticket) *site {
+				require.NoError(t, s.Reset(ctx, colleagues.Key()))
+				return s
+			},
+			"a colleague's Reset": func(s *site, colleagues *core.Ticket) *site {
+				require.NoError(t, s.Member("ada").Reset(ctx, colleagues.Key()))
+				return s.plan(t, core.FixedWindow(10, time.Hour))
+			},
+			"a colleague's refund": func(s *site, colleagues *core.Ticket) *site {
+				require.NoError(t, colleagues.Settle(ctx, 1))
+				return s
+			},
+			"a Block": func(s *site, colleagues *core.Ticket) *site {
+				require.NoError(t, s.Member("eve").Block(ctx, colleagues.Key(), time.Millisecond))
+				return s
+			},
+			"a ban of the key": func(s *site, colleagues *core.Ticket) *site {
+				plan := s.plan(t, core.FixedWindow(10, time.Hour).WithBan(time.Hour))
+				require.True(t, allow(t, plan.Member("eve"), colleagues.Key()).Blocked)
+				return plan
+			},
+			"a plan with another limit": func(s *site, _ *core.Ticket) *site { return s.plan(t, own, core.Daily(100, nil)) },
+		} {
+			s := far.site(core.FixedWindow(10, time.Hour), own)
+			ticket := s.as("ada").spend(t, key, 5)
+			s.as("eve").flood(t, 8, key)()
+			eve := change(s, ticket).Member("eve")
+			far.Kill()
+			together(500, func(i int) {
+				time.Sleep(time.Duration(i) * time.Second / 400)
+				assert.False(t, allowAside(t, eve, key).Allowed, key)
+			})
+			far.Restart()
+		}
+	})
+}
+
+func TestAFloodingMemberWithoutCountersSeesItsBlockAtOnce(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		eve := far.site(core.FixedWindow(10, time.Hour)).as("eve")
+		eve.flood(t, 16, "acme")()
+		require.NoError(t, eve.Block(t.Context(), "acme", time.Hour))
+		assert.True(t, allow(t, eve.Limiter, "acme").Blocked)
+	})
+}
+
+func TestResetLiftsTheBlockOfAFloodingKeyForGood(t *testing.T) {
+	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
+		for _, downAtReset := range []bool{false, true} {
+			s := far.site(core.FixedWindow(1e9, time.Hour))
+			require.NoError(t, s.Block(t.Context(), "a", time.Hour))
+			stop := s.flood(t, 16, "a")
+			if downAtReset {
+				far.Kill()
+			}
+			assert.Equal(t, downAtReset, s.Reset(t.Context(), "a") != nil)
+			far.Kill()
+			stop()
+			assert.True(t, allow(t, s.Limiter, "a").Allowed)
+			far.Restart()
+		}
+	})
+}

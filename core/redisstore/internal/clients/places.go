@@ -1,0 +1,159 @@
+package clients
+
+const (
+	// A key with this many calls under way is crowded. Fewer could not fill the pipe's calm track.
+	crowdSize = 8
+
+	// Crowded keys share a track that takes 1,024 calls at once. Each has ownPlaces in it, and
+	// for more they draw on sharedPlaces. So it takes over sixteen of them to fill it.
+	ownPlaces    = 32
+	sharedPlaces = 512
+
+	// One member cannot have all of its key's places, so a colleague need not wait for one.
+	keyPlaces    = ownPlaces + sharedPlaces
+	memberPlaces = keyPlaces - ownPlaces
+)
+
+// Caller is who waits for a visit's turn.
+type Caller interface {
+	// Late reports whether an answer might no longer reach the caller in time.
+	Late() bool
+}
+
+// Room is how many more requests like the present one a key and its member could be
+// admitted, as far as is known. There is little use in sending many more than that.
+type Room struct{ Key, Member int64 }
+
+// AnyRoom is the room of a key of which nothing is known.
+func AnyRoom() Room { return Room{keyPlaces, keyPlaces} }
+
+// Visit is one call's stay in its key's record.
+//
+// A decision needs a place of its member's and one of its key's. Without them it waits in
+// its member's backlog, from which one call at a time moves on to the key's. So members take
+// turns, however many calls each of them has waiting.
+type Visit struct {
+	Turn    chan struct{} // closed when it gets a place; nil if it need not wait
+	Crowded bool          // the call should travel apart from other keys'
+
+	record       *record
+	member       *party
+	id           ID
+	caller       Caller
+	amongOthers  bool // other calls, of any key, were under way
+	inside, left bool
+	sent         moment // no later than its command left
+}
+
+// Enter begins a call's visit. A decision brings its room, and must wait for its Turn.
+// Any other call brings nil, and takes no place, so that it cannot keep decisions out.
+func (t *Table) Enter(id ID, server Server, caller Caller, room *Room) *Visit {
+	sh := t.shardOf(id)
+	sh.Lock()
+	defer sh.Unlock()
+	r, member := t.open(id)
+	v := &Visit{
+		Crowded: r.key.visits >= crowdSize, record: r, member: member, id: id, caller: caller,
+		amongOthers: t.visits.Add(1) > 1, sent: r.now(),
+	}
+	r.key.visits++
+	member.visits++
+	if r.server, r.hadCrowd = server, r.hadCrowd || v.Crowded; room == nil {
+		return v
+	}
+	if r.resize(member, *room); member.next == nil && member.inside < member.window && r.hasPlace() {
+		r.letIn(v)
+		return v
+	}
+	v.Turn, r.hadCrowd = make(chan struct{}), true
+	member.backlog.Push(v)
+	r.advance(member)
+	return v
+}
+
+// Resume is called when the visit has had its turn, with the room that is known by then.
+func (v *Visit) Resume(room Room) {
+	r := v.record
+	r.shard.Lock()
+	defer r.shard.Unlock()
+	v.sent, v.Crowded = r.now(), r.key.inside > crowdSize
+	r.resize(v.member, room)
+}
+
+// Leave ends the visit, and reports whether the key's own calls may have held it up. If
+// a reply may still come, the record is kept a little longer to learn from it.
+func (v *Visit) Leave(replyMayCome bool) (metCrowd bool) {
+	r, member := v.record, v.member
+	r.shard.Lock()
+	defer r.shard.Unlock()
+	if replyMayCome && v.amongOthers {
+		r.watch(member)
+	}
+	r.table.visits.Add(-1)
+	member.visits--
+	r.key.visits--
+	v.left, metCrowd, r.hadCrowd = true, r.hadCrowd, r.hadCrowd && r.key.visits > 0
+	if v.inside {
+		member.inside--
+		if r.key.inside--; r.key.inside >= ownPlaces {
+			r.table.shared.Add(-1)
+		}
+	}
+	if member.next == v {
+		member.next = nil
+	}
+	r.advance(member)
+	r.dropMember(v.id.member)
+	r.dropKey()
+	return metCrowd
+}
+
+// Late is for the backlogs, which hold the lock already.
+func (v *Visit) Late() bool { return v.caller.Late() }
+
+// Gone is for the backlogs too.
+func (v *Visit) Gone() bool { return v.left }
+
+// resize lets a few more calls go to the server than there is room for: see memory.spare.
+func (r *record) resize(member *party, room Room) {
+	r.key.window = int(min(room.Key+r.key.spare+1, keyPlaces))
+	member.window = int(min(room.Member+member.spare+1, memberPlaces))
+	r.advance(member)
+}
+
+// advance gives out the places that are free, after a change to one member.
+func (r *record) advance(member *party) {
+	for r.putForward(member); r.hasPlace(); r.putForward(member) {
+		v, ok := r.key.backlog.Pop()
+		if !ok {
+			return
+		}
+		member, v.member.next = v.member, nil
+		r.letIn(v)
+		close(v.Turn)
+	}
+}
+
+// putForward moves a member's next call to the key's backlog, if the member has a place for it.
+func (r *record) putForward(member *party) {
+	if member.next != nil || member.inside >= member.window {
+		return
+	}
+	if v, ok := member.backlog.Pop(); ok {
+		member.next = v
+		r.key.backlog.Push(v)
+	}
+}
+
+// hasPlace may let keys of several shards take the last shared place together, which does no harm.
+func (r *record) hasPlace() bool {
+	return r.key.inside < r.key.window && (r.key.inside < ownPlaces || r.table.shared.Load() < sharedPlaces)
+}
+
+func (r *record) letIn(v *Visit) {
+	v.inside = true
+	v.member.inside++
+	if r.key.inside++; r.key.inside > ownPlaces {
+		r.table.shared.Add(1)
+	}
+}

@@ -1,0 +1,122 @@
+// Package clients keeps one record for each key that this process is dealing with: which
+// of its calls are under way, and, if it is flooding, what Redis last said of it. It
+// sends nothing, and decides no request.
+//
+// A record has a party for the key as a whole and one for each member, and treats
+// both kinds alike.
+//
+// Every exported method takes the lock of the record's shard, as does the timer of a flood.
+package clients
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/queue"
+)
+
+// With this many shards, a flood of one key rarely holds the lock that another key needs.
+const shards = 64
+
+// Table holds the records. It is safe for concurrent use.
+type Table struct {
+	seed   maphash.Seed
+	origin time.Time // of the spans in records
+
+	visits  atomic.Int64 // of all keys
+	shared  atomic.Int64 // the shared places that are taken
+	watched atomic.Int64 // parties
+
+	shards [shards]shard
+}
+
+type shard struct {
+	sync.Mutex
+	records map[uint64]*record
+}
+
+// NewTable returns an empty table.
+func NewTable() *Table {
+	t := &Table{seed: maphash.MakeSeed(), origin: time.Now()}
+	for i := range t.shards {
+		t.shards[i].records = map[uint64]*record{}
+	}
+	return t
+}
+
+// ID names one member of a limiter's key. Its parts are hashes under a secret seed, so
+// that no key is held in the clear, and no client can choose keys that collide.
+type ID struct{ key, member uint64 }
+
+// Identify returns whom a step is for.
+func (t *Table) Identify(step *core.Step) ID {
+	key := maphash.Comparable(t.seed, [2]uint64{maphash.String(t.seed, step.Limiter), maphash.String(t.seed, step.Key)})
+	return ID{key, maphash.String(t.seed, step.Member)}
+}
+
+// Server is where a key's counters are.
+type Server interface{ Failing() bool }
+
+// record is all that is known of one key.
+type record struct {
+	table *Table
+	shard *shard
+	id    uint64
+
+	key     party
+	members map[uint64]*party
+
+	server         Server // of its latest call
+	hadCrowd       bool   // at some time since the key last had no calls
+	watchedMembers int
+	replies        replies
+}
+
+// party is a key as a whole, or one of its members.
+type party struct {
+	visits int // calls that have come and not left
+
+	inside  int // decisions that have a place
+	window  int // how many may have one
+	backlog queue.Queue[*Visit]
+	next    *Visit // of a member: its one call in the key's backlog
+
+	flood
+	memory
+}
+
+func (t *Table) shardOf(id ID) *shard { return &t.shards[id.key%shards] }
+
+// open returns an ID's record and member, which it makes if need be.
+func (t *Table) open(id ID) (*record, *party) {
+	sh := t.shardOf(id)
+	r := sh.records[id.key]
+	if r == nil {
+		r = &record{table: t, shard: sh, id: id.key, members: map[uint64]*party{}}
+		sh.records[id.key] = r
+	}
+	member := r.members[id.member]
+	if member == nil {
+		member = &party{}
+		r.members[id.member] = member
+	}
+	return r, member
+}
+
+// dropMember and dropKey drop a party if nothing is left of it. A member that is not idle keeps its key from being so.
+func (r *record) dropMember(id uint64) {
+	if r.members[id].isIdle() {
+		delete(r.members, id)
+	}
+}
+
+func (r *record) dropKey() {
+	if r.key.isIdle() {
+		delete(r.shard.records, r.id)
+	}
+}
+
+func (p *party) isIdle() bool { return p.visits == 0 && !p.watched }

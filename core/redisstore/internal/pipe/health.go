@@ -1,0 +1,136 @@
+package pipe
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// One failure may be a lost connection, and two a hiccup. After three the breaker opens.
+	failuresToOpen = 3
+
+	// An open breaker lets a command through this often. That is rare enough for few callers
+	// to wait in vain, and often enough to notice within two seconds that the server is back.
+	retryEvery = time.Second
+
+	// A server that failed and has had no command for this long has probably left its cluster.
+	failureMemory = time.Minute
+)
+
+// health is a circuit breaker. Its lane's lock guards it.
+//
+// Each answer or failure ends a round, and only a failure that began in the present round
+// counts. So trips that fail together count once, and one that was overtaken by an answer
+// does not count at all.
+type health struct {
+	round    int64
+	failures int
+	retryAt  time.Time
+	cause    error // what commands fail with while the breaker is open
+	clue     error // what may be the reason for a timeout
+
+	// unwritable says that the server refused a write, and has taken none since. It still
+	// answers commands that only read, which must not pass for a recovery.
+	unwritable bool
+
+	failingUntil atomic.Pointer[time.Time] // nil while all is well; read without the lock
+}
+
+func (h *health) admits() bool {
+	if h.failures < failuresToOpen {
+		return true
+	}
+	if time.Now().Before(h.retryAt) {
+		return false
+	}
+	h.retryAt = time.Now().Add(retryEvery)
+	return true
+}
+
+func (h *health) noteAnswer() {
+	h.round++
+	h.failures, h.clue = 0, nil
+	if h.failingUntil.Store(nil); h.unwritable {
+		h.failingUntil.Store(new(time.Now().Add(retryEvery)))
+	}
+}
+
+func (l *Lane) noteFailure(round int64, err error, retryAfter time.Duration) {
+	h := &l.health
+	if l.pipe.lookForFailover(); round != h.round {
+		return
+	}
+	h.round++
+	h.failures, h.retryAt = min(h.failures+1, failuresToOpen), time.Now().Add(retryAfter)
+	h.cause = fmt.Errorf("not tried, since the last calls failed: %s", err.Error())
+	h.failingUntil.Store(new(time.Now().Add(failureMemory)))
+}
+
+func (h *health) timeoutError() error {
+	if h.clue == nil {
+		return ErrTimeout
+	}
+	return fmt.Errorf("%w: %s", ErrTimeout, h.clue.Error())
+}
+
+// Failing reports whether the server's last news was bad.
+func (l *Lane) Failing() bool {
+	until := l.health.failingUntil.Load()
+	return until != nil && time.Now().Before(*until)
+}
+
+// Answering reports whether the server has just answered some command in time. A healthy
+// server's replies can be a round trip apart, and a third of the timeout allows for jitter.
+func (l *Lane) Answering() bool {
+	return l.pipe.beats.since(l.punctual.Load()) <= min(l.tripBeats.Load()+patience/3, patience-1)
+}
+
+func (l *Lane) timeoutError() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.health.timeoutError()
+}
+
+// noteTimeout is for a caller or a trip that began in the given round.
+func (l *Lane) noteTimeout(round int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteFailure(round, l.health.timeoutError(), retryEvery)
+}
+
+// noteTrip learns from a trip that has ended, whether on time or not.
+func (l *Lane) noteTrip(t *trip, punctual bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	h, answered := &l.health, false
+	for _, c := range t.calls {
+		if c.err != nil && l.connections.canDoBetter(c.err) {
+			h.clue, c.err = c.err, errSendAgain
+		}
+		h.unwritable = h.unwritable && !c.wrote || refusesWrites(c.err)
+		answered = answered || isAnswer(c.err)
+	}
+	if err := t.calls[0].err; !answered {
+		retryAfter := retryEvery
+		if t.written.Load() == nil {
+			// The server was not troubled. And the client may dial only once a second by
+			// now, so asking it as seldom could add up to over two seconds.
+			retryAfter /= 4
+		}
+		if !errors.Is(err, errSendAgain) {
+			l.noteFailure(t.round, err, retryAfter)
+		}
+		return
+	}
+	h.noteAnswer()
+	if l.connections.noteUse(); punctual {
+		l.tripBeats.Store(l.pipe.beats.since(t.began))
+		l.punctual.Store(l.pipe.beats.count.Load())
+		if took := time.Since(*cmp.Or(t.written.Load(), &t.departed)); took <= l.distance || time.Since(l.measured) > time.Second {
+			l.distance, l.measured = took, time.Now()
+		}
+	}
+}

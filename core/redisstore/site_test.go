@@ -1,0 +1,272 @@
+package redisstore_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/sleep"
+	"github.com/sluice/sluice/internal/testkit/testredis"
+)
+
+const (
+	ms      = time.Millisecond
+	timeout = 100 * ms // the default
+
+	// On a real server, a test that expects an answer is patient, so that a busy machine
+	// cannot fail it. One that expects none is brisk. The client's own timeouts are 5 s.
+	patient = 20 * time.Second
+	brisk   = 250 * ms
+)
+
+// TestMain runs more tests at once than there are processors, since most wait for servers.
+func TestMain(m *testing.M) {
+	if err := flag.Set("test.parallel", "12"); err != nil {
+		panic(err)
+	}
+	os.Exit(m.Run())
+}
+
+// inOwnProcess runs a test in a process that has no other, so that it can load or stop that
+// process, count its goroutines, or time it.
+func inOwnProcess(t *testing.T, test func(*testing.T)) {
+	if os.Getenv("SLUICE_ONLY_TEST") == t.Name() {
+		test(t)
+		return
+	}
+	if _, err := testredis.Program(); err != nil {
+		t.Skip(err)
+	}
+	t.Parallel()
+	child := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), "SLUICE_ONLY_TEST="+t.Name())
+	out, err := child.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	require.Contains(t, string(out), "--- PASS: "+t.Name())
+}
+
+// strict is a limiter that does not hide its store's failures.
+func strict(store core.Store, limits ...core.Limit) *core.Limiter {
+	return core.MustNew(core.Config{Name: "api", Limits: limits, Store: store, OnStoreError: core.FailClosed})
+}
+
+func open(client redis.UniversalClient) *redisstore.Store {
+	return redisstore.New(client, redisstore.Config{Timeout: patient})
+}
+
+func hourly(client redis.UniversalClient, timeout time.Duration) *core.Limiter {
+	return strict(redisstore.New(client, redisstore.Config{Timeout: timeout}), core.FixedWindow(1000, time.Hour))
+}
+
+func allow(t *testing.T, l *core.Limiter, key string) core.Decision {
+	t.Helper()
+	d, err := l.Allow(t.Context(), key)
+	require.NoError(t, err)
+	return d
+}
+
+// allowAside is allow for a goroutine other than the test's.
+func allowAside(t *testing.T, l *core.Limiter, key string) core.Decision {
+	d, err := l.Allow(t.Context(), key)
+	assert.NoError(t, err)
+	return d
+}
+
+// site is a limiter that is used as middleware uses it.
+type site struct {
+	*core.Limiter
+	store  *redisstore.Store
+	log    *lockedLog
+	logger *slog.Logger
+
+	// A caller in a flood sleeps this long for each of the flood's callers. In a bubble, it
+	// would otherwise keep the clock from moving.
+	pace time.Duration
+
+	rotates bool // each call names a new member
+}
+
+func newSite(client *redis.Client, cfg redisstore.Config, mode core.FailureMode, limits ...core.Limit) *site {
+	s := &site{store: redisstore.New(client, cfg), log: &lockedLog{}}
+	s.logger = slog.New(slog.NewTextHandler(s.log, nil))
+	s.Limiter = core.MustNew(core.Config{Name: "api", Limits: limits, OnStoreError: mode, Store: s.store})
+	return s
+}
+
+// warm does what the docs say to do at start-up.
+func (s *site) warm(t *testing.T) *site {
+	testredis.Await(t, "the server answers", func() bool {
+		_, err := s.Usage(t.Context(), "warm")
+		return err == nil
+	})
+	return s
+}
+
+// on returns the site with another limiter of the same store.
+func (s site) on(l *core.Limiter) *site {
+	s.Limiter = l
+	return &s
+}
+
+func (s *site) as(member string) *site { return s.on(s.Member(member)) }
+
+func (s site) asAnybody() *site {
+	s.rotates = true
+	return &s
+}
+
+func (s *site) plan(t *testing.T, limits ...core.Limit) *site {
+	plan, err := s.Plan(limits...)
+	require.NoError(t, err)
+	return s.on(plan)
+}
+
+func (s *site) admit(key string, cost int64) (core.Admission, error) {
+	l := s.Limiter
+	if s.rotates {
+		l = l.Member(strconv.FormatUint(rand.Uint64(), 36))
+	}
+	return l.Admit(context.Background(), key, cost, core.AdmitOptions{Logger: s.logger})
+}
+
+// spend requires a request to be admitted by the server.
+func (s *site) spend(t *testing.T, key string, cost int64) *core.Ticket {
+	t.Helper()
+	ticket, err := s.Reserve(t.Context(), key, cost)
+	require.NoError(t, err)
+	require.True(t, ticket.Decision().Allowed && !ticket.Decision().Degraded, "%+v", ticket.Decision())
+	return ticket
+}
+
+// flood keeps callers asking for a key until stop is called, which returns how they fared.
+// It returns once each could have been refused twice, and the flood is known for one.
+func (s *site) flood(t *testing.T, callers int, key string) (stop func() *tally) {
+	var got tally
+	ctx, cancel := context.WithCancel(t.Context())
+	var wg sync.WaitGroup
+	for i := range callers {
+		wg.Go(func() {
+			// The first calls come as one burst, and the others evenly.
+			for gap := i + 1; ctx.Err() == nil; gap = callers {
+				got.add(s.admit(key, 1))
+				_ = sleep.For(ctx, s.pace*time.Duration(gap))
+			}
+		})
+	}
+	stop = func() *tally {
+		cancel()
+		wg.Wait()
+		return &got
+	}
+	t.Cleanup(func() { stop() })
+	testredis.Await(t, "the flood is refused", func() bool { return got.refused.Load() > int64(2*callers+100) })
+	return stop
+}
+
+type tally struct{ admitted, refused, degraded, failed atomic.Int64 }
+
+func (t *tally) add(a core.Admission, err error) {
+	switch {
+	case err != nil:
+		t.failed.Add(1)
+	case a.Degraded:
+		t.degraded.Add(1)
+	case a.Allowed:
+		t.admitted.Add(1)
+	default:
+		t.refused.Add(1)
+	}
+}
+
+func (t *tally) String() string {
+	return fmt.Sprintf("%d admitted, %d degraded, %d failed", t.admitted.Load(), t.degraded.Load(), t.failed.Load())
+}
+
+type lockedLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *lockedLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *lockedLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func together(n int, do func(i int)) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { do(i) })
+	}
+	wg.Wait()
+}
+
+// sim is a test in a synctest bubble, where a stand-in keeps the server's timing.
+type sim struct {
+	*testredis.StandIn
+	t    *testing.T
+	mode core.FailureMode
+}
+
+// simulate runs a test on a server that is lag away. Its sites fail in the given mode.
+func simulate(t *testing.T, lag time.Duration, mode core.FailureMode, test func(*testing.T, sim)) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		far.Lag(lag)
+		test(t, sim{far, t, mode})
+	})
+}
+
+func simulateEveryMode(t *testing.T, lag time.Duration, test func(*testing.T, sim)) {
+	t.Parallel()
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		t.Run(mode.String(), func(t *testing.T) { simulate(t, lag, mode, test) })
+	}
+}
+
+// site starts a replica with the default configuration.
+func (far sim) site(limits ...core.Limit) *site { return far.siteWith(redisstore.Config{}, limits...) }
+
+func (far sim) siteWith(cfg redisstore.Config, limits ...core.Limit) *site {
+	s := newSite(far.Client(far.t, 20), cfg, far.mode, limits...)
+	s.pace = ms / 2
+	return s.warm(far.t)
+}
+
+// assertFromMemory checks that while work runs, a flood costs only a script each 100 ms.
+func (far sim) assertFromMemory(scriptsOfWork int, work func()) {
+	far.t.Helper()
+	before, start := far.Scripts(), time.Now()
+	work()
+	assert.LessOrEqual(far.t, far.Scripts()-before, scriptsOfWork+2+int(time.Since(start)/(100*ms)), "one script each 100 ms")
+}
+
+// openBreaker needs a server that is down.
+func (s *site) openBreaker(t *testing.T) {
+	testredis.Await(t, "the breaker is open", func() bool {
+		_, err := s.Usage(t.Context(), "nobody")
+		return strings.Contains(err.Error(), "not tried")
+	})
+}

@@ -1,0 +1,187 @@
+package testredis
+
+import (
+	"context"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// StandIn stands for the network and a server's timing, on the clock of a synctest bubble.
+// The answers are a real server's, and take no time on that clock.
+type StandIn struct {
+	relay *relay
+
+	mu         sync.Mutex
+	lag        time.Duration
+	each       time.Duration // how long the server takes for a command
+	busyUntil  time.Time
+	thawed     chan struct{} // nil unless it is frozen
+	down       bool
+	generation int // connections of an earlier one are stranded
+	next       detour
+	trips      []Trip
+}
+
+// Trip is a pipeline that reached the server.
+type Trip struct {
+	At       time.Time
+	Commands [][]any
+}
+
+// detour is how much longer a trip takes in each direction.
+type detour struct{ out, back time.Duration }
+
+// InBubble runs a test in a synctest bubble.
+func InBubble(t *testing.T, test func(*testing.T, *StandIn)) {
+	t.Helper()
+	s := &StandIn{relay: startRelay(t)}
+	synctest.Test(t, func(t *testing.T) {
+		t.Cleanup(s.Settle)
+		test(t, s)
+	})
+}
+
+// Settle thaws the server, and waits until no trip can be under way, and no failure remembered.
+func (s *StandIn) Settle() {
+	s.Thaw()
+	time.Sleep(10 * time.Minute)
+}
+
+func (s *StandIn) with(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+// Lag sets the length of a round trip. A new connection takes three more.
+func (s *StandIn) Lag(d time.Duration) { s.with(func() { s.lag = d }) }
+
+// Slow makes the server take so long for each command, one after the other.
+func (s *StandIn) Slow(each time.Duration) { s.with(func() { s.each = each }) }
+
+// DelayNext makes the next trip slower on its way to the server, and on its way back.
+func (s *StandIn) DelayNext(out, back time.Duration) { s.with(func() { s.next = detour{out, back} }) }
+
+// Kill makes the server close its connections and refuse new ones. It keeps its data.
+func (s *StandIn) Kill() { s.with(func() { s.down = true }) }
+
+// Restart undoes Kill.
+func (s *StandIn) Restart() { s.with(func() { s.down = false }) }
+
+// Strand makes the open connections lose all that is sent on them. New ones work.
+func (s *StandIn) Strand() { s.with(func() { s.generation++ }) }
+
+// Freeze makes the server take connections and commands, but answer nothing.
+func (s *StandIn) Freeze() { s.with(func() { s.thawed = make(chan struct{}) }) }
+
+// Thaw undoes Freeze.
+func (s *StandIn) Thaw() {
+	s.with(func() {
+		if s.thawed != nil {
+			close(s.thawed)
+		}
+		s.thawed = nil
+	})
+}
+
+// Trips returns all that have reached the server.
+func (s *StandIn) Trips() (trips []Trip) {
+	s.with(func() { trips = slices.Clone(s.trips) })
+	return trips
+}
+
+// Scripts returns how many scripts have reached the server.
+func (s *StandIn) Scripts() (n int) {
+	for _, trip := range s.Trips() {
+		for _, command := range trip.Commands {
+			if command[0] == "eval" || command[0] == "evalsha" {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// Client returns a client whose pipelines go to the stand-in.
+func (s *StandIn) Client(t *testing.T, poolSize int) *redis.Client {
+	client := Closing(t, redis.NewClient(&redis.Options{
+		Addr: "127.0.0.1:0", PoolSize: poolSize, Protocol: 2,
+		Dialer: func(context.Context, string, string) (net.Conn, error) {
+			conn, _ := net.Pipe()
+			return conn, s.refusal()
+		},
+	}))
+	p := &pool{server: s}
+	client.AddHook(PipelineHook(func(_ context.Context, cmds []redis.Cmder, _ redis.ProcessPipelineHook) error { return p.carry(cmds) }))
+	return client
+}
+
+func (s *StandIn) refusal() (err error) {
+	s.with(func() {
+		if s.down {
+			err = &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+		}
+	})
+	return err
+}
+
+// pool is one client's idle connections, by their generations. The last is used first.
+type pool struct {
+	server *StandIn
+	idle   []int
+}
+
+func (p *pool) carry(cmds []redis.Cmder) error {
+	s := p.server
+	if err := s.refusal(); err != nil {
+		return err
+	}
+	var lag, handshake time.Duration
+	var generation int
+	var stranded bool
+	var extra detour
+	s.with(func() {
+		lag, generation, handshake, extra, s.next = s.lag, s.generation, 3*s.lag, s.next, detour{}
+		if last := len(p.idle) - 1; last >= 0 {
+			generation, handshake, stranded, p.idle = p.idle[last], 0, p.idle[last] != s.generation, p.idle[:last]
+		}
+	})
+	time.Sleep(handshake)
+	commands := marshal(cmds)
+	if stranded {
+		time.Sleep(5 * time.Second) // the client's default ReadTimeout
+		return &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}
+	}
+	time.Sleep(lag/2 + extra.out)
+	if s.serve(commands); s.refusal() != nil {
+		return io.EOF
+	}
+	s.relay.answer(cmds, commands)
+	time.Sleep(lag/2 + extra.back)
+	s.with(func() { p.idle = append(p.idle, generation) })
+	return nil
+}
+
+// serve waits until the server gets to the end of a trip's commands.
+func (s *StandIn) serve(commands [][]any) {
+	var thawed chan struct{}
+	var busy time.Duration
+	s.with(func() {
+		s.trips = append(s.trips, Trip{time.Now(), commands})
+		thawed, busy = s.thawed, max(time.Until(s.busyUntil), 0)+s.each*time.Duration(len(commands))
+		s.busyUntil = time.Now().Add(busy)
+	})
+	if thawed != nil {
+		<-thawed
+	}
+	time.Sleep(busy)
+}
