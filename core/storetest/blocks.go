@@ -122,6 +122,7 @@ func banRules() []rule {
 				b.blocked(l.Member(member), hour)
 				b.blocked(b.limiter(core.Daily(5, nil)).Member(member), hour)
 			}
+			b.blocked(b.limiter(limit(5, day)), hour) // A limiter without a member has member "".
 			require.NoError(b, l.Reset(b.Context(), b.key))
 			b.passes(l, 1, 0)
 		}),

@@ -69,6 +69,17 @@ func (s suite) late(t *testing.T) {
 		c.get("/?left=plenty").is(t, 200, ours("10", "3"))
 	})
 
+	rule(t, "of two sets with as many units left, the later reset wins, and then ours", func(t *testing.T) {
+		for reset, want := range map[string]fields{
+			unix(59): ours("10", "9"), unix(60): ours("10", "9"), unix(61): {"limit": "70", "remaining": "9", "reset": unix(61)},
+		} {
+			s.serve(t, gateway(t, func(w http.ResponseWriter, _ *http.Request) {
+				h := w.Header()
+				h["X-Ratelimit-Limit"], h["X-Ratelimit-Remaining"], h["X-Ratelimit-Reset"] = []string{"70"}, []string{"9"}, []string{reset}
+			}), late(10, 0)).get("/").is(t, 200, want)
+		}
+	})
+
 	rule(t, "a gateway makes one set of an upstream's repeated lines, and adds to its IETF items", func(t *testing.T) {
 		c := s.serve(t, gateway(t, func(w http.ResponseWriter, _ *http.Request) {
 			h := w.Header()
@@ -178,7 +189,8 @@ func (s suite) late(t *testing.T) {
 				}
 			})
 		}
-		c := s.serve(t, handler, late(5, 0))
+		want["ratelimit"], want["ratelimit-policy"] = `"api.1m";a=4;w=60;r=4;t=60`, `"api.1m";q=5;w=60`
+		c := s.serve(t, handler, late(5, reply.XRateLimit|reply.IETF))
 		conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String(), nil)
 		require.NoError(t, err)
 		defer conn.Close()

@@ -49,9 +49,10 @@ func TestFloods(t *testing.T) {
 	modes := []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed}
 	for _, mode := range modes {
 		s := newSiege(t, proxy.Addr, mode)
-		each := *length / time.Duration(len(modes)*2*(1+len(s.urls)))
+		each := *length / time.Duration(len(modes)*2*(2+len(s.urls)))
 		for _, keys := range []int{1, 50} {
 			t.Run(fmt.Sprintf("%v/%d keys/direct", mode, keys), func(t *testing.T) { s.flood(t, each, keys, 3000, s.callDirectly) })
+			t.Run(fmt.Sprintf("%v/%d keys/a new member each call", mode, keys), func(t *testing.T) { s.flood(t, each, keys, 4000, s.callAsAnybody) })
 			for i, url := range s.urls {
 				t.Run(fmt.Sprintf("%v/%d keys/framework %d", mode, keys, i), func(t *testing.T) {
 					s.flood(t, each, keys, 128, func(key string, cost int64) (int, error) { return s.callOnSocket(url, key, cost) })
@@ -135,9 +136,17 @@ func (s *siege) spend(key string, cost int64) {
 	s.spent[key] += cost
 }
 
-// callDirectly returns the status that middleware would give.
 func (s *siege) callDirectly(key string, cost int64) (int, error) {
-	switch d, err := s.limiter.AllowN(context.Background(), key, cost); {
+	return s.call(s.limiter, key, cost)
+}
+
+func (s *siege) callAsAnybody(key string, cost int64) (int, error) {
+	return s.call(s.limiter.Member(strconv.FormatUint(rand.Uint64(), 36)), key, cost)
+}
+
+// call returns the status that middleware would give.
+func (s *siege) call(l *core.Limiter, key string, cost int64) (int, error) {
+	switch d, err := l.AllowN(context.Background(), key, cost); {
 	case d.Allowed:
 		s.spend(key, cost)
 		return http.StatusOK, nil
