@@ -64,6 +64,22 @@ func TestIdleTLSConnectionsThatTheServerClosed(t *testing.T) {
 	}
 }
 
+// Opening a connection takes a good part of the timeout, which must not pass for the server's distance.
+func TestIdleTLSConnectionsAtADistance(t *testing.T) {
+	t.Parallel()
+	opts := startTLS(t)
+	proxy := testredis.NewProxy(t, &testredis.Server{Addr: opts.Addr})
+	proxy.Lag(400 * ms)
+	opts.Addr = proxy.Addr
+	l := hourly(dial(t, opts), 5*time.Second)
+	for i := range int64(3) {
+		if i > 0 {
+			time.Sleep(3 * time.Second)
+		}
+		require.Equal(t, 999-i, allow(t, l, "a").Remaining)
+	}
+}
+
 func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 	t.Parallel()
 	for _, wasUp := range []bool{true, false} {

@@ -71,10 +71,10 @@ func TestThousandCallersOfOneKeyAreAllAnswered(t *testing.T) {
 	})
 }
 
-// backlog has 4,000 calls of key "busy" come at once, and returns how they fared, and
-// how long other took, which comes just after them.
-func backlog(t *testing.T, s, other *site, otherKey string) (got *tally, took time.Duration) {
-	got = &tally{}
+// backlog has 4,000 calls of key "busy" come at once to a server 30 ms away, and returns how
+// they fared. Another client's call, just after them, may wait a quarter of a round trip.
+func backlog(t *testing.T, s, other *site, otherKey string) *tally {
+	var got tally
 	together(4001, func(i int) {
 		if i < 4000 {
 			got.add(s.admit("busy", 1))
@@ -84,20 +84,39 @@ func backlog(t *testing.T, s, other *site, otherKey string) (got *tally, took ti
 		start := time.Now()
 		a, err := other.admit(otherKey, 1)
 		assert.True(t, err == nil && a.Allowed && !a.Degraded, "the other client: %v", err)
-		took = time.Since(start)
+		assert.LessOrEqual(t, time.Since(start), 30*ms+30*ms/4, "the other client")
 	})
-	return got, took
+	assert.Zero(t, got.degraded.Load())
+	assert.Positive(t, got.failed.Load(), "the backlog was meant to outlast the timeout")
+	return &got
 }
 
 func TestBacklogBeyondTheTimeoutAdmitsNobody(t *testing.T) {
 	simulateEveryMode(t, 30*ms, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1e6, time.Hour))
-		got, took := backlog(t, s, s, "other")
-		assert.Zero(t, got.degraded.Load())
-		assert.Positive(t, got.failed.Load(), "the backlog was meant to outlast the timeout")
-		assert.Greater(t, got.admitted.Load(), int64(1000))
-		assert.Equal(t, 30*ms, took, "another key waits for nothing")
+		assert.Greater(t, backlog(t, s, s, "other").admitted.Load(), int64(1000))
 		assert.Empty(t, s.log.String())
+	})
+}
+
+func TestCrowdedKeyLeavesTheCalmConnectionsToOthers(t *testing.T) {
+	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(1e6, time.Hour))
+		for _, busy := range []*site{s, s.asAnybody()} {
+			together(100+8, func(i int) {
+				if i < 100 {
+					time.Sleep(time.Duration(i) * ms / 3)
+					for range 6 {
+						_, _ = busy.admit("busy", 1)
+					}
+					return
+				}
+				time.Sleep(time.Duration(i) * ms)
+				start := time.Now()
+				allowAside(t, s.Limiter, strconv.Itoa(i))
+				assert.Equal(t, 30*ms, time.Since(start))
+			})
+		}
 	})
 }
 

@@ -45,7 +45,8 @@ func (req *request) decide(s *clients.State, maySpend bool) (out []core.Outcome,
 		if out[i].Wait == 0 || charge.Shadow {
 			continue
 		}
-		if admitted = false; !wasBlocked && charge.Ban > 0 && rate.EarnsBan(out[i].Used, charge.Cost) {
+		admitted = false
+		if !wasBlocked && charge.Ban > 0 && rate.EarnsBan(out[i].Used, charge.Cost) {
 			extendBlock(s, charge.PerMember, charge.Ban)
 			changed = true
 		}

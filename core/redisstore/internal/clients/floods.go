@@ -55,7 +55,7 @@ func (r *record) endInterval() {
 	failing := r.server.Failing()
 	keyGoesOn := r.key.goesOn(failing)
 	for id, member := range r.members {
-		if member.watched && !(keyGoesOn && member.goesOn(failing)) {
+		if member.watched && (!keyGoesOn || !member.goesOn(failing)) {
 			r.table.stopWatching(member)
 			r.watchedMembers--
 			r.dropMember(id)

@@ -11,14 +11,14 @@ import (
 // maxCopies bounds a party's memory. It is enough for its block and two plans with no limit in common.
 const maxCopies = 1 + 2*8
 
-// Verdict is what a step came to.
-type Verdict uint8
+// Verdict is what a step came to. Its value is what that adds to memory.spare.
+type Verdict int8
 
 // A step that is no decision is neither admitted nor refused.
 const (
-	Neither Verdict = iota
-	Admitted
-	Refused
+	Neither  Verdict = 0
+	Admitted Verdict = 2
+	Refused  Verdict = -1
 )
 
 // memory is what the server last said of a flooding party. Other replicas can only have
@@ -33,8 +33,8 @@ type memory struct {
 
 	// spare is how many more calls go to the server than the copies have room for. Some
 	// must be refused there, since only that lets the backlog be refused from memory;
-	// otherwise that of a bucket that refills quickly would time out. An admission adds 2,
-	// and a refusal takes 1 away.
+	// otherwise that of a bucket that refills quickly would time out. So it grows with
+	// each admission, until two calls in three are refused.
 	spare int64
 }
 
@@ -43,7 +43,7 @@ type counterCopy struct {
 	Counter
 	name     counterName
 	received int64         // the count of replies with the one that brought it
-	sent     time.Duration // when the latest call that was answered left
+	sent     time.Duration // when that call left
 	asked    time.Duration // when a call was last told to renew it
 }
 
@@ -107,7 +107,8 @@ func (t *Table) Recall(id ID, step *core.Step, arrived time.Time, state *State) 
 		return known.Counter
 	}
 
-	if r.key.calls++; member != nil && member.flooding {
+	r.key.calls++
+	if member != nil && member.flooding {
 		member.calls++
 	}
 	if state.Now < 0 {
@@ -147,11 +148,12 @@ func (v *Visit) Learn(step *core.Step, after *State, verdict Verdict) {
 	r.replies.note(v.sent.at, time.Since(r.table.origin), after.Now)
 
 	for _, p := range []*party{&r.key, member} {
-		if p.answered = true; suspect {
+		p.answered = true
+		if suspect {
 			p.countRefusal()
 		}
-		if p.flooding && verdict != Neither {
-			p.noteVerdict(verdict)
+		if p.flooding {
+			p.spare = min(max(p.spare+int64(verdict), 0), keyPlaces)
 		}
 	}
 	v.keep(&r.key, counterName{}, Counter{Window: algorithm.Window{End: after.KeyBlock}}, v.mayPrecedeReset(&r.key), false)
@@ -173,7 +175,7 @@ func (v *Visit) mayPrecedeReset(p *party) bool { return v.sent.replies < p.reset
 
 // mayPrecedeRefund goes by the server's clock if it can, since a busy key may always have a refund under way.
 func (v *Visit) mayPrecedeRefund(p *party, after *State) bool {
-	return v.sent.replies < p.refunded && !(after.ByServer && after.Now > p.refundedAt)
+	return v.sent.replies < p.refunded && (!after.ByServer || after.Now <= p.refundedAt)
 }
 
 // Forget is for a Reset. It drops the copies of the visit's member, and if wholeKey is set those of its key.
@@ -182,7 +184,8 @@ func (v *Visit) Forget(wholeKey bool) {
 	r.shard.Lock()
 	defer r.shard.Unlock()
 	r.replies.count++
-	if v.member.copies, v.member.reset = nil, r.replies.count; wholeKey {
+	v.member.copies, v.member.reset = nil, r.replies.count
+	if wholeKey {
 		r.key.copies, r.key.reset = nil, r.replies.count
 	}
 }
@@ -199,14 +202,14 @@ func (v *Visit) keep(p *party, name counterName, c Counter, mayBeStale, isRefund
 		if len(p.copies) == maxCopies {
 			p.copies = slices.Delete(p.copies, 0, 1)
 		}
-		p.copies = append(p.copies, counterCopy{name: name}) // An unused counter refuses nothing.
+		p.copies = append(p.copies, counterCopy{name: name, sent: v.sent.at}) // An unused counter refuses nothing.
 		old = &p.copies[len(p.copies)-1]
 	}
 	overlapped, isBehind := v.sent.replies < old.received, c.isBehind(&old.Counter)
-	if isRefund && isBehind || !mayBeStale && !(overlapped && isBehind) {
-		old.Counter, old.received = c, v.record.replies.count
+	isOlder := mayBeStale || overlapped && isBehind
+	if !isOlder || isRefund && isBehind {
+		old.Counter, old.received, old.sent = c, v.record.replies.count, max(old.sent, v.sent.at)
 	}
-	old.sent = max(old.sent, v.sent.at)
 }
 
 func (m *memory) find(name counterName) *counterCopy {
@@ -216,14 +219,6 @@ func (m *memory) find(name counterName) *counterCopy {
 		}
 	}
 	return nil
-}
-
-func (m *memory) noteVerdict(verdict Verdict) {
-	if verdict == Admitted {
-		m.spare = min(m.spare+2, keyPlaces)
-	} else {
-		m.spare = max(m.spare-1, 0)
-	}
 }
 
 // note is given the store's time in a reply, which it read between sent and received. The

@@ -58,10 +58,12 @@ func (t *Table) Enter(id ID, server Server, caller Caller, room *Room) *Visit {
 	}
 	r.key.visits++
 	member.visits++
-	if r.server, r.hadCrowd = server, r.hadCrowd || v.Crowded; room == nil {
+	r.server, r.hadCrowd = server, r.hadCrowd || v.Crowded
+	if room == nil {
 		return v
 	}
-	if r.resize(member, *room); member.next == nil && member.inside < member.window && r.hasPlace() {
+	r.resize(member, *room)
+	if member.next == nil && member.inside < member.window && r.hasPlace() {
 		r.letIn(v)
 		return v
 	}
@@ -123,14 +125,16 @@ func (r *record) resize(member *party, room Room) {
 
 // advance gives out the places that are free, after a change to one member.
 func (r *record) advance(member *party) {
-	for r.putForward(member); r.hasPlace(); r.putForward(member) {
+	r.putForward(member)
+	for r.hasPlace() {
 		v, ok := r.key.backlog.Pop()
 		if !ok {
 			return
 		}
-		member, v.member.next = v.member, nil
 		r.letIn(v)
 		close(v.Turn)
+		v.member.next = nil
+		r.putForward(v.member)
 	}
 }
 

@@ -57,7 +57,8 @@ func (b *beats) tick() {
 	runtime.Gosched()
 	b.mu.Lock()
 	due := b.coming[0]
-	if b.coming = b.coming[1:]; len(b.coming) > 0 {
+	b.coming = b.coming[1:]
+	if len(b.coming) > 0 {
 		time.AfterFunc(b.length, b.tick)
 	}
 	b.count.Add(1)

@@ -56,7 +56,7 @@ func (c *connections) takeIdle() (atRisk bool) {
 func (l *Lane) dropBadConnections(name string) {
 	l.mu.Lock()
 	// Further away, a new connection would not be ready in time anyway.
-	needed := l.connections.takeIdle() && l.tripBeats.Load() <= patience/4 || l.connections.suspect
+	needed := l.connections.takeIdle() && l.distance < l.pipe.timeout/4 || l.connections.suspect
 	l.mu.Unlock()
 	if !needed {
 		return
@@ -67,7 +67,8 @@ func (l *Lane) dropBadConnections(name string) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.connections.suspect = false; tries == 0 {
+	l.connections.suspect = false
+	if tries == 0 {
 		l.connections.hopeless = time.Now()
 	}
 }

@@ -46,8 +46,8 @@ func (c *call) outcome() error {
 		return err
 	case Code(err) != "":
 		err = fmt.Errorf("redis: %w", err)
-	case errors.Is(err, os.ErrDeadlineExceeded) && time.Since(c.trip.departed) > 2*c.trip.lane.pipe.timeout:
-		err = ErrPaused
+	case errors.Is(err, os.ErrDeadlineExceeded) && time.Since(c.trip.departed)/2 > c.trip.lane.pipe.timeout:
+		err = ErrPaused // The caller still had beats left, long after an idle process would have used them up.
 	default: // Only its text is kept, since a deadline of the client's must not pass for the caller's.
 		err = fmt.Errorf("redis: %s", strings.TrimPrefix(err.Error(), "redis: "))
 	}

@@ -53,27 +53,21 @@ func (h *health) admits() bool {
 func (h *health) noteAnswer() {
 	h.round++
 	h.failures, h.clue = 0, nil
-	if h.failingUntil.Store(nil); h.unwritable {
-		h.failingUntil.Store(new(time.Now().Add(retryEvery)))
+	var until *time.Time
+	if h.unwritable {
+		until = new(time.Now().Add(retryEvery))
 	}
+	h.failingUntil.Store(until)
 }
 
-func (l *Lane) noteFailure(round int64, err error, retryAfter time.Duration) {
-	h := &l.health
-	if l.pipe.lookForFailover(); round != h.round {
+func (h *health) noteFailure(round int64, err error, retryAfter time.Duration) {
+	if round != h.round {
 		return
 	}
 	h.round++
 	h.failures, h.retryAt = min(h.failures+1, failuresToOpen), time.Now().Add(retryAfter)
 	h.cause = fmt.Errorf("not tried, since the last calls failed: %s", err.Error())
 	h.failingUntil.Store(new(time.Now().Add(failureMemory)))
-}
-
-func (h *health) timeoutError() error {
-	if h.clue == nil {
-		return ErrTimeout
-	}
-	return fmt.Errorf("%w: %s", ErrTimeout, h.clue.Error())
 }
 
 // Failing reports whether the server's last news was bad.
@@ -91,17 +85,22 @@ func (l *Lane) Answering() bool {
 func (l *Lane) timeoutError() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.health.timeoutError()
+	if l.health.clue == nil {
+		return ErrTimeout
+	}
+	return fmt.Errorf("%w: %s", ErrTimeout, l.health.clue.Error())
 }
 
 // noteTimeout is for a caller or a trip that began in the given round.
 func (l *Lane) noteTimeout(round int64) {
+	err := l.timeoutError()
+	l.pipe.lookForFailover()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.noteFailure(round, l.health.timeoutError(), retryEvery)
+	l.health.noteFailure(round, err, retryEvery)
 }
 
-// noteTrip learns from a trip that has ended, whether on time or not.
+// noteTrip learns from a trip that has ended, whether on time or not, and marks the calls to send again.
 func (l *Lane) noteTrip(t *trip, punctual bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -113,24 +112,31 @@ func (l *Lane) noteTrip(t *trip, punctual bool) {
 		h.unwritable = h.unwritable && !c.wrote || refusesWrites(c.err)
 		answered = answered || isAnswer(c.err)
 	}
-	if err := t.calls[0].err; !answered {
-		retryAfter := retryEvery
-		if t.written.Load() == nil {
-			// The server was not troubled. And the client may dial only once a second by
-			// now, so asking it as seldom could add up to over two seconds.
-			retryAfter /= 4
+	switch err := t.calls[0].err; {
+	case answered:
+		h.noteAnswer()
+		l.connections.noteUse()
+		if punctual {
+			l.measure(t)
 		}
-		if !errors.Is(err, errSendAgain) {
-			l.noteFailure(t.round, err, retryAfter)
-		}
-		return
+	case errors.Is(err, errSendAgain):
+	case t.written.Load() == nil:
+		// The server was not troubled. And the client may dial only once a second by
+		// now, so asking it as seldom could add up to over two seconds.
+		h.noteFailure(t.round, err, retryEvery/4)
+		l.pipe.lookForFailover()
+	default:
+		h.noteFailure(t.round, err, retryEvery)
+		l.pipe.lookForFailover()
 	}
-	h.noteAnswer()
-	if l.connections.noteUse(); punctual {
-		l.tripBeats.Store(l.pipe.beats.since(t.began))
-		l.punctual.Store(l.pipe.beats.count.Load())
-		if took := time.Since(*cmp.Or(t.written.Load(), &t.departed)); took <= l.distance || time.Since(l.measured) > time.Second {
-			l.distance, l.measured = took, time.Now()
-		}
+}
+
+// measure notes how long a punctual trip took.
+func (l *Lane) measure(t *trip) {
+	l.tripBeats.Store(l.pipe.beats.since(t.began))
+	l.punctual.Store(l.pipe.beats.count.Load())
+	took := time.Since(*cmp.Or(t.written.Load(), &t.departed))
+	if took <= l.distance || time.Since(l.measured) > time.Second {
+		l.distance, l.measured = took, time.Now()
 	}
 }

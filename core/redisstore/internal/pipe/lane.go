@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -63,9 +64,7 @@ func newLane(p *Pipe, node *redis.Client) *Lane {
 	l := &Lane{pipe: p, node: node, distance: near, pool: 2 * (calmTrips + crowdedTrips)} // Half of those may be overdue.
 	if node != nil {
 		o := node.Options()
-		if l.pool, l.connections.tls = o.PoolSize, o.TLSConfig != nil; o.MaxActiveConns > 0 {
-			l.pool = min(l.pool, o.MaxActiveConns)
-		}
+		l.pool, l.connections.tls = min(o.PoolSize, cmp.Or(max(o.MaxActiveConns, 0), o.PoolSize)), o.TLSConfig != nil
 	}
 	l.crowded = track{maxTrips: max(min(crowdedTrips, l.pool/4), 1), maxBatch: crowdedBatch}
 	l.calm = track{maxTrips: max(min(calmTrips, l.pool-l.crowded.maxTrips), 1), maxBatch: calmBatch}
@@ -98,7 +97,8 @@ func (l *Lane) enqueue(c *call, again bool) (round int64, err error) {
 func (l *Lane) release(count *int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if *count--; l.crowded.departed.Before(l.calm.departed) {
+	*count--
+	if l.crowded.departed.Before(l.calm.departed) {
 		l.startTrip(&l.crowded)
 	}
 	l.startTrip(&l.calm)

@@ -78,12 +78,13 @@ func (t *trip) run() {
 		return
 	}
 	name := t.calls[0].caller.name
-	defer context.AfterFunc(l.pipe.beats.after(patience/2), func() {
-		if t.written.Load() == nil {
+	stopHalfway := context.AfterFunc(l.pipe.beats.after(patience/2), func() {
+		if t.written.Load() == nil { // It still has no connection, and its callers may yet be told why.
 			l.inspect(name)
 		}
-	})()
-	stop := context.AfterFunc(l.pipe.beats.after(patience), func() {
+	})
+	defer stopHalfway()
+	stopOverdue := context.AfterFunc(l.pipe.beats.after(patience), func() {
 		l.noteTimeout(t.round)
 		l.release(&t.track.trips)
 		l.inspect(name)
@@ -92,7 +93,7 @@ func (t *trip) run() {
 	l.pipe.mapCluster(name)
 	l.dropBadConnections(name)
 	t.exchange()
-	punctual := stop()
+	punctual := stopOverdue()
 	l.noteTrip(t, punctual)
 	for _, c := range t.calls {
 		close(c.done)
