@@ -30,7 +30,8 @@ func (b bench) redisBusy() {
 					client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: connections}}
 					defer client.CloseIdleConnections()
 					figures = sustain(connections, length, func(i int64) bool {
-						res := must(client.Get(url + strconv.FormatInt(i%10_000, 10)))
+						res, err := client.Get(url + strconv.FormatInt(i%10_000, 10))
+						check(err)
 						check(res.Body.Close())
 						return res.StatusCode == http.StatusOK
 					})

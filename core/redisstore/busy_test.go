@@ -150,7 +150,7 @@ func (c interrupted) Read(p []byte) (int, error) {
 func TestPauseThatOutlastsTheClientsOwnTimeoutAdmitsNobody(t *testing.T) {
 	inOwnProcess(t, func(t *testing.T) {
 		var next atomic.Pointer[func()]
-		s := distant(t, 0, &redis.Options{ReadTimeout: 500 * ms, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
+		s := distant(t, patient, &redis.Options{ReadTimeout: 500 * ms, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
 			conn, err := net.Dial(network, addr)
 			return interrupted{conn, &next}, err
 		}}, redisstore.Config{Timeout: 400 * ms})

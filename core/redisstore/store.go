@@ -13,11 +13,12 @@
 // Redis holds a SHA-256 digest of each key and member, never their text.
 //
 // A call takes one round trip, and waits for it no longer than [Config.Timeout].
-// A key that floods the service is refused from this process's
-// memory, so that it cannot hold up other keys. While a server fails,
-// [core.Config.OnStoreError] says who decides. A script that may have run is
-// never sent again, so a decision that timed out may still have been counted,
-// but never twice.
+// A key that floods the service is refused from this process's memory, so that
+// it cannot hold up other keys. While a server fails, [core.Config.OnStoreError]
+// says who decides. A script that may have run is never sent again, so a decision
+// that timed out may still have been counted, but never twice.
+//
+// docs/redis.md shows a call's way, and docs/architecture.md what each file is for.
 package redisstore
 
 import (
