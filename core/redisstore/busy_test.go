@@ -27,7 +27,8 @@ import (
 func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 	inOwnProcess(t, func(t *testing.T) {
 		server := testredis.Start(t)
-		s := newSite(server.Client(t), redisstore.Config{}, core.FailLocal, core.FixedWindow(10, time.Hour))
+		client := dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: -1}) // Only the beats can notice a freeze.
+		s := newSite(client, redisstore.Config{}, core.FailLocal, core.FixedWindow(10, time.Hour))
 		_, err := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour)).AllowN(t.Context(), "used-up", 10)
 		require.NoError(t, err)
 
@@ -44,6 +45,7 @@ func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 		}))
 		defer replica.Close()
 		replica.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 500
+		replica.Client().Timeout = time.Minute
 		var sent atomic.Int64
 		load := func(done func() bool) {
 			together(500, func(int) {
@@ -66,6 +68,7 @@ func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 		assert.Equal(t, "0 admitted, 0 degraded, 0 failed", usedUp.String())
 
 		require.NoError(t, server.Freeze())
+		defer server.Kill()
 		load(func() bool { return got.degraded.Load() > 100 })
 	})
 }
@@ -153,8 +156,8 @@ func TestPauseThatOutlastsTheClientsOwnTimeoutAdmitsNobody(t *testing.T) {
 		s := distant(t, patient, &redis.Options{ReadTimeout: 500 * ms, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
 			conn, err := net.Dial(network, addr)
 			return interrupted{conn, &next}, err
-		}}, redisstore.Config{Timeout: 400 * ms})
-		next.Store(new(func() { pause(t, 900*ms) }))
+		}}, redisstore.Config{Timeout: 600 * ms})
+		next.Store(new(func() { pause(t, time.Second) }))
 		_, err := s.admit("a", 1)
 		assert.ErrorIs(t, err, core.ErrUnavailable)
 		assert.ErrorContains(t, err, "this process was paused")

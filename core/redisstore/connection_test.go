@@ -80,6 +80,20 @@ func TestIdleTLSConnectionsAtADistance(t *testing.T) {
 	}
 }
 
+func TestOneSlowReplyDoesNotEndTheCareForIdleTLSConnections(t *testing.T) {
+	t.Parallel()
+	opts := startTLS(t)
+	proxy := testredis.NewProxy(t, &testredis.Server{Addr: opts.Addr})
+	opts.Addr = proxy.Addr
+	l := hourly(dial(t, opts), 4*time.Second)
+	allow(t, l, "a")
+	proxy.Lag(1100 * ms)
+	allow(t, l, "a")
+	proxy.Lag(0)
+	time.Sleep(3 * time.Second)
+	allow(t, l, "a")
+}
+
 func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 	t.Parallel()
 	for _, wasUp := range []bool{true, false} {

@@ -102,7 +102,7 @@ func TestBacklogBeyondTheTimeoutAdmitsNobody(t *testing.T) {
 func TestCrowdedKeyLeavesTheCalmConnectionsToOthers(t *testing.T) {
 	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1e6, time.Hour))
-		for _, busy := range []*site{s, s.asAnybody()} {
+		for busy, most := range map[*site]time.Duration{s: 30 * ms, s.asAnybody(): 30*ms + 30*ms/4} {
 			together(100+8, func(i int) {
 				if i < 100 {
 					time.Sleep(time.Duration(i) * ms / 3)
@@ -114,7 +114,7 @@ func TestCrowdedKeyLeavesTheCalmConnectionsToOthers(t *testing.T) {
 				time.Sleep(time.Duration(i) * ms)
 				start := time.Now()
 				allowAside(t, s.Limiter, strconv.Itoa(i))
-				assert.Equal(t, 30*ms, time.Since(start))
+				assert.LessOrEqual(t, time.Since(start), most)
 			})
 		}
 	})

@@ -64,6 +64,29 @@ func TestMembersBacklogHoldsUpNoColleague(t *testing.T) {
 	})
 }
 
+func TestBacklogsThatHaveEveryPlaceHoldUpNoColleague(t *testing.T) {
+	const lag = 55 * ms
+	simulate(t, lag, core.FailOpen, func(t *testing.T, far sim) {
+		s := far.site(orgLimits(1e6, 1e6)...)
+		for _, second := range [][2]string{{"acme", "mallory"}, {"another key", ""}} {
+			together(1200+6, func(i int) {
+				switch {
+				case i < 600:
+					_, _ = s.as("eve").admit("acme", 1)
+				case i < 1200:
+					_, _ = s.as(second[1]).admit(second[0], 1)
+				default:
+					time.Sleep(time.Duration(i-1199) * 7 * ms)
+					start := time.Now()
+					assert.True(t, allowAside(t, s.Member(strconv.Itoa(i)), "acme").Allowed)
+					assert.LessOrEqual(t, time.Since(start), lag+lag/4)
+				}
+			})
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
 	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(orgLimits(1000, 100)...)

@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"context"
 	"strconv"
 	"strings"
 	"testing"
@@ -83,6 +84,34 @@ func TestBacklogOfABucketThatRefillsWithinARoundTripDoesNotTimeOut(t *testing.T)
 		time.Sleep(500 * ms)
 		got := stop()
 		assert.Zero(t, got.degraded.Load()+got.failed.Load())
+	})
+}
+
+// The backlog arrived before the reply that refuses it, and must not be told of an earlier time.
+func TestCallThatWaitedIsRefusedAsOfTheReplyThatCameMeanwhile(t *testing.T) {
+	simulate(t, 40*ms, core.FailClosed, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(1, time.Hour))
+		together(1000, func(int) {
+			a, err := s.admit("a", 1)
+			assert.NoError(t, err)
+			assert.LessOrEqual(t, a.RetryAfter, time.Hour)
+		})
+	})
+}
+
+func TestLateReplyDoesNotReadTheStepThatItsCallerHasBack(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		s := far.site(core.FixedWindow(20, time.Hour))
+		s.spend(t, "a", 10)
+		together(32, func(int) { _, _ = s.admit("a", 20) })
+		step := core.Step{Limiter: "api", Key: "a", Charges: []core.Charge{{Rule: s.Rules()[0], Cost: 1}}}
+		ctx, cancel := context.WithTimeout(t.Context(), ms/4)
+		defer cancel()
+		_, err := s.store.Take(ctx, step)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		step.Charges[0].Cost = 10
+		time.Sleep(2 * ms)
+		s.spend(t, "a", 9)
 	})
 }
 

@@ -102,8 +102,27 @@ func TestComesBackWhenTheAddressChangesOnlyAfterTheBreakerHasOpened(t *testing.T
 		opens(t, l, "a")
 		fill(t, client, 20) // The service's own reads keep connections to the old primary open.
 		proxy.Redirect(testredis.Start(t).Addr)
-		comesBack(t, l, 1)
+		time.Sleep(1100 * ms)
+		assert.EqualValues(t, 999, allow(t, l, "a").Remaining, "the one call that the breaker lets through gets there")
 	})
+}
+
+func TestServerThatStaysReadOnlyIsNotFloodedWithConnections(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t, "replicaof 127.0.0.1 0")
+	var dials atomic.Int64
+	l := hourly(dial(t, &redis.Options{Addr: server.Addr, PoolSize: 320, OnConnect: func(context.Context, *redis.Conn) error {
+		dials.Add(1)
+		return nil
+	}}), patient)
+	start := time.Now()
+	together(16, func(i int) {
+		for ; time.Since(start) < 1500*ms; time.Sleep(10 * ms) {
+			_, err := l.Allow(t.Context(), strconv.Itoa(i))
+			assert.ErrorContains(t, err, "READONLY")
+		}
+	})
+	assert.Less(t, float64(dials.Load()), 80+25*time.Since(start).Seconds())
 }
 
 // opaque hides a connection's socket, as TLS does, so the client cannot see that it was closed.

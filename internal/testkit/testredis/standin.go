@@ -83,6 +83,15 @@ func (s *StandIn) Strand() { s.with(func() { s.generation++ }) }
 // Freeze makes the server take connections and commands, but answer nothing.
 func (s *StandIn) Freeze() { s.with(func() { s.thawed = make(chan struct{}) }) }
 
+// Replace gives a frozen server's address to a healthy one. What has reached the old one still hangs.
+func (s *StandIn) Replace() {
+	s.with(func() {
+		old := s.thawed
+		s.thawed = nil
+		time.AfterFunc(5*time.Minute, func() { close(old) })
+	})
+}
+
 // Thaw undoes Freeze.
 func (s *StandIn) Thaw() {
 	s.with(func() {

@@ -85,7 +85,7 @@ func TestBacklogsOfAFewKeysLeaveRoomInTheTrack(t *testing.T) {
 	}
 	visits, inside := table.decisions(20, "another", "")
 	assert.Equal(t, 20, inside, "another key still has its own places")
-	assert.LessOrEqual(t, total+inside, track)
+	assert.LessOrEqual(t, total+inside-16*crowdSize, track, "each key's first calls go on the other track")
 
 	for _, v := range append(all, visits...) {
 		v.Leave(false)
@@ -99,9 +99,10 @@ func TestMembersTakeTurnsAtTheirKeysPlaces(t *testing.T) {
 	table := NewTable()
 	eve, _ := table.decisions(2000, "acme", "eve")
 	table.decisions(2000, "acme", "mallory")
+	require.True(t, table.decision("acme", "ada").inside, "a member's only call does not wait at all")
 	ada := table.decision("acme", "ada")
 	require.False(t, ada.inside)
-	for _, v := range eve[:3] {
+	for _, v := range eve[crowdSize:][:3] {
 		v.Leave(false)
 	}
 	assert.True(t, ada.inside, "it waits for one call of each colleague, and not for their backlogs")
@@ -171,15 +172,25 @@ func TestKeyIsCrowdedFromItsNinthCallUntilItHasNone(t *testing.T) {
 	table := NewTable()
 	visits, _ := table.decisions(8, "a", "")
 	assert.False(t, visits[7].Crowded || visits[7].Leave(false))
-	for _, member := range []string{"ada", "bob"} {
-		visits = append(visits, table.decision("a", member))
-	}
+	visits = append(visits, table.decision("a", ""), table.decision("a", ""))
 	assert.Equal(t, []bool{false, true}, []bool{visits[8].Crowded, visits[9].Crowded})
 	table.refuse(1, "a", "", &server{}) // This keeps the record.
 	for _, v := range append(visits[:7], visits[8:]...) {
 		assert.True(t, v.Leave(false))
 	}
 	assert.False(t, table.decision("a", "").Leave(false))
+}
+
+func TestMembersHaveSixteenCalmCallsBetweenThem(t *testing.T) {
+	table := NewTable()
+	var visits []*Visit
+	for i := range 20 {
+		visits = append(visits, table.decision("a", strconv.Itoa(i)))
+		assert.Equal(t, i >= 16, visits[i].Crowded, i)
+	}
+	visits[0].Leave(false)
+	assert.True(t, table.decision("a", "1").Crowded, "it is that member's second")
+	assert.False(t, table.decision("a", "new").Crowded)
 }
 
 func TestFloodTakesTenRefusalsInAnIntervalAndEndsWithFewerCalls(t *testing.T) {

@@ -11,14 +11,14 @@ import (
 // maxCopies bounds a party's memory. It is enough for its block and two plans with no limit in common.
 const maxCopies = 1 + 2*8
 
-// Verdict is what a step came to. Its value is what that adds to memory.spare.
-type Verdict int8
+// Verdict is what a step came to.
+type Verdict uint8
 
 // A step that is no decision is neither admitted nor refused.
 const (
-	Neither  Verdict = 0
-	Admitted Verdict = 2
-	Refused  Verdict = -1
+	Neither Verdict = iota
+	Admitted
+	Refused
 )
 
 // memory is what the server last said of a flooding party. Other replicas can only have
@@ -152,8 +152,10 @@ func (v *Visit) Learn(step *core.Step, after *State, verdict Verdict) {
 		if suspect {
 			p.countRefusal()
 		}
-		if p.flooding {
-			p.spare = min(max(p.spare+int64(verdict), 0), keyPlaces)
+		if p.flooding && verdict == Admitted {
+			p.spare = min(p.spare+2, keyPlaces)
+		} else if verdict == Refused {
+			p.spare = max(p.spare-1, 0)
 		}
 	}
 	v.keep(&r.key, counterName{}, Counter{Window: algorithm.Window{End: after.KeyBlock}}, v.mayPrecedeReset(&r.key), false)

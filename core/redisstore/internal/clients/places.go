@@ -1,17 +1,20 @@
 package clients
 
 const (
-	// A key with this many calls under way is crowded. Fewer could not fill the pipe's calm track.
-	crowdSize = 8
+	// A key's calls are calm while it has fewer than crowdSize, which cannot fill the pipe's calm
+	// track. A member's only call is calm too, so that its colleagues' backlogs cannot hold it
+	// up. But a key has at most calmPlaces calm calls, or its members could crowd out other keys.
+	crowdSize  = 8
+	calmPlaces = 2 * crowdSize
 
-	// Crowded keys share a track that takes 1,024 calls at once. Each has ownPlaces in it, and
-	// for more they draw on sharedPlaces. So it takes over sixteen of them to fill it.
+	// All other calls are crowded, and share a track that takes 1,024 at once. Each key has
+	// ownPlaces in it, and for more they draw on sharedPlaces. So it takes over sixteen to fill it.
 	ownPlaces    = 32
 	sharedPlaces = 512
 
-	// One member cannot have all of its key's places, so a colleague need not wait for one.
-	keyPlaces    = ownPlaces + sharedPlaces
-	memberPlaces = keyPlaces - ownPlaces
+	// One member cannot have all of its key's places.
+	keyPlaces    = calmPlaces + ownPlaces + sharedPlaces
+	memberPlaces = sharedPlaces
 )
 
 // Caller is who waits for a visit's turn.
@@ -52,24 +55,24 @@ func (t *Table) Enter(id ID, server Server, caller Caller, room *Room) *Visit {
 	sh.Lock()
 	defer sh.Unlock()
 	r, member := t.open(id)
-	v := &Visit{
-		Crowded: r.key.visits >= crowdSize, record: r, member: member, id: id, caller: caller,
-		amongOthers: t.visits.Add(1) > 1, sent: r.now(),
-	}
+	calm := r.key.visits < crowdSize || member.visits == 0 && r.calm < calmPlaces
+	v := &Visit{Crowded: !calm, record: r, member: member, id: id, caller: caller, amongOthers: t.visits.Add(1) > 1, sent: r.now()}
+	r.server, r.hadCrowd = server, r.hadCrowd || r.key.visits >= crowdSize
 	r.key.visits++
 	member.visits++
-	r.server, r.hadCrowd = server, r.hadCrowd || v.Crowded
-	if room == nil {
-		return v
+	if room != nil {
+		r.resize(member, *room)
+		if member.next == nil && member.inside < member.window && r.hasPlace(v.Crowded) {
+			r.letIn(v)
+		} else {
+			v.Turn, v.Crowded, r.hadCrowd = make(chan struct{}), true, true
+			member.backlog.Push(v)
+			r.advance(member)
+		}
 	}
-	r.resize(member, *room)
-	if member.next == nil && member.inside < member.window && r.hasPlace() {
-		r.letIn(v)
-		return v
+	if !v.Crowded {
+		r.calm++
 	}
-	v.Turn, r.hadCrowd = make(chan struct{}), true
-	member.backlog.Push(v)
-	r.advance(member)
 	return v
 }
 
@@ -78,7 +81,7 @@ func (v *Visit) Resume(room Room) {
 	r := v.record
 	r.shard.Lock()
 	defer r.shard.Unlock()
-	v.sent, v.Crowded = r.now(), r.key.inside > crowdSize
+	v.sent = r.now()
 	r.resize(v.member, room)
 }
 
@@ -97,9 +100,12 @@ func (v *Visit) Leave(replyMayCome bool) (metCrowd bool) {
 	v.left, metCrowd, r.hadCrowd = true, r.hadCrowd, r.hadCrowd && r.key.visits > 0
 	if v.inside {
 		member.inside--
-		if r.key.inside--; r.key.inside >= ownPlaces {
-			r.table.shared.Add(-1)
-		}
+		r.key.inside--
+	}
+	if !v.Crowded {
+		r.calm--
+	} else if v.inside {
+		r.countCrowded(-1)
 	}
 	if member.next == v {
 		member.next = nil
@@ -126,7 +132,7 @@ func (r *record) resize(member *party, room Room) {
 // advance gives out the places that are free, after a change to one member.
 func (r *record) advance(member *party) {
 	r.putForward(member)
-	for r.hasPlace() {
+	for r.hasPlace(true) {
 		v, ok := r.key.backlog.Pop()
 		if !ok {
 			return
@@ -150,14 +156,23 @@ func (r *record) putForward(member *party) {
 }
 
 // hasPlace may let keys of several shards take the last shared place together, which does no harm.
-func (r *record) hasPlace() bool {
-	return r.key.inside < r.key.window && (r.key.inside < ownPlaces || r.table.shared.Load() < sharedPlaces)
+func (r *record) hasPlace(crowded bool) bool {
+	return r.key.inside < r.key.window && (!crowded || r.crowded < ownPlaces || r.table.shared.Load() < sharedPlaces)
 }
 
 func (r *record) letIn(v *Visit) {
 	v.inside = true
 	v.member.inside++
-	if r.key.inside++; r.key.inside > ownPlaces {
-		r.table.shared.Add(1)
+	r.key.inside++
+	if v.Crowded {
+		r.countCrowded(1)
 	}
+}
+
+// countCrowded takes or gives back one of the key's own places, or past those a shared one.
+func (r *record) countCrowded(change int) {
+	if max(r.crowded, r.crowded+change) > ownPlaces {
+		r.table.shared.Add(int64(change))
+	}
+	r.crowded += change
 }

@@ -70,6 +70,7 @@ type record struct {
 	members map[uint64]*party
 
 	server         Server // of its latest call
+	calm, crowded  int    // how many calls are calm, and how many crowded ones have a place
 	hadCrowd       bool   // at some time since the key last had no calls
 	watchedMembers int
 	replies        replies

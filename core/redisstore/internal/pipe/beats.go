@@ -31,7 +31,8 @@ type beats struct {
 	count  atomic.Int64
 
 	mu     sync.Mutex
-	coming []beat // those that were asked for, soonest first; without any, no timer runs
+	coming []beat    // those that were asked for, soonest first; without any, no timer runs
+	due    time.Time // when the sleep of the first should end
 }
 
 type beat struct {
@@ -44,7 +45,7 @@ func (b *beats) after(n int) context.Context {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.coming) == 0 {
-		time.AfterFunc(b.length, b.tick)
+		b.sleepFrom(time.Now())
 	}
 	for len(b.coming) < n {
 		ctx, end := context.WithCancel(context.Background())
@@ -56,14 +57,20 @@ func (b *beats) after(n int) context.Context {
 func (b *beats) tick() {
 	runtime.Gosched()
 	b.mu.Lock()
-	due := b.coming[0]
+	over := b.coming[0]
 	b.coming = b.coming[1:]
 	if len(b.coming) > 0 {
-		time.AfterFunc(b.length, b.tick)
+		// A timer is up to a millisecond late by itself, and ten of them must not add that up.
+		b.sleepFrom(time.Now().Add(-min(time.Since(b.due), time.Millisecond)))
 	}
 	b.count.Add(1)
 	b.mu.Unlock()
-	due.end()
+	over.end()
+}
+
+func (b *beats) sleepFrom(start time.Time) {
+	b.due = start.Add(b.length)
+	time.AfterFunc(time.Until(b.due), b.tick)
 }
 
 // since returns how many beats have passed since the count was so high.

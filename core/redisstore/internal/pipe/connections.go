@@ -16,87 +16,91 @@ const idleRisk = 900 * time.Millisecond
 // By itself the client gets past a bad connection by retrying on the next, but it may not
 // retry our commands. So a lane sends probes, which are safe to repeat, to use bad ones up.
 type connections struct {
-	suspect   bool        // one was closed or read-only, so the others may be too
-	hopeless  time.Time   // when probes last found no good one
-	inspected time.Time   // see Lane.inspect
-	lastUsed  []time.Time // for TLS: a guess at the idle ones, with the next to be used last
-	tls       bool
+	idle    []time.Time   // when each that the lane has put back was last used; the last is used next
+	tls     bool          // the client cannot tell that the server has closed one
+	nearest time.Duration // the quickest round trip ever; 0 until there has been one
+
+	suspect bool      // one was closed or read-only, so the others may be too
+	tries   int       // how many more probes may look for a good one
+	triedAt time.Time // when one last did so
+
+	dialledIn int64     // 1 more than the round in which the lane last dialled by itself
+	fannedOut time.Time // see Lane.fanOut
+}
+
+// takeIdle notes that a connection is taken, and reports whether it was in use just now.
+func (c *connections) takeIdle() (fresh bool) {
+	if last := len(c.idle) - 1; last >= 0 {
+		fresh, c.idle = time.Since(c.idle[last]) < idleRisk, c.idle[:last]
+	}
+	return fresh
 }
 
 // canDoBetter learns from a command's error. It reports whether the command did not run,
-// and may well succeed if it is sent again.
-func (c *connections) canDoBetter(err error) bool {
-	// After a failover behind one address, the old connections still lead to the old primary.
-	if isBadConnection(err) && time.Since(c.hopeless) >= retryEvery {
-		c.suspect = true
-		return Code(err) == "READONLY"
+// and may well succeed if it is sent again. The lock must be held.
+func (l *Lane) canDoBetter(err error) bool {
+	if isBadConnection(err) {
+		l.suspectConnections()
+		// After a failover behind one address, the old connections still lead to the old primary.
+		return Code(err) == "READONLY" && l.connections.suspect
 	}
 	return errors.Is(err, redis.ErrPoolExhausted) || errors.Is(err, redis.ErrPoolTimeout)
 }
 
-func (c *connections) noteUse() {
-	if c.tls {
-		c.lastUsed = append(c.lastUsed, time.Now())
+// suspectConnections allows enough probes to use up the idle connections, and those that newer
+// clients keep apart for pipelines. It allows no more until they have stopped for a second,
+// or a server that is read-only for good would be flooded with new connections.
+func (l *Lane) suspectConnections() {
+	c := &l.connections
+	if time.Since(c.triedAt) >= retryEvery {
+		c.tries = calmTrips + crowdedTrips + 1
+		if l.node != nil {
+			c.tries += int(l.node.PoolStats().IdleConns)
+		}
 	}
-}
-
-// takeIdle reports whether the server may have closed the connection that the next trip
-// gets. The client notices that by itself, but not under TLS.
-func (c *connections) takeIdle() (atRisk bool) {
-	last := len(c.lastUsed) - 1
-	if last < 0 {
-		return c.tls
-	}
-	used := c.lastUsed[last]
-	c.lastUsed = c.lastUsed[:last]
-	return time.Since(used) >= idleRisk
+	c.suspect = c.tries > 0
 }
 
 // dropBadConnections readies a trip. If the server cannot be reached, the trip will say why.
 func (l *Lane) dropBadConnections(name string) {
 	l.mu.Lock()
-	// Further away, a new connection would not be ready in time anyway.
-	needed := l.connections.takeIdle() && l.distance < l.pipe.timeout/4 || l.connections.suspect
-	l.mu.Unlock()
-	if !needed {
-		return
-	}
-	tries := l.pool + 1 // Each failure takes one out of the pool, so the last try has a new one.
-	for tries > 0 && isBadConnection(l.probe(name)) {
-		tries--
-	}
-	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.connections.suspect = false
-	if tries == 0 {
-		l.connections.hopeless = time.Now()
+	c := &l.connections
+	// From further away than this, a new connection would not be ready in time anyway.
+	if !c.takeIdle() && c.tls && c.nearest < l.pipe.timeout/4 {
+		l.suspectConnections()
+	}
+	for c.suspect {
+		l.mu.Unlock()
+		err := l.probe(name)
+		l.mu.Lock()
+		if !isBadConnection(err) {
+			c.suspect = false
+			return
+		}
+		c.tries, c.triedAt = c.tries-1, time.Now()
+		c.suspect = c.tries > 0
 	}
 }
 
-// inspect looks into a trip that is slow, at most once a second.
-//
-// If the server refuses connections, the client retries for longer than callers wait, and
-// so they would never learn why. A dial of our own finds that out.
-//
-// If it takes them, then they are slow to set up, or the pooled ones have gone dead. So
-// probes take as many as the tracks can need. That opens new ones together and not one
-// for each burst, and it keeps the dead ones from later trips.
-func (l *Lane) inspect(name string) {
+// findDelay is for a trip that has had no connection for half the timeout. If the server refuses
+// them, the client retries for longer than callers wait, and they would never learn why. So
+// when nothing has been heard since the trip left, and no failure is known, the lane dials once.
+func (l *Lane) findDelay(name string, round int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.node == nil || l.inUse >= l.pool || time.Since(l.connections.inspected) < retryEvery {
+	c := &l.connections
+	if l.node == nil || l.inUse >= l.pool || l.health.failures > 0 || l.health.round != round || c.dialledIn > round {
 		return
 	}
-	l.connections.inspected = time.Now()
-	l.withConnection(func() {
-		err := dial(l.node.Options())
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.health.clue = err
-		for err == nil && l.inUse <= l.calm.maxTrips+l.crowded.maxTrips && l.inUse < l.pool {
-			l.withConnection(func() { _ = l.probe(name) }) // A failure shows in the next trip.
-		}
-	})
+	c.dialledIn = round + 1
+	l.mu.Unlock()
+	err := dial(l.node.Options())
+	l.mu.Lock()
+	l.health.clue = err
+	if err == nil && round == 0 { // The very first connection is slow, so the others will be too.
+		l.fanOut(name, l.pool)
+	}
 }
 
 func dial(o *redis.Options) error {
@@ -107,6 +111,27 @@ func dial(o *redis.Options) error {
 		_ = conn.Close()
 	}
 	return err
+}
+
+// fanOut has up to n probes each take a connection, at most once a second. That opens slow ones
+// together and not one for each burst, and it keeps dead ones from later trips. It leaves a
+// fifth of the pool alone, since on a frozen server they hang. The lock must be held.
+func (l *Lane) fanOut(name string, n int) {
+	c := &l.connections
+	if time.Since(c.fannedOut) < retryEvery {
+		return
+	}
+	c.fannedOut = time.Now()
+	for range min(n, min(calmTrips+crowdedTrips, l.pool*4/5)-l.inUse) {
+		c.takeIdle()
+		l.withConnection(func() {
+			if l.probe(name) == nil { // A failure shows in the next trip.
+				l.mu.Lock()
+				defer l.mu.Unlock()
+				c.idle = append(c.idle, time.Now())
+			}
+		})
+	}
 }
 
 // probe deletes a name that does not exist, on the server that holds the given one. Unlike

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -21,7 +20,7 @@ var (
 	ErrQueueFull = errors.New("redis: too many calls are waiting for the server")
 
 	// ErrPaused says that the client's own timeout ran out while the beats stood still. It
-	// goes by the clock, so it says nothing of the server.
+	// goes by the clock, so the server may be well. Only the breaker, after three in a row, doubts that.
 	ErrPaused = errors.New("redis: this process was paused for longer than the client's timeout")
 
 	errSendAgain = errors.New("redis: the command can be sent again")
@@ -46,8 +45,8 @@ func (c *call) outcome() error {
 		return err
 	case Code(err) != "":
 		err = fmt.Errorf("redis: %w", err)
-	case errors.Is(err, os.ErrDeadlineExceeded) && time.Since(c.trip.departed)/2 > c.trip.lane.pipe.timeout:
-		err = ErrPaused // The caller still had beats left, long after an idle process would have used them up.
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.trip.wasPaused():
+		err = ErrPaused
 	default: // Only its text is kept, since a deadline of the client's must not pass for the caller's.
 		err = fmt.Errorf("redis: %s", strings.TrimPrefix(err.Error(), "redis: "))
 	}

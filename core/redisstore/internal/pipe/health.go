@@ -16,6 +16,10 @@ const (
 	// to wait in vain, and often enough to notice within two seconds that the server is back.
 	retryEvery = time.Second
 
+	// After many refused dials the client itself dials only once a second, and that would add up
+	// to over two. So a command that failed without reaching the server is followed sooner.
+	retryUnsent = retryEvery / 4
+
 	// A server that failed and has had no command for this long has probably left its cluster.
 	failureMemory = time.Minute
 )
@@ -100,43 +104,57 @@ func (l *Lane) noteTimeout(round int64) {
 	l.health.noteFailure(round, err, retryEvery)
 }
 
+// noteOverdue is for a trip that has outlasted the timeout. If nothing else was answered
+// either, the idle connections may be as dead as its own.
+func (l *Lane) noteOverdue(t *trip) {
+	l.noteTimeout(t.round)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if idle := len(l.connections.idle); l.health.failures > 0 && idle > 0 {
+		l.fanOut(t.name(), idle)
+	}
+}
+
 // noteTrip learns from a trip that has ended, whether on time or not, and marks the calls to send again.
 func (l *Lane) noteTrip(t *trip, punctual bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	h, answered := &l.health, false
 	for _, c := range t.calls {
-		if c.err != nil && l.connections.canDoBetter(c.err) {
+		if c.err != nil && l.canDoBetter(c.err) {
 			h.clue, c.err = c.err, errSendAgain
 		}
 		h.unwritable = h.unwritable && !c.wrote || refusesWrites(c.err)
 		answered = answered || isAnswer(c.err)
 	}
-	switch err := t.calls[0].err; {
-	case answered:
+	if answered {
 		h.noteAnswer()
-		l.connections.noteUse()
-		if punctual {
-			l.measure(t)
+		l.measure(t, punctual)
+	} else if err := t.calls[0].err; !errors.Is(err, errSendAgain) {
+		retryAfter := retryEvery
+		if t.written.Load() == nil {
+			retryAfter = retryUnsent
 		}
-	case errors.Is(err, errSendAgain):
-	case t.written.Load() == nil:
-		// The server was not troubled. And the client may dial only once a second by
-		// now, so asking it as seldom could add up to over two seconds.
-		h.noteFailure(t.round, err, retryEvery/4)
-		l.pipe.lookForFailover()
-	default:
-		h.noteFailure(t.round, err, retryEvery)
+		h.noteFailure(t.round, err, retryAfter)
 		l.pipe.lookForFailover()
 	}
 }
 
-// measure notes how long a punctual trip took.
-func (l *Lane) measure(t *trip) {
+// measure learns from how long a trip took that was answered.
+func (l *Lane) measure(t *trip, punctual bool) {
+	c, now, written := &l.connections, time.Now(), *cmp.Or(t.written.Load(), &t.departed)
+	c.idle = append(c.idle, now)
+	if written.Sub(t.departed) > l.pipe.timeout/2 { // Connections are slow to open.
+		l.fanOut(t.name(), l.pool)
+	}
+	if !punctual {
+		return
+	}
 	l.tripBeats.Store(l.pipe.beats.since(t.began))
 	l.punctual.Store(l.pipe.beats.count.Load())
-	took := time.Since(*cmp.Or(t.written.Load(), &t.departed))
-	if took <= l.distance || time.Since(l.measured) > time.Second {
-		l.distance, l.measured = took, time.Now()
+	took := now.Sub(written)
+	c.nearest = min(cmp.Or(c.nearest, took), took)
+	if took <= l.distance || now.Sub(l.measured) > time.Second {
+		l.distance, l.measured = took, now
 	}
 }

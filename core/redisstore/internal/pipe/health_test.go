@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core/redisstore/internal/pipe"
+	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
 // recovers returns how long it takes until an echo succeeds.
@@ -126,6 +127,38 @@ func TestComesBackWhenThePooledConnectionsAreDead(t *testing.T) {
 	simulate(t, 5*ms, 20, func(t *testing.T, l line) {
 		l.far.Strand()
 		assert.Less(t, l.recovers(t), 2*timeout)
+	})
+}
+
+func TestComesBackWhenAFrozenServersAddressMoves(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		l := line{pipe.New(far.Client(t, 10), timeout), far}
+		far.Lag(ms)
+		l.recovers(t)
+		far.Freeze()
+		for start := time.Now(); time.Since(start) < 3*time.Second; time.Sleep(50 * ms) {
+			_, _ = l.took(false)
+		}
+		far.Replace()
+		assert.Less(t, l.recovers(t), 2*time.Second)
+	})
+}
+
+func TestSlowConnectionOpensTheOthersLaterOnToo(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		l := line{pipe.New(far.Client(t, 20), timeout), far}
+		far.Kill()
+		_, _ = l.took(false)
+		far.Restart()
+		far.Lag(40 * ms)
+		l.recovers(t)
+		time.Sleep(time.Second)
+		together(32, func(i int) {
+			time.Sleep(time.Duration(i) * ms)
+			assert.NoError(t, l.echo(t.Context(), "x", i%2 == 0))
+		})
 	})
 }
 

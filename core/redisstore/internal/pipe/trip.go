@@ -77,17 +77,16 @@ func (t *trip) run() {
 		l.release(&t.track.trips)
 		return
 	}
-	name := t.calls[0].caller.name
+	name := t.name()
 	stopHalfway := context.AfterFunc(l.pipe.beats.after(patience/2), func() {
-		if t.written.Load() == nil { // It still has no connection, and its callers may yet be told why.
-			l.inspect(name)
+		if t.written.Load() == nil {
+			l.findDelay(name, t.round)
 		}
 	})
 	defer stopHalfway()
 	stopOverdue := context.AfterFunc(l.pipe.beats.after(patience), func() {
-		l.noteTimeout(t.round)
+		l.noteOverdue(t)
 		l.release(&t.track.trips)
-		l.inspect(name)
 	})
 
 	l.pipe.mapCluster(name)
@@ -101,6 +100,15 @@ func (t *trip) run() {
 	if punctual {
 		l.release(&t.track.trips)
 	}
+}
+
+// name returns a name on the trip's server.
+func (t *trip) name() string { return t.calls[0].caller.name }
+
+// wasPaused reports whether the beats account for less than half the time since the trip left.
+func (t *trip) wasPaused() bool {
+	beats := &t.lane.pipe.beats
+	return time.Since(t.departed)/2 > time.Duration(beats.since(t.began)+1)*max(beats.length, time.Millisecond)
 }
 
 // exchange gives each call its reply or its error.
