@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"net"
 	"reflect"
 	"runtime"
 	"strconv"
@@ -152,6 +153,44 @@ func TestWaitsForAPoolThatTheServiceHasFilled(t *testing.T) {
 	assert.ErrorContains(t, fails(t, hourly(client, time.Second), "a"), "pool exhausted")
 	time.AfterFunc(50*ms, func() { assert.NoError(t, held[0].Close()) })
 	assert.EqualValues(t, 999, allow(t, hourly(client, patient), "a").Remaining)
+}
+
+// Sentinel's dialer subscribes anew if it is called after Close, and nothing ends that.
+func TestOnlyTheClientDialsThroughSentinel(t *testing.T) {
+	t.Parallel()
+	master, client := testredis.Sentinel(t)
+	var direct, hooked atomic.Int64
+	dialer := client.Options().Dialer
+	client.Options().Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		direct.Add(1)
+		return dialer(ctx, network, addr)
+	}
+	client.AddHook(dialCounter{count: &hooked})
+	require.NoError(t, master.Freeze())
+	l := hourly(client, brisk)
+	together(4, func(i int) {
+		time.Sleep(time.Duration(i) * 10 * ms)
+		_, err := l.Allow(t.Context(), strconv.Itoa(i))
+		assert.ErrorIs(t, err, core.ErrUnavailable)
+	})
+	assert.Positive(t, direct.Load())
+	assert.LessOrEqual(t, direct.Load(), hooked.Load())
+}
+
+type dialCounter struct {
+	testredis.PipelineHook
+	count *atomic.Int64
+}
+
+func (c dialCounter) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		c.count.Add(1)
+		return next(ctx, network, addr)
+	}
+}
+
+func (dialCounter) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return next
 }
 
 func TestClosingTheClientUnderAbandonedCallsLeavesNothing(t *testing.T) {

@@ -7,10 +7,12 @@ package testredis
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
@@ -51,15 +53,17 @@ func Launch(dir string, config ...string) (*Server, error) {
 	return s, s.Restart()
 }
 
-// FreePort returns a port on loopback that nothing listens on.
-func FreePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// FreePort returns a port on loopback that nothing listens on. It lies below those that the
+// system gives out, so that no other socket gets it while a test has its server stopped.
+func FreePort() (port string, err error) {
+	for range 100 {
+		var listener net.Listener
+		port = strconv.Itoa(10_000 + rand.IntN(22_000))
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			return port, listener.Close()
+		}
 	}
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
+	return "", err
 }
 
 // Restart starts the server anew, and waits until it answers.

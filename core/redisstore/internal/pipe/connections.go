@@ -104,6 +104,9 @@ func (l *Lane) findDelay(name string, round int64) {
 }
 
 func dial(o *redis.Options) error {
+	if o.Addr == "FailoverClient" { // Sentinel's dialer opens connections of its own, which could outlive Close.
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), o.DialTimeout)
 	defer cancel()
 	conn, err := o.Dialer(ctx, o.Network, o.Addr)
