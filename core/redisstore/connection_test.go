@@ -118,7 +118,7 @@ func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 	proxy.ReplaceNextReply("-upstream failure\r\n")
 	require.ErrorContains(t, ticket.Settle(t.Context(), 10), "upstream failure")
 	require.NoError(t, ticket.Settle(t.Context(), 10))
-	assert.EqualValues(t, 89, recovers(t, s.Limiter, "a").Remaining, "the charge had run, and must not be repeated")
+	assert.EqualValues(t, 89, allow(t, s.Limiter, "a").Remaining, "the charge had run, and must not be repeated")
 }
 
 func TestFlappingServerLogsAFewLines(t *testing.T) {

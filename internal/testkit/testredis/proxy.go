@@ -52,7 +52,7 @@ func (p *Proxy) Redirect(addr string) { p.target.Store(&addr) }
 // DropNextReply closes a connection in place of the next reply on it.
 func (p *Proxy) DropNextReply() { p.ReplaceNextReply("") }
 
-// ReplaceNextReply sends text in place of the next reply, and then closes its connection.
+// ReplaceNextReply sends text in place of the next reply.
 func (p *Proxy) ReplaceNextReply(text string) { p.next.Store(&text) }
 
 // Lag makes every round trip take d longer. As on a real network, replies that
@@ -90,10 +90,13 @@ func (p *Proxy) readReplies(server net.Conn, packets chan<- packet) {
 		if err != nil {
 			return
 		}
+		data := append([]byte(nil), buf[:n]...)
 		if text := p.next.Swap(nil); text != nil {
-			packets <- packet{data: []byte(*text)}
+			data = []byte(*text)
+		}
+		if len(data) == 0 {
 			return
 		}
-		packets <- packet{append([]byte(nil), buf[:n]...), time.Now().Add(time.Duration(p.lag.Load()))}
+		packets <- packet{data, time.Now().Add(time.Duration(p.lag.Load()))}
 	}
 }
