@@ -39,9 +39,7 @@ func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 			} else {
 				got.add(s.admit(key, 1))
 			}
-			for start := time.Now(); time.Since(start) < ms/2; {
-				continue
-			}
+			compute(ms / 2)
 		}))
 		defer replica.Close()
 		replica.Client().Transport.(*http.Transport).MaxIdleConnsPerHost = 500
@@ -71,6 +69,35 @@ func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 		defer server.Kill()
 		load(func() bool { return got.degraded.Load() > 100 })
 	})
+}
+
+func TestBusyReplicaHasTimeToOpenAConnection(t *testing.T) {
+	inOwnProcess(t, func(t *testing.T) {
+		l := hourly(dial(t, &redis.Options{Addr: testredis.Start(t).Addr, OnConnect: func(ctx context.Context, conn *redis.Conn) (err error) {
+			for range 7 { // With these it takes as many replies as one with DNS, TLS and a password.
+				err = conn.Ping(ctx).Err()
+			}
+			return err
+		}}), 0)
+		runtime.GOMAXPROCS(1)
+		var stop atomic.Bool
+		defer stop.Store(true)
+		for range 100 {
+			go func() {
+				for !stop.Load() {
+					compute(ms)
+					runtime.Gosched()
+				}
+			}()
+		}
+		allow(t, l, "a")
+	})
+}
+
+func compute(d time.Duration) {
+	for start := time.Now(); time.Since(start) < d; {
+		continue
+	}
 }
 
 func pause(t *testing.T, d time.Duration) {

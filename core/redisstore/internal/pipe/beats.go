@@ -8,15 +8,21 @@ import (
 	"time"
 )
 
-// patience is the timeout, in beats. A caller that begins between two beats loses a part
-// of the first, so fewer would be too coarse. More would stretch further on a busy process.
-const patience = 10
+const (
+	// patience is the timeout, in beats. A caller that begins between two beats loses a part
+	// of the first, so fewer would be too coarse.
+	patience = 10
+
+	// A beat takes this many turns in the run queue. A busy process is when connections are
+	// opened, and one with TLS needs over ten replies, each of which waits for a turn.
+	turns = 2
+)
 
 // beats counts the time that a server has had to answer.
 //
 // The clock cannot tell that. On a busy process a reply may wait in Go's run queue for
 // longer than the timeout, and a healthy server would be taken for dead. So a beat is a
-// sleep and then a turn at the back of that same queue. On an idle process, ten beats
+// sleep and then some turns at the back of that same queue. On an idle process, ten beats
 // are the timeout. On a busy one each lasts at least as long as a reply must wait to be
 // read, and a pause of the whole process is one beat however long it is.
 //
@@ -24,7 +30,7 @@ const patience = 10
 //
 //	this process                   a beat   a caller gives up after
 //	is idle                         10 ms   100 ms
-//	has 250 ms of work queued      260 ms   2.6 s
+//	has 100 ms of work queued      210 ms   2.1 s
 //	is stopped once, for 5 s        10 ms   5.1 s
 type beats struct {
 	length time.Duration
@@ -55,7 +61,9 @@ func (b *beats) after(n int) context.Context {
 }
 
 func (b *beats) tick() {
-	runtime.Gosched()
+	for range turns {
+		runtime.Gosched()
+	}
 	b.mu.Lock()
 	over := b.coming[0]
 	b.coming = b.coming[1:]
