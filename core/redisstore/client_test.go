@@ -111,13 +111,17 @@ func TestHookThatFailsIsAnOutage(t *testing.T) {
 	assert.ErrorContains(t, fails(t, hourly(client, patient), "a"), "deadline exceeded")
 }
 
-// smallPool returns the options of a client that may have four connections.
-func smallPool(addr string) *redis.Options {
-	opts := &redis.Options{Addr: addr, MaxActiveConns: 4, PoolSize: 20}
-	if size := reflect.ValueOf(opts).Elem().FieldByName("PipelinePoolSize"); size.IsValid() { // from v9.22
-		size.SetInt(-1)
+// withPipelinePool sets the size of the pool for pipelines, on the versions of go-redis that have one.
+func withPipelinePool(opts *redis.Options, size int64) *redis.Options {
+	if field := reflect.ValueOf(opts).Elem().FieldByName("PipelinePoolSize"); field.IsValid() {
+		field.SetInt(size)
 	}
 	return opts
+}
+
+// smallPool returns the options of a client that may have four connections.
+func smallPool(addr string) *redis.Options {
+	return withPipelinePool(&redis.Options{Addr: addr, MaxActiveConns: 4, PoolSize: 20}, -1)
 }
 
 func TestKeepsToThePoolsBounds(t *testing.T) {

@@ -107,6 +107,19 @@ func TestComesBackWhenTheAddressChangesOnlyAfterTheBreakerHasOpened(t *testing.T
 	})
 }
 
+func TestFailoverDropsALargePoolAtOnce(t *testing.T) {
+	t.Parallel()
+	old := testredis.Start(t)
+	proxy := testredis.NewProxy(t, old)
+	client := dial(t, withPipelinePool(&redis.Options{Addr: proxy.Addr, PoolSize: 100}, 100))
+	l := hourly(client, patient)
+	allow(t, l, "a")
+	fill(t, client, 100)
+	require.NoError(t, old.Client(t).Do(t.Context(), "replicaof", "127.0.0.1", "0").Err())
+	proxy.Redirect(testredis.Start(t).Addr)
+	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)
+}
+
 func TestServerThatStaysReadOnlyIsNotFloodedWithConnections(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t, "replicaof 127.0.0.1 0")

@@ -20,15 +20,16 @@ import (
 type StandIn struct {
 	relay *relay
 
-	mu         sync.Mutex
-	lag        time.Duration
-	each       time.Duration // how long the server takes for a command
-	busyUntil  time.Time
-	thawed     chan struct{} // nil unless it is frozen
-	down       bool
-	generation int // connections of an earlier one are stranded
-	next       detour
-	trips      []Trip
+	mu               sync.Mutex
+	lag              time.Duration
+	each             time.Duration // how long the server takes for a command
+	busyUntil        time.Time
+	thawed           chan struct{} // nil unless it is frozen
+	down             bool
+	generation       int // connections of an earlier one are stranded
+	next             detour
+	trips            []Trip
+	pipelines, dials int
 }
 
 // Trip is a pipeline that reached the server.
@@ -120,11 +121,18 @@ func (s *StandIn) Scripts() (n int) {
 	return n
 }
 
+// Counts returns how many pipelines the clients were given, and how often their dialers were called directly.
+func (s *StandIn) Counts() (pipelines, dials int) {
+	s.with(func() { pipelines, dials = s.pipelines, s.dials })
+	return pipelines, dials
+}
+
 // Client returns a client whose pipelines go to the stand-in.
 func (s *StandIn) Client(t *testing.T, poolSize int) *redis.Client {
 	client := Closing(t, redis.NewClient(&redis.Options{
 		Addr: "127.0.0.1:0", PoolSize: poolSize, Protocol: 2,
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
+			s.with(func() { s.dials++ })
 			conn, _ := net.Pipe()
 			return conn, s.refusal()
 		},
@@ -158,12 +166,19 @@ func (p *pool) carry(cmds []redis.Cmder) error {
 	var generation int
 	var stranded bool
 	var extra detour
+	var thawed chan struct{}
 	s.with(func() {
+		s.pipelines++
+		thawed = s.thawed
 		lag, generation, handshake, extra, s.next = s.lag, s.generation, 3*s.lag, s.next, detour{}
 		if last := len(p.idle) - 1; last >= 0 {
+			thawed = nil
 			generation, handshake, stranded, p.idle = p.idle[last], 0, p.idle[last] != s.generation, p.idle[:last]
 		}
 	})
+	if thawed != nil { // A frozen server does not answer the handshake.
+		<-thawed
+	}
 	time.Sleep(handshake)
 	commands := marshal(cmds)
 	if stranded {

@@ -49,7 +49,7 @@ type Visit struct {
 }
 
 // Enter begins a call's visit. A decision brings its room, and must wait for its Turn.
-// Any other call brings nil, and takes no place, so that it cannot keep decisions out.
+// Any other call brings nil. It counts towards a crowd, but neither waits nor keeps decisions out.
 func (t *Table) Enter(id ID, server Server, caller Caller, room *Room) *Visit {
 	sh := t.shardOf(id)
 	sh.Lock()

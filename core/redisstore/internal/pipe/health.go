@@ -104,14 +104,15 @@ func (l *Lane) noteTimeout(round int64) {
 	l.health.noteFailure(round, err, retryEvery)
 }
 
-// noteOverdue is for a trip that has outlasted the timeout. If nothing else was answered
-// either, the idle connections may be as dead as its own.
+// noteOverdue is for a trip that has outlasted the timeout. It sweeps early in an outage, and at most once a second.
 func (l *Lane) noteOverdue(t *trip) {
 	l.noteTimeout(t.round)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if idle := len(l.connections.idle); l.health.failures > 0 && idle > 0 {
-		l.fanOut(t.name(), idle)
+	starts := 0 < l.health.failures && l.health.failures < failuresToOpen
+	if starts && t.written.Load() != nil && time.Since(l.probes.sweptAt) >= retryEvery {
+		l.probes.sweptAt = time.Now()
+		l.sweep(t.name())
 	}
 }
 
@@ -142,19 +143,19 @@ func (l *Lane) noteTrip(t *trip, punctual bool) {
 
 // measure learns from how long a trip took that was answered.
 func (l *Lane) measure(t *trip, punctual bool) {
-	c, now, written := &l.connections, time.Now(), *cmp.Or(t.written.Load(), &t.departed)
-	c.idle = append(c.idle, now)
-	if written.Sub(t.departed) > l.pipe.timeout/2 { // Connections are slow to open.
-		l.fanOut(t.name(), l.pool)
+	now, written := time.Now(), *cmp.Or(t.written.Load(), &t.departed)
+	if l.probes.tls {
+		l.probes.putBack = append(l.probes.putBack, now)
 	}
-	if !punctual {
-		return
+	if written.Sub(t.departed) > l.pipe.timeout/2 {
+		l.warmUp(t.name())
 	}
-	l.tripBeats.Store(l.pipe.beats.since(t.began))
-	l.punctual.Store(l.pipe.beats.count.Load())
-	took := now.Sub(written)
-	c.nearest = min(cmp.Or(c.nearest, took), took)
-	if took <= l.distance || now.Sub(l.measured) > time.Second {
-		l.distance, l.measured = took, now
+	if punctual {
+		l.tripBeats.Store(l.pipe.beats.since(t.began))
+		l.punctual.Store(l.pipe.beats.count.Load())
+	}
+	l.slower++
+	if took := now.Sub(written); took <= l.distance || l.slower >= recentTrips && now.Sub(l.measured) > time.Second {
+		l.distance, l.measured, l.slower = took, now, 0
 	}
 }

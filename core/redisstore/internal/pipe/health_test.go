@@ -1,6 +1,7 @@
 package pipe_test
 
 import (
+	"crypto/tls"
 	"slices"
 	"testing"
 	"time"
@@ -111,14 +112,15 @@ func TestFailureIsForgottenAfterAMinuteWithoutCommands(t *testing.T) {
 func TestFrozenServerGetsNoMoreTripsThanThePoolHasConnections(t *testing.T) {
 	simulate(t, ms, 20, func(t *testing.T, l line) {
 		l.far.Freeze()
-		assert.Len(t, l.tripsOf(func() {
-			together(16, func(int) {
-				for range 600 {
-					_, _ = l.took(false)
-					time.Sleep(100 * ms)
-				}
-			})
-		}), 20)
+		before, _ := l.far.Counts()
+		together(16, func(int) {
+			for range 600 {
+				_, _ = l.took(false)
+				time.Sleep(100 * ms)
+			}
+		})
+		after, _ := l.far.Counts()
+		assert.Equal(t, 20, after-before)
 	})
 }
 
@@ -142,6 +144,76 @@ func TestComesBackWhenAFrozenServersAddressMoves(t *testing.T) {
 		}
 		far.Replace()
 		assert.Less(t, l.recovers(t), 2*time.Second)
+	})
+}
+
+func TestComesBackWhenTheServicesOwnConnectionsAreDead(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		client := far.Client(t, 80)
+		l := line{pipe.New(client, timeout), far}
+		far.Lag(ms)
+		together(50, func(int) {
+			pipeline := client.Pipeline()
+			pipeline.Do(t.Context(), "echo", "x")
+			_, err := pipeline.Exec(t.Context())
+			assert.NoError(t, err)
+		})
+		far.Strand()
+		assert.Less(t, l.recovers(t), 3*timeout)
+	})
+}
+
+func TestFrozenServerGetsOneDialAndFewProbes(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		cold, warm := line{pipe.New(far.Client(t, 10), timeout), far}, line{pipe.New(far.Client(t, 10), timeout), far}
+		far.Lag(ms)
+		warm.recovers(t)
+		far.Freeze()
+		costOf := func(l line, callers int) [2]int {
+			pipelines, dials := far.Counts()
+			together(callers, func(i int) {
+				time.Sleep(time.Duration(i) * ms)
+				_, _ = l.took(false)
+			})
+			time.Sleep(time.Second)
+			pipelinesAfter, dialsAfter := far.Counts()
+			return [2]int{pipelinesAfter - pipelines, dialsAfter - dials}
+		}
+		assert.Equal(t, [2]int{8, 1}, costOf(cold, 3), "a fifth of the pool is left alone")
+		assert.Equal(t, [2]int{2, 0}, costOf(warm, 1), "probes open one connection at most")
+	})
+}
+
+func TestAllConnectionsAreReadyOnceTheFirstCommandSucceeds(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		l := line{pipe.New(far.Client(t, 20), timeout), far}
+		far.Lag(30 * ms)
+		l.recovers(t)
+		together(8, func(i int) {
+			time.Sleep(time.Duration(i) * ms)
+			assert.NoError(t, l.echo(t.Context(), "x", false))
+		})
+	})
+}
+
+func TestIdleTLSConnectionIsProbedOnlyWhileTheServerIsNear(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		client := far.Client(t, 20)
+		client.Options().TLSConfig = &tls.Config{}
+		l := line{pipe.New(client, timeout), far}
+		for _, c := range []struct{ lag, want time.Duration }{{55 * ms, 55 * ms}, {5 * ms, 10 * ms}, {55 * ms, 55 * ms}} {
+			far.Lag(c.lag)
+			var took time.Duration
+			for range 5 {
+				time.Sleep(2 * time.Second)
+				took, _ = l.took(false)
+			}
+			assert.Equal(t, c.want, took)
+		}
 	})
 }
 

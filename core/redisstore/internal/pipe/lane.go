@@ -29,6 +29,10 @@ const (
 	// If a burst sent all of a track's trips off together, the next call would wait a whole round
 	// trip for one to come back. So the last four leave a quarter of a round trip apart.
 	spacedTrips = 4
+
+	// A round trip is recent for a second, and on a quiet lane for a few trips, so that one slow
+	// reply does not pass for the server's distance.
+	recentTrips = 3
 )
 
 // Lane carries the commands to one server. A command starts a trip at once unless many
@@ -44,10 +48,12 @@ type Lane struct {
 	mu            sync.Mutex
 	calm, crowded track
 	inUse         int           // connections that trips and probes hold or wait for
-	distance      time.Duration // the quickest round trip of the last second, which load hardly lengthens
+	distance      time.Duration // the quickest recent round trip, which load hardly lengthens
 	measured      time.Time     // when that was
+	slower        int           // how many trips since then have taken longer
 	health        health
-	connections   connections
+	probes        probes
+	connecting    connecting
 }
 
 // track is a queue of calls, and the trips that take them.
@@ -61,10 +67,10 @@ type track struct {
 }
 
 func newLane(p *Pipe, node *redis.Client) *Lane {
-	l := &Lane{pipe: p, node: node, distance: near, pool: 2 * (calmTrips + crowdedTrips)} // Half of those may be overdue.
+	l := &Lane{pipe: p, node: node, distance: near, slower: recentTrips, pool: 2 * (calmTrips + crowdedTrips)} // Half of those may be overdue.
 	if node != nil {
 		o := node.Options()
-		l.pool, l.connections.tls = min(o.PoolSize, cmp.Or(max(o.MaxActiveConns, 0), o.PoolSize)), o.TLSConfig != nil
+		l.pool, l.probes.tls = min(o.PoolSize, cmp.Or(max(o.MaxActiveConns, 0), o.PoolSize)), o.TLSConfig != nil
 	}
 	l.crowded = track{maxTrips: max(min(crowdedTrips, l.pool/4), 1), maxBatch: crowdedBatch}
 	l.calm = track{maxTrips: max(min(calmTrips, l.pool-l.crowded.maxTrips), 1), maxBatch: calmBatch}
