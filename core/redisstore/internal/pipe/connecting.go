@@ -17,9 +17,13 @@ type connecting struct {
 // them, the client retries for longer than callers wait, and they would never learn why. So
 // when nothing has been heard since the trip left, and no failure is known, the lane dials once.
 func (l *Lane) findDelay(name string, round int64) {
+	// Sentinel's dialer opens connections of its own, which could outlive Close.
+	if l.node == nil || l.node.Options().Addr == "FailoverClient" {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.node == nil || l.inUse >= l.pool || l.health.failures > 0 || l.health.round != round || round < l.connecting.nextDial {
+	if l.inUse >= l.pool || l.health.failures > 0 || l.health.round != round || round < l.connecting.nextDial {
 		return
 	}
 	l.connecting.nextDial = round + 1
@@ -34,9 +38,6 @@ func (l *Lane) findDelay(name string, round int64) {
 }
 
 func dial(o *redis.Options) error {
-	if o.Addr == "FailoverClient" { // Sentinel's dialer opens connections of its own, which could outlive Close.
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(context.Background(), o.DialTimeout)
 	defer cancel()
 	conn, err := o.Dialer(ctx, o.Network, o.Addr)
