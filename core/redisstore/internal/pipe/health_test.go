@@ -132,6 +132,23 @@ func TestComesBackWhenThePooledConnectionsAreDead(t *testing.T) {
 	})
 }
 
+func TestProbeThatIsAnsweredEndsTheOutageAndTheProbing(t *testing.T) {
+	t.Parallel()
+	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
+		l := line{pipe.New(far.Client(t, 80), timeout), far}
+		far.Lag(ms)
+		l.recovers(t)
+		far.Strand()
+		before, _ := far.Counts()
+		_, err := l.took(false)
+		require.ErrorIs(t, err, pipe.ErrTimeout)
+		time.Sleep(timeout)
+		assert.False(t, l.Begin(t.Context(), "name").Lane.Failing(), "though no caller has had an answer")
+		after, _ := far.Counts()
+		assert.Equal(t, 3, after-before, "the trip, the probe that opens a connection, and one more")
+	})
+}
+
 func TestComesBackWhenAFrozenServersAddressMoves(t *testing.T) {
 	t.Parallel()
 	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
@@ -182,6 +199,7 @@ func TestFrozenServerGetsOneDialAndFewProbes(t *testing.T) {
 			return [2]int{pipelinesAfter - pipelines, dialsAfter - dials}
 		}
 		assert.Equal(t, [2]int{8, 1}, costOf(cold, 3), "a fifth of the pool is left alone")
+		assert.Equal(t, [2]int{1, 0}, costOf(cold, 1), "a server that is known to fail gets no dial")
 		assert.Equal(t, [2]int{2, 0}, costOf(warm, 1), "probes open one connection at most")
 	})
 }
