@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/pprof"
+
+	"github.com/klauspost/cpuid/v2"
 )
 
 func main() {
@@ -48,7 +50,8 @@ func main() {
 		b.spin(*spin)
 		return
 	}
-	fmt.Printf("%s %s/%s, %d CPUs, medians of %d rounds\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), b.rounds)
+	fmt.Printf("%s %s/%s, %d CPUs of %s (family %d), medians of %d rounds\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), cpuid.CPU.BrandName, cpuid.CPU.Family, b.rounds)
 	for _, section := range []struct {
 		name string
 		run  func()
