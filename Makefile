@@ -37,11 +37,13 @@ lint: $(GOLANGCI_LINT)
 
 # The frameworks' adapters have no code for any one system, and their frameworks are slow to compile.
 PORTABLE := ./core/... ./keyfuncs ./adapter ./nethttp ./cmd/...
+# Code that is built for another system never runs here, so no time is spent optimising it.
+CROSS_BUILD := go build -gcflags='all=-N -l -dwarf=false' $(PORTABLE)
 
 portable:
 	GOARCH=386 go test ./core ./core/internal/... ./core/reply ./keyfuncs
-	GOOS=windows GOARCH=amd64 go build $(PORTABLE)
-	GOOS=darwin GOARCH=arm64 go build $(PORTABLE)
+	GOOS=windows GOARCH=amd64 $(CROSS_BUILD)
+	GOOS=darwin GOARCH=arm64 $(CROSS_BUILD)
 
 api: $(APIDIFF)
 	scripts/check-api.sh $(APIDIFF)

@@ -12,7 +12,7 @@ trap 'rm -rf "$dir"' EXIT
 # serves the dependencies that it has.
 GOPROXY="file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"
 export GOPROXY GOMODCACHE=$dir/cache GOBIN=$dir/bin GONOSUMDB=$module GOWORK=off
-export GOFLAGS="-modcacherw -trimpath -buildvcs=false"
+export GOFLAGS="${GOFLAGS:-} -modcacherw -trimpath -buildvcs=false"
 
 # program NAME IMPORTS SETUP LINE SERVE writes a server around the README's
 # line, which must admit 100 requests and then refuse.

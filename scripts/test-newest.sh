@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
 cp go.mod go.sum "$dir"
-export GOFLAGS=-modfile=$dir/go.mod
+export GOFLAGS="${GOFLAGS:-} -modfile=$dir/go.mod"
 
 # The benchmark measures the newest versions, so its go.mod is the list.
 mapfile -t newest < <(awk '$1 ~ /(gin-gonic\/gin|echo\/v4|fiber\/v2|fasthttp|go-redis\/v9)$/ { print $1 "@" $2 }' benchmarks/go.mod)
