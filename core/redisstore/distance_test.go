@@ -56,19 +56,33 @@ func TestBurstAtADistanceGetsOnlyItsLimit(t *testing.T) {
 	})
 }
 
+// A hiccup makes hundreds of them late. Those must not be left waiting behind newer calls.
 func TestThousandCallersOfOneKeyAreAllAnswered(t *testing.T) {
-	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1e6, time.Hour))
-		far.Slow(ms / 40)
-		far.DelayNext(0, 50*ms) // A hiccup must not leave some of them waiting for good.
-		var got tally
-		together(1000, func(int) {
-			for range 8 {
-				got.add(s.admit("a", 1))
-			}
+	t.Parallel()
+	for name, hiccup := range map[string]func(sim){
+		"a large trip is slow": func(far sim) { far.DelayNext(0, 50*ms) },
+		"the server stalls": func(far sim) {
+			time.Sleep(30 * ms)
+			far.Freeze()
+			time.Sleep(30 * ms)
+			far.Thaw()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
+				s := far.site(core.FixedWindow(1e6, time.Hour))
+				far.Slow(ms / 40)
+				time.AfterFunc(ms/2, func() { hiccup(far) }) // By then the first calls have left, each on a trip of its own.
+				var got tally
+				together(1000, func(int) {
+					for range 8 {
+						got.add(s.admit("a", 1))
+					}
+				})
+				assert.Equal(t, "8000 admitted, 0 degraded, 0 failed", got.String())
+			})
 		})
-		assert.Equal(t, "8000 admitted, 0 degraded, 0 failed", got.String())
-	})
+	}
 }
 
 // backlog has 4,000 calls of key "busy" come at once to a server 30 ms away, and returns how

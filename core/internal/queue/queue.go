@@ -1,8 +1,10 @@
 // Package queue orders callers who will not wait for ever.
 //
 // A first-come queue that is overloaded serves each caller just too late, so that the
-// server works for nobody. This one serves the oldest caller who still has time for an
-// answer. Those who are late go last, and among them the newest goes first.
+// server works for nobody. This one serves in turns the oldest caller who still has plenty
+// of time, and the newest who is late. Those two are next to each other in age, so under
+// overload it is the oldest who are never served. If the late ones simply went last, all
+// whom a hiccup had made late would starve behind newcomers, on a server that can serve both.
 package queue
 
 // Waiter waits in a [Queue] on behalf of a caller.
@@ -17,6 +19,7 @@ type Waiter interface {
 // Queue is ready to use when it is zero. It is not safe for concurrent use.
 type Queue[W Waiter] struct {
 	timely, late []W // each with its oldest first
+	lateIsNext   bool
 }
 
 // Push adds a waiter.
@@ -34,12 +37,14 @@ func (q *Queue[W]) Len() int {
 // Pop takes out the waiter to serve next, if there is one that is not gone.
 func (q *Queue[W]) Pop() (w W, ok bool) {
 	for q.Len() > 0 {
-		if len(q.timely) > 0 {
-			w = takeOldest(&q.timely)
-		} else {
+		late := len(q.timely) == 0 || q.lateIsNext && len(q.late) > 0
+		if late {
 			w = takeNewest(&q.late)
+		} else {
+			w = takeOldest(&q.timely)
 		}
 		if !w.Gone() {
+			q.lateIsNext = !late
 			return w, true
 		}
 	}

@@ -21,11 +21,11 @@ func (w *waiter) Late() bool { return w.late }
 
 func (w *waiter) Gone() bool { return w.gone }
 
-func TestPropertyServesTheOldestInTimeAndThenTheNewest(t *testing.T) {
+func TestPropertyServesInTurnsTheOldestInTimeAndTheNewestLate(t *testing.T) {
 	seeded.Check(t, 300, func(t *rapid.T) {
 		var q queue.Queue[*waiter]
 		var waiting []*waiter // oldest first, and none is gone
-		pushed := 0
+		pushed, lastWasTimely := 0, false
 		t.Repeat(map[string]func(*rapid.T){
 			"push": func(*rapid.T) {
 				pushed++
@@ -53,8 +53,11 @@ func TestPropertyServesTheOldestInTimeAndThenTheNewest(t *testing.T) {
 				i := slices.IndexFunc(waiting, func(w *waiter) bool { return !w.late })
 				if i < 0 {
 					i = len(waiting) - 1
+				} else if i > 0 && lastWasTimely {
+					i--
 				}
 				require.Same(t, waiting[i], got)
+				lastWasTimely = !got.late
 				waiting = slices.Delete(waiting, i, i+1)
 			},
 		})
