@@ -28,6 +28,9 @@
 // step. [Limiter.Block] shuts a key or member out for a time, and [Limit.WithBan]
 // does so when a limit is overrun.
 //
+// A [Gate] protects the server itself: it bounds how many requests run at once, and
+// shares those slots fairly between keys.
+//
 // Counters live in a [Store]: by default a private, bounded [MemoryStore], or
 // Redis (package redisstore) where replicas share a budget. Time is counted in
 // whole microseconds, in integer arithmetic, so nothing drifts; time that runs

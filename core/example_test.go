@@ -169,3 +169,19 @@ func ExampleMemoryConfig_controlledClock() {
 	// false 1m0s
 	// true 0s
 }
+
+func ExampleGate() {
+	gate := core.MustNewGate(core.GateConfig{Slots: 1, MaxWait: time.Millisecond})
+	ctx := context.Background()
+
+	release, err := gate.Enter(ctx, "ada")
+	fmt.Println(err)
+	_, err = gate.Enter(ctx, "bob") // No slot becomes free within MaxWait.
+	fmt.Println(err)
+	release()
+	fmt.Printf("%+v\n", gate.Stats())
+	// Output:
+	// <nil>
+	// sluice: overloaded
+	// {Slots:1 Running:0 Waiting:0 Admitted:1 Shed:1}
+}

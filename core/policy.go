@@ -2,16 +2,16 @@ package core
 
 import "errors"
 
-// Policy is what middleware enforces: a [Limit], which gets a budget of its
-// own wherever it is mounted, or a [*Limiter], which has one budget everywhere.
+// Policy is what middleware enforces: a [Limit], which gets a budget of its own
+// wherever it is mounted; a [*Limiter], which has one budget everywhere; or a [*Gate].
 type Policy interface {
 	limiter() (*Limiter, error)
 }
 
-// Resolve returns the limiter that enforces p. It is for adapters.
+// Resolve returns the limiter that enforces p, or an error for a gate. It is for adapters.
 func Resolve(p Policy) (*Limiter, error) {
 	if p == nil {
-		return nil, errors.New("sluice: the Policy is nil: pass a Limit or a *Limiter")
+		return nil, errors.New("sluice: the Policy is nil: pass a Limit, a *Limiter or a *Gate")
 	}
 	return p.limiter()
 }
@@ -23,4 +23,8 @@ func (l *Limiter) limiter() (*Limiter, error) {
 		return nil, errors.New("sluice: the Policy is a nil or zero Limiter: make it with core.New")
 	}
 	return l, nil
+}
+
+func (*Gate) limiter() (*Limiter, error) {
+	return nil, errors.New("sluice: the Policy is a Gate, which has no limiter: mount it as middleware, or call its Enter")
 }
