@@ -5,7 +5,7 @@
 //	limiter := core.MustNew(core.Config{Name: "api", Limits: limits, Observe: metrics.Observe})
 //
 // One Collector serves any number of limiters. Its labels hold the names of
-// limiters, limits and stores, never a key.
+// limiters, limits, stores and gates, never a key.
 //
 //	sluice_decisions_total{limiter,limit,outcome}
 //	sluice_delay_seconds{limiter}            histogram, of delayed requests
@@ -13,6 +13,8 @@
 //	sluice_store_errors_total{limiter}
 //	sluice_store_keys{store}
 //	sluice_store_evictions_total{store}
+//	sluice_gate_slots{gate}, sluice_gate_running{gate}, sluice_gate_waiting{gate}
+//	sluice_gate_admitted_total{gate}, sluice_gate_shed_total{gate}
 //
 // Each decision has one of the outcomes allowed, delayed, refused and error,
 // under its binding limit. It is counted once more as would-refuse, under the
@@ -39,10 +41,12 @@ type Collector struct {
 	decisions, storeErrors *prometheus.CounterVec
 	delay, storeTime       *prometheus.HistogramVec
 	keys, evictions        *prometheus.Desc
+	gateMetrics            []gateMetric
 
 	mu      sync.RWMutex
 	started map[series]bool
 	stores  map[string]*core.MemoryStore
+	gates   map[string]*core.Gate
 }
 
 // series stands for all the series of one limit.
@@ -76,8 +80,10 @@ func New() *Collector {
 			"Counters in a memory store.", []string{"store"}, nil),
 		evictions: prometheus.NewDesc("sluice_store_evictions_total",
 			"Counters that a full memory store dropped while they were in use.", []string{"store"}, nil),
-		started: map[series]bool{},
-		stores:  map[string]*core.MemoryStore{},
+		gateMetrics: gateMetrics(),
+		started:     map[series]bool{},
+		stores:      map[string]*core.MemoryStore{},
+		gates:       map[string]*core.Gate{},
 	}
 }
 
@@ -148,6 +154,9 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	c.storeTime.Describe(ch)
 	ch <- c.keys
 	ch <- c.evictions
+	for _, m := range c.gateMetrics {
+		ch <- m.desc
+	}
 }
 
 // Collect implements [prometheus.Collector].
@@ -162,5 +171,11 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 		stats := store.Stats()
 		ch <- prometheus.MustNewConstMetric(c.keys, prometheus.GaugeValue, float64(stats.Keys), name)
 		ch <- prometheus.MustNewConstMetric(c.evictions, prometheus.CounterValue, float64(stats.Evictions), name)
+	}
+	for name, gate := range c.gates {
+		stats := gate.Stats()
+		for _, m := range c.gateMetrics {
+			ch <- prometheus.MustNewConstMetric(m.desc, m.kind, float64(m.read(stats)), name)
+		}
 	}
 }

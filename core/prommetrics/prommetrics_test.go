@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -122,4 +123,28 @@ func TestOnlyTheStoreCausesStoreErrors(t *testing.T) {
 		_, _ = l.Allow(t.Context(), "a")
 		assert.Contains(t, scrape(metrics), `sluice_store_errors_total{limiter="api"} 1`, mode)
 	}
+}
+
+func TestWatchedGate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		metrics, gate := prommetrics.New(), core.MustNewGate(core.GateConfig{Slots: 4, Queue: 2})
+		metrics.WatchGate("db", core.MustNewGate(core.GateConfig{Slots: 100}))
+		metrics.WatchGate("db", gate)
+		release, _ := gate.Enter(t.Context(), "secret")
+		release()
+		for range 4 + 2 + 1 {
+			go func() { _, _ = gate.Enter(t.Context(), "secret") }()
+		}
+		synctest.Wait()
+		gate.SetSlots(3)
+
+		page := scrape(metrics)
+		for _, line := range []string{
+			`sluice_gate_slots{gate="db"} 3`, `sluice_gate_running{gate="db"} 4`, `sluice_gate_waiting{gate="db"} 2`,
+			`sluice_gate_admitted_total{gate="db"} 5`, `sluice_gate_shed_total{gate="db"} 1`, "# TYPE sluice_gate_shed_total counter",
+		} {
+			assert.Contains(t, page, line+"\n")
+		}
+		assert.NotContains(t, page, "secret")
+	})
 }

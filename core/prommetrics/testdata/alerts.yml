@@ -12,7 +12,14 @@ tests:
       - {series: 'sluice_store_duration_seconds_count{limiter="tight"}', values: 0+1000x30}
       - {series: 'sluice_store_evictions_total{store="full"}', values: 0+5x30}
       - {series: 'sluice_store_evictions_total{store="roomy"}', values: 7+0x30}
+      - {series: 'sluice_gate_shed_total{gate="overloaded"}', values: 0+50x30}
+      - {series: 'sluice_gate_admitted_total{gate="overloaded"}', values: 0+1000x30}
+      - {series: 'sluice_gate_shed_total{gate="stuck"}', values: 0+50x30}
+      - {series: 'sluice_gate_admitted_total{gate="stuck"}', values: 9+0x30}
+      - {series: 'sluice_gate_shed_total{gate="busy"}', values: 0+5x30}
+      - {series: 'sluice_gate_admitted_total{gate="busy"}', values: 0+1000x30}
     alert_rule_test:
+      - {eval_time: 25m, alertname: SluiceShedding, exp_alerts: [{exp_labels: {gate: overloaded}}, {exp_labels: {gate: stuck}}]}
       - {eval_time: 25m, alertname: SluiceStoreDown, exp_alerts: [{exp_labels: {limiter: down}}]}
       - {eval_time: 25m, alertname: SluiceRefusingMuch, exp_alerts: [{exp_labels: {limiter: tight}}]}
       - {eval_time: 25m, alertname: SluiceEvicting, exp_alerts: [{exp_labels: {store: full}}]}
