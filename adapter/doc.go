@@ -10,10 +10,12 @@
 //  2. If that returns a refusal, send it and stop. Its headers are set already.
 //  3. If it returns no [Pass], call the handler. Nothing more is needed.
 //  4. Otherwise keep [Pass.Ticket] where the handler can find it, and call the
-//     handler inside [Pass.Run].
+//     handler inside [Pass.Run]. Never leave that out: it frees what the request holds.
 //  5. If the framework can send a reply's header before the handler returns, as all on
 //     net/http can, tell the pass, or late headers are lost. Give the handler the writer
 //     from [Pass.Watch], or call [Pass.Sending] yourself. Set Exchange.Writer too.
+//  6. If the framework goes on with a request after the handler has returned, as Fiber
+//     does with a stream, call [Pass.Prolong], or the request ends too early.
 //
 // To offer all that our adapters do, also wrap [NewCheck] and [KeyFunc], and on net/http
 // call the user's OnRefused through [WithStatus]. Package nethttp is the shortest model.

@@ -50,7 +50,9 @@ type Exchange struct {
 // Engine is one mounted middleware or check. It is safe for concurrent use.
 type Engine[C any] struct {
 	cfg         Config[C]
+	gate        *core.Gate // either this is set, or the limiter
 	limiter     *core.Limiter
+	name        string // in warnings
 	peerKey     keyfuncs.Func
 	needsTicket bool
 	needsPass   bool
@@ -59,6 +61,9 @@ type Engine[C any] struct {
 
 // New returns the engine of a middleware. It panics on an invalid policy or config.
 func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
+	if gate, ok := policy.(*core.Gate); ok {
+		return newForGate(gate, cfg)
+	}
 	limiter, err := core.Resolve(policy)
 	if err != nil {
 		panic(err)
@@ -70,18 +75,21 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 	}
 	usesTicket := cfg.KeepTicket || cfg.Count != nil
 	return &Engine[C]{
-		cfg: cfg, limiter: limiter, peerKey: keyfuncs.IP(),
+		cfg: cfg, limiter: limiter, name: limiter.Name(), peerKey: keyfuncs.IP(),
 		needsTicket: usesTicket || cfg.Headers&reply.PerLimit != 0,
 		needsPass:   usesTicket || cfg.Headers&reply.Late != 0,
 	}
 }
 
 // Admit is the middleware's step. It decides, waits out any delay, and sets the
-// headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless
-// KeepTicket, Count or [reply.Late] leaves something to do around the handler.
+// headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless there is
+// something to do around the handler: a gate's slot to free, KeepTicket, Count or [reply.Late].
 func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	if e.cfg.Skip != nil && e.cfg.Skip(c) {
 		return nil, nil
+	}
+	if e.gate != nil {
+		return e.enter(c, x)
 	}
 	var v verdict
 	key := e.identify(c, x, "", &v)
@@ -103,9 +111,12 @@ func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 // cost from the body. An empty key means Config.Key. The check gives a ticket for every
 // request that was decided, even a refused one.
 //
-// NewCheck panics as [New] does, and if cfg has Cost, Count or [reply.Late], which need
+// NewCheck panics as [New] does, and on a gate, Cost, Count or [reply.Late], which need
 // to be around the handler.
 func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
+	if _, ok := policy.(*core.Gate); ok {
+		panic(errors.New("sluice: NewCheck takes no Gate, since it cannot see the handler end: use middleware, or call the gate's Enter"))
+	}
 	if cfg.Cost != nil || cfg.Count != nil {
 		panic(errors.New("sluice: NewCheck takes no Config.Cost or Config.Count: pass the cost to the check, and settle its ticket"))
 	}
@@ -131,18 +142,18 @@ type verdict struct {
 	core.Admission
 }
 
-// identify returns a request's key, and puts its limiter and member in v.
+// identify returns a request's key, and puts its limiter and member in v. A gate's request has neither.
 func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 	r, inspect := x.Request, e.warnings.shouldInspect()
 	if inspect && (e.cfg.Key != nil || e.cfg.Member != nil) {
 		r = &inspected{r, e.warnOfValue(x.Context)}
 	}
-	key = e.name(r, e.cfg.Key, key)
+	key = e.find(r, e.cfg.Key, key)
 	if v.limiter = e.limiter; e.cfg.LimiterFor != nil {
 		v.limiter = cmp.Or(e.cfg.LimiterFor(c), e.limiter)
 	}
-	if e.cfg.Member != nil || traits.Of(v.limiter).NeedsMember {
-		v.member = e.name(r, e.cfg.Member, "")
+	if e.cfg.Member != nil || v.limiter != nil && traits.Of(v.limiter).NeedsMember {
+		v.member = e.find(r, e.cfg.Member, "")
 	}
 	if inspect {
 		e.warnOfProxy(x, key, v.member)
@@ -151,14 +162,14 @@ func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 	return key
 }
 
-// name returns a key or member: given if that is set, else find's result, else the peer's address.
-func (e *Engine[C]) name(r keyfuncs.Request, find keyfuncs.Func, given string) string {
+// find returns a key or member: given if that is set, else read's result, else the peer's address.
+func (e *Engine[C]) find(r keyfuncs.Request, read keyfuncs.Func, given string) string {
 	switch {
 	case given != "":
-	case find == nil:
+	case read == nil:
 		given = e.peerKey(r)
 	default:
-		given = find(r)
+		given = read(r)
 	}
 	switch {
 	case given == "":

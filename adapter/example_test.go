@@ -76,3 +76,22 @@ func Example() {
 	// 401 0
 	// 429 0
 }
+
+// The same adapter can mount a gate. Here the only slot is taken when a second call comes.
+func Example_gate() {
+	gate := core.MustNewGate(core.GateConfig{Slots: 1, MaxWait: time.Millisecond})
+	var export Handler
+	export = Limit(gate, adapter.Config[*Call]{}, func(c *Call) {
+		second := &Call{From: "10.0.0.2:50000", Reply: http.Header{}}
+		export(second)
+		fmt.Println("meanwhile:", second.Status)
+		c.Status = http.StatusOK
+	})
+
+	first := &Call{From: "10.0.0.1:50000", Reply: http.Header{}}
+	export(first)
+	fmt.Println("first:", first.Status, "still running:", gate.Stats().Running)
+	// Output:
+	// meanwhile: 503
+	// first: 200 still running: 0
+}

@@ -10,14 +10,15 @@ import (
 	"github.com/sluice/sluice/core/reply"
 )
 
-// Pass is what is left to do for an admitted request: to hand over its ticket, to
-// write late headers, and to apply Config.Count. It belongs to that one request.
+// Pass is what is left to do for an admitted request: to hand over its ticket, to write
+// late headers, to apply Config.Count, and to free what it holds. It belongs to that one request.
 type Pass struct {
 	verdict    verdict
 	ctx        context.Context
 	late       *lateHeaders // nil without reply.Late
 	count      func(status int) bool
 	keepTicket bool
+	release    func() // nil if the request holds nothing
 
 	sent       int  // the final status, once it is going out
 	clientLeft bool // the client had hung up when the handler returned
@@ -42,13 +43,15 @@ func (p *Pass) Ticket() *core.Ticket {
 }
 
 // Run calls handler, which runs the rest of the chain and returns the reply's status.
-// Then it writes any late headers that have not gone out, and applies Config.Count.
+// Then it writes any late headers that have not gone out, and applies Config.Count. Last,
+// even after a panic, it ends the request, which frees its slot in a gate.
 //
 // If the status is not known yet, as for an error that outer layers will answer,
 // handler returns 0. The request then stays counted, unless [Pass.Count] is called.
 // So does a request whose handler panics.
 func (p *Pass) Run(handler func() (status int)) {
 	status := 0
+	defer p.end()
 	defer func() { p.writeHeaders(status) }() // recovery middleware sends a reply too
 	status = handler()
 	// A deadline is the server's own doing. It is read now, since some middleware

@@ -52,7 +52,7 @@ func (e *Engine[C]) warnOfValue(ctx context.Context) view.ReportFunc {
 		if !e.warnings.value.Swap(true) {
 			e.logger().WarnContext(ctx, "sluice: keyfuncs.Value found a value that cannot be a key, so the request is counted as if it had none; "+
 				"store a string, a whole number (below 2^53, if it is a float) or a fmt.Stringer",
-				"limiter", e.limiter.Name(), "type", typeName)
+				"limiter", e.name, "type", typeName)
 		}
 	}
 }
@@ -68,7 +68,7 @@ func (e *Engine[C]) warnOfProxy(x *Exchange, key, member string) {
 	if (hasPart(key, peer) || hasPart(member, peer)) && !e.warnings.proxy.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: counting by the address of what looks like a proxy, "+
 			"so all its clients share one budget; use keyfuncs.ClientIP, with the proxy as Trusted and the header that it sends",
-			"limiter", e.limiter.Name(), "key_missing", strings.HasPrefix(key, noKey), "as_member", !hasPart(key, peer))
+			"limiter", e.name, "key_missing", strings.HasPrefix(key, noKey), "as_member", !hasPart(key, peer))
 	}
 }
 
@@ -84,7 +84,7 @@ func hasPart(key, peer string) bool {
 }
 
 func (e *Engine[C]) warnOfForks(c C, x *Exchange, limiter *core.Limiter) {
-	if traits.Of(limiter).InMemory && e.cfg.Forked != nil && e.cfg.Forked(c) && !e.warnings.forks.Swap(true) {
+	if limiter != nil && traits.Of(limiter).InMemory && e.cfg.Forked != nil && e.cfg.Forked(c) && !e.warnings.forks.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: the server runs as several processes (Prefork), and each gives a client the whole limit "+
 			"from its own memory; keep the counters in Redis, with package redisstore", "limiter", limiter.Name())
 	}

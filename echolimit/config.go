@@ -12,6 +12,7 @@ import (
 )
 
 // Config configures [NewWithConfig] and [NewCheck]. Every field is optional.
+// A [core.Gate] takes only Key, Skip, OnRefused and Logger.
 type Config struct {
 	// Key says who a request is counted against. Default: [keyfuncs.IP]. A
 	// request with an empty key is counted by its peer's address.

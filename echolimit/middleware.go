@@ -7,6 +7,8 @@
 // [NewWithConfig] to count by something else, and [NewCheck] for keys and costs
 // that sit in the body.
 //
+// A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
+//
 // The default refusal is written directly. To send it through Echo's error
 // handler instead, return an error from Config.OnRefused.
 package echolimit
@@ -51,17 +53,17 @@ func serve(c echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err error
 	res := c.Response()
 	original := res.Writer
 	w, watching := pass.Watch(original)
-	if !watching {
-		return next(c)
+	if watching {
+		res.Writer = w
+		defer restore(res, w, original)
 	}
-	res.Writer = w
-	defer restore(res, w, original)
 	pass.Run(func() int {
 		if err = next(c); err == nil || pass.Sent() != 0 {
 			return cmp.Or(pass.Sent(), http.StatusOK)
 		}
-		// The error becomes a status only after all middleware has returned.
-		res.Before(func() { pass.Count(res.Status) })
+		if watching { // The error becomes a status only after all middleware has returned.
+			res.Before(func() { pass.Count(res.Status) })
+		}
 		return 0
 	})
 	return err
@@ -78,7 +80,7 @@ func restore(res *echo.Response, wrapper, original http.ResponseWriter) {
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
+// nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c echo.Context, key string, cost int64) (t *core.Ticket, ok bool, err error) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c echo.Context, key string, cost int64) (*core.Ticket, bool, error) {

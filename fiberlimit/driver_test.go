@@ -138,6 +138,7 @@ func (x exchange) Upgrade(greeting string) error {
 	x.c.Context().Hijack(func(conn net.Conn) {
 		const finalTextFrame = 0x81
 		_, _ = conn.Write(append([]byte{finalTextFrame, byte(len(greeting))}, greeting...))
+		_, _ = io.Copy(io.Discard, conn)
 	})
 	return nil
 }

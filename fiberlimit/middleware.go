@@ -7,6 +7,8 @@
 // reaches the handler. Use [NewWithConfig] to count by something else, and
 // [NewCheck] for keys and costs that sit in the body.
 //
+// A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
+//
 // Keys may be Fiber's reused strings: whatever is kept is copied first.
 //
 // Fiber cannot tell that a client left. So a request that a leaky bucket holds
@@ -53,7 +55,9 @@ func (cfg *Config) serve(c *fiber.Ctx, pass *adapter.Pass) (err error) {
 	}
 	ctx := c.UserContext()
 	pass.Run(func() int {
-		if err = c.Next(); err == nil {
+		err = c.Next()
+		prolong(c, pass)
+		if err == nil {
 			return c.Response().StatusCode()
 		}
 		if timedOut := ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded); timedOut || cfg.Count == nil {
@@ -74,7 +78,7 @@ func (cfg *Config) serve(c *fiber.Ctx, pass *adapter.Pass) (err error) {
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
+// nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c *fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c *fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {

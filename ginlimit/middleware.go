@@ -7,6 +7,8 @@
 // reaches the handler. Use [NewWithConfig] to count by something else, and
 // [NewCheck] for keys and costs that sit in the body.
 //
+// A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
+//
 // Gin's ClientIP, which by default believes any client's headers, is not used.
 package ginlimit
 
@@ -45,7 +47,7 @@ func NewWithConfig(policy core.Policy, cfg Config) gin.HandlerFunc {
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
+// nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c *gin.Context, key string, cost int64) (t *core.Ticket, ok bool) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c *gin.Context, key string, cost int64) (*core.Ticket, bool) {

@@ -21,6 +21,7 @@ const usedUp = "The rate limit is used up."
 //	429     core.ErrCostTooHigh  no wait would admit the cost
 //	400     not nil              a negative cost
 //	503     core.ErrUnavailable  the store failed under core.FailClosed
+//	503     core.ErrOverloaded   a gate shed the request; RetryAfter is 1 to 3 s, at random
 //	503     the context's        the request's context ended before its turn
 //
 // Compare Err with errors.Is. Its text is for logs, not for the client.
@@ -44,6 +45,8 @@ func (r Refusal) Body() string {
 		detail = usedUp
 	case errors.Is(r.Err, core.ErrCostTooHigh):
 		detail = "The request costs more than the rate limit ever allows."
+	case errors.Is(r.Err, core.ErrOverloaded):
+		detail = "The server is overloaded. Try again later."
 	case r.Status == http.StatusBadRequest:
 		detail = "The request's cost is not valid."
 	default:

@@ -7,6 +7,8 @@
 // [NewWithConfig] to count by something else, and [NewCheck] for keys and costs
 // that sit in the body.
 //
+// A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
+//
 // The default refusal is written directly. To send it through Echo's error
 // handler instead, return an error from Config.OnRefused.
 package echolimit
@@ -85,7 +87,7 @@ func restore(c *echo.Context, wrapper, original http.ResponseWriter) {
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
+// nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c *echo.Context, key string, cost int64) (t *core.Ticket, ok bool, err error) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c *echo.Context, key string, cost int64) (*core.Ticket, bool, error) {

@@ -7,6 +7,8 @@
 // reaches the handler. Use [NewWithConfig] to count by something else, and
 // [NewCheck] for keys and costs that sit in the body.
 //
+// A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
+//
 // Keys may be Fiber's reused strings: whatever is kept is copied first.
 //
 // Fiber cannot tell that a client left. So a request that a leaky bucket holds
@@ -58,7 +60,9 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 	}
 	ctx, native := c.Context(), c.RequestCtx()
 	pass.Run(func() int {
-		if err = c.Next(); err == nil {
+		err = c.Next()
+		prolong(c, native, pass)
+		if err == nil {
 			return c.Response().StatusCode()
 		}
 		if ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
@@ -90,7 +94,7 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 // with a key or a cost that it read from the body. An empty key means
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
-// nil for a skipped request. NewCheck panics if cfg has Cost, Count or [reply.Late].
+// nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
 func NewCheck(policy core.Policy, cfg Config) func(c fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -150,11 +151,11 @@ func (c *client) expect(target string, want ...int) {
 }
 
 // together posts body n times at once, and delivers the statuses as they come.
-func (c *client) together(n int, body string) <-chan int {
+func (c *client) together(n int, body string, lines ...string) <-chan int {
 	statuses := make(chan int, n)
 	var wg sync.WaitGroup
 	for range n {
-		req := c.request(http.MethodPost, "/", body)
+		req := c.request(http.MethodPost, "/", body, lines...)
 		wg.Go(func() {
 			res, err := c.try(req)
 			assert.NoError(c.t, err)
@@ -174,6 +175,20 @@ func (c *client) leave(ready <-chan struct{}) {
 	_, err = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	require.NoError(c.t, err)
 	receive(c.t, ready)
+}
+
+// openWebSocket returns once the server has sent that greeting.
+func (c *client) openWebSocket(greeting string) io.Closer {
+	c.t.Helper()
+	conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String(), nil)
+	require.NoError(c.t, err)
+	c.t.Cleanup(func() { conn.Close() })
+	defer res.Body.Close()
+	require.NoError(c.t, conn.SetReadDeadline(time.Now().Add(patience)))
+	_, message, err := conn.ReadMessage()
+	require.NoError(c.t, err)
+	assert.Equal(c.t, greeting, string(message))
+	return conn
 }
 
 // fields are a reply's rate-limit headers, by their names in lower case and

@@ -99,7 +99,7 @@ type Context interface {
 	EarlyHints()
 	// Stream sends and flushes each of events, until that is closed.
 	Stream(events <-chan string) error
-	// Upgrade opens a WebSocket, sends a short greeting, and closes it.
+	// Upgrade opens a WebSocket, sends a short greeting, and serves it until the client closes it.
 	Upgrade(greeting string) error
 }
 

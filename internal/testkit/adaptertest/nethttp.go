@@ -28,7 +28,9 @@ func Upgrade(w http.ResponseWriter, r *http.Request, greeting string) error {
 		return err
 	}
 	defer conn.Close()
-	return conn.WriteMessage(websocket.TextMessage, []byte(greeting))
+	err = conn.WriteMessage(websocket.TextMessage, []byte(greeting))
+	_, _ = io.Copy(io.Discard, conn.UnderlyingConn())
+	return err
 }
 
 // Body is [Context.Body] on net/http.

@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -30,14 +29,7 @@ func (s suite) streaming(t *testing.T) {
 
 	rule(t, "a WebSocket upgrade works under Count, as 101", func(t *testing.T) {
 		c, saw := watched(t, func(c Context) error { return c.Upgrade("hello") })
-		conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String(), nil)
-		require.NoError(t, err)
-		defer conn.Close()
-		defer res.Body.Close()
-		require.NoError(t, conn.SetReadDeadline(time.Now().Add(patience)))
-		_, message, err := conn.ReadMessage()
-		require.NoError(t, err)
-		assert.Equal(t, "hello", string(message))
+		c.openWebSocket("hello").Close()
 		saw(101)
 	})
 

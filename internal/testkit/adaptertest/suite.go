@@ -26,6 +26,8 @@ func Run(t *testing.T, d Driver) {
 	t.Run("warning", s.warning)
 	t.Run("startup", s.startup)
 	t.Run("hang-ups", s.hangUps)
+	t.Run("gate", s.gate)
+	t.Run("endings at a gate", func(t *testing.T) { s.endings(t, gateHolder) })
 	t.Run("outages", func(t *testing.T) { RunOutages(t, d, newSwitchedBackend) })
 }
 

@@ -1,0 +1,39 @@
+package adapter
+
+import (
+	"io"
+	"runtime"
+)
+
+// end frees what the request holds. A client that hangs up must never lead here, or
+// hanging up would be a way to have more handlers running than are allowed.
+func (p *Pass) end() {
+	if p.release != nil {
+		p.release()
+	}
+}
+
+// Holds reports whether the request holds something until it ends, such as a gate's slot.
+func (p *Pass) Holds() bool { return p.release != nil }
+
+// Prolong makes the request end when the result is closed, and not when [Pass.Run]
+// returns. Call it once, inside Run, and only if [Pass.Holds].
+//
+// A result that is lost without being closed ends the request when it is garbage collected.
+func (p *Pass) Prolong() io.Closer {
+	rest := &prolonged{release: p.release}
+	rest.cleanup = runtime.AddCleanup(rest, func(release func()) { go release() }, p.release) // A cleanup must not wait.
+	p.release = nil
+	return rest
+}
+
+type prolonged struct {
+	release func()
+	cleanup runtime.Cleanup
+}
+
+func (p *prolonged) Close() error {
+	p.cleanup.Stop()
+	p.release()
+	return nil
+}

@@ -1,0 +1,160 @@
+package adaptertest
+
+import (
+	"bufio"
+	"context"
+	"net/http"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/reply"
+)
+
+// holder is a policy under which two requests of the loopback client can run at once.
+type holder struct {
+	policy core.Policy
+	held   func() int
+}
+
+func gateHolder(t *testing.T) holder {
+	gate := core.MustNewGate(core.GateConfig{Slots: 3, MaxWait: time.Millisecond})
+	_, err := gate.Enter(t.Context(), "127.0.0.1") // A second release would free this one.
+	require.NoError(t, err)
+	return holder{gate, func() int { return gate.Stats().Running - 1 }}
+}
+
+// holds waits until so many requests are running, since a reply can leave before its request ends.
+func (h holder) holds(t *testing.T, want int) {
+	t.Helper()
+	require.Eventually(t, func() bool { return h.held() == want }, patience, time.Millisecond, "%d should be running", want)
+}
+
+// goesOnHolding gives a release that is not due the time to happen.
+func (h holder) goesOnHolding(t *testing.T, want int) {
+	t.Helper()
+	runtime.GC()
+	time.Sleep(20 * time.Millisecond)
+	assert.Equal(t, want, h.held(), "requests running")
+}
+
+// recovering is middleware that answers a panic with 500.
+func recovering() Middleware {
+	return Middleware{Func: func(c Context, next func() error) (err error) {
+		defer func() {
+			if recover() != nil {
+				err = c.Reply(http.StatusInternalServerError, "")
+			}
+		}()
+		return next()
+	}}
+}
+
+// endings holds the rules for when a request ends, which are the same for all that it can hold.
+func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
+	for name, tc := range map[string]struct {
+		handler Handler
+		status  int
+	}{
+		"replies":          {hello, 200},
+		"returns an error": {func(Context) error { return StatusError(404) }, 404},
+		"panics":           {func(Context) error { panic("oops") }, 500},
+	} {
+		rule(t, "a request ends when its handler "+name, func(t *testing.T) {
+			h := newHolder(t)
+			var during record[int]
+			outermost, done := finishing()
+			c := s.serve(t, func(c Context) error {
+				during.add(h.held())
+				return tc.handler(c)
+			}, outermost, recovering(), limit(h.policy))
+			for range 3 {
+				c.expect("/", tc.status)
+				receive(t, done)
+				assert.Zero(t, h.held())
+			}
+			assert.Equal(t, []int{1, 1, 1}, during.all())
+		})
+	}
+
+	rule(t, "a request ends when an inner limiter refuses it", func(t *testing.T) {
+		h := newHolder(t)
+		s.serve(t, hello, limit(h.policy), limitWith(frozen(perMinute(1)), Config{Headers: reply.Late})).expect("/", 200, 429, 429, 429)
+		h.holds(t, 0)
+	})
+
+	rule(t, "a skipped request holds nothing", func(t *testing.T) {
+		h := newHolder(t)
+		s.serve(t, func(c Context) error {
+			assert.Zero(t, h.held())
+			return hello(c)
+		}, limitWith(h.policy, Config{Skip: func(Context) bool { return true }})).expect("/", 200)
+		h.holds(t, 0)
+	})
+
+	for name, outer := range map[string][]Middleware{"alone": nil, "under Count": {limitWith(perMinute(5), Config{Count: failures})}} {
+		rule(t, "a streamed reply runs until its stream ends, for each middleware that it passed, "+name, func(t *testing.T) {
+			first, second, events := newHolder(t), newHolder(t), make(chan string, 1)
+			events <- "data: first\n\n"
+			end := sync.OnceFunc(func() { close(events) })
+			defer end()
+			c := s.serve(t, func(c Context) error { return c.Stream(events) }, append(outer, limit(first.policy), limit(second.policy))...)
+			res, err := c.http.Do(c.request(http.MethodGet, "/", ""))
+			require.NoError(t, err)
+			defer res.Body.Close()
+			_, err = bufio.NewReader(res.Body).ReadString('\n')
+			require.NoError(t, err)
+			first.goesOnHolding(t, 1)
+			assert.Equal(t, 1, second.held())
+			end()
+			first.holds(t, 0)
+			second.holds(t, 0)
+		})
+	}
+
+	rule(t, "a WebSocket runs until it is closed", func(t *testing.T) {
+		h := newHolder(t)
+		socket := s.serve(t, func(c Context) error { return c.Upgrade("hello") }, limit(h.policy)).openWebSocket("hello")
+		h.goesOnHolding(t, 1)
+		socket.Close()
+		h.holds(t, 0)
+	})
+
+	rule(t, "an upgrade ends though its connection is closed instead", func(t *testing.T) {
+		h := newHolder(t)
+		outermost, done := finishing()
+		c := s.serve(t, func(c Context) error { return c.Upgrade("hello") }, outermost, limit(h.policy))
+		c.get("/", "Connection: close")
+		receive(t, done)
+		assert.Eventually(t, func() bool {
+			runtime.GC() // fasthttp just drops such a request.
+			return h.held() == 0
+		}, patience, time.Millisecond)
+	})
+
+	rule(t, "a request does not end when its client hangs up, or its context ends", func(t *testing.T) {
+		h, running := newHolder(t), make(chan struct{})
+		finish, letFinish := context.WithCancel(t.Context())
+		defer letFinish()
+		var endContext context.CancelFunc
+		c := s.serve(t, func(c Context) error {
+			close(running)
+			<-finish.Done()
+			return hello(c)
+		}, before(func(c Context) {
+			var ctx context.Context
+			ctx, endContext = context.WithCancel(c.Context())
+			c.SetContext(ctx)
+		}), limit(h.policy))
+		c.leave(running)
+		endContext()
+		h.goesOnHolding(t, 1)
+		letFinish()
+		h.holds(t, 0)
+	})
+}
