@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -35,11 +36,13 @@ func (s *sink) WriteHeader(status int)            { s.status = status }
 func (s *sink) Write(p []byte) (int, error)       { return len(p), nil }
 func (s *sink) WriteString(p string) (int, error) { return len(p), nil }
 
-func serveHTTP(h http.Handler) func(int) bool {
+func serveHTTP(h http.Handler) func(int) bool { return serveHTTPIn(context.Background(), h) }
+
+func serveHTTPIn(ctx context.Context, h http.Handler) func(int) bool {
 	var all [clients]*http.Request
 	addrs := newKeys(clients, 1)
 	for i := range all {
-		all[i] = httptest.NewRequest(http.MethodGet, "/", nil)
+		all[i] = httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 		all[i].RemoteAddr = addrs.at(i) + ":50000"
 		all[i].Header = http.Header{"User-Agent": {"bench"}, "Accept": {"*/*"}}
 	}

@@ -1,0 +1,54 @@
+package overload
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Log is what became of every request of a run.
+type Log []request
+
+type request struct {
+	sent, took    time.Duration
+	light, useful bool // a useful request got 200 before its client gave up
+}
+
+// Figures sum up a span of time.
+type Figures struct {
+	useful       float64 // replies a second
+	lightSuccess float64 // in percent
+	lightP99     time.Duration
+}
+
+// Figures are those of the time in which the overload has settled. It ends early enough
+// that no request is saved by the backend's recovery.
+func (l Log) Figures() Figures { return l.between(settled, recovers-patience) }
+
+func (l Log) between(from, to time.Duration) (f Figures) {
+	within := func(at time.Duration) bool { return at >= from && at < to }
+	var light int
+	var lightTimes []time.Duration
+	for _, r := range l {
+		if r.useful && within(r.sent+r.took) {
+			f.useful += 1 / (to - from).Seconds()
+		}
+		if r.light && within(r.sent) {
+			if light++; r.useful {
+				lightTimes = append(lightTimes, r.took)
+			}
+		}
+	}
+	if n := len(lightTimes); n > 0 {
+		slices.Sort(lightTimes)
+		f.lightSuccess, f.lightP99 = 100*float64(n)/float64(light), lightTimes[n*99/100]
+	}
+	return f
+}
+
+func (f Figures) String() string {
+	if f.useful == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("%.0f, %.1f%%, %d ms", f.useful, f.lightSuccess, f.lightP99.Round(time.Millisecond).Milliseconds())
+}
