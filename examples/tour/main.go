@@ -1,5 +1,6 @@
 // The tour sends the same real requests through each algorithm in each
-// framework, on loopback, and draws what passed, waited and was refused.
+// framework, on loopback, and draws what passed, waited and was refused. It ends
+// with a backend that slows down, behind a rate limit and behind a gate.
 package main
 
 import (
@@ -58,5 +59,6 @@ func tour(out io.Writer) error {
 		}
 		drawRun(out, r)
 	}
+	overloadScene(out)
 	return nil
 }

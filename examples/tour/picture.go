@@ -13,8 +13,10 @@ const (
 	columns = 20
 )
 
+func axis() string { return fmt.Sprintf("%12s%-10s%-10s%-10s%-10s", "", "0s", "1s", "2s", "3s") }
+
 func drawHeading(out io.Writer) {
-	fmt.Fprintf(out, "%12s%-10s%-10s%-10s%-10s passed  waited  refused\n", "", "0s", "1s", "2s", "3s")
+	fmt.Fprintf(out, "%s passed  waited  refused\n", axis())
 	fmt.Fprintf(out, "%-12s%s\n", "Sent", timeline(schedule()))
 }
 
