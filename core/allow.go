@@ -24,6 +24,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error)
 // [FailClosed] or when the key has more calls waiting than the store can answer in
 // time, and if ctx ends before the store has answered. A [MemoryStore] never waits,
 // so it decides even if ctx has ended already; the Redis store then spends nothing.
+// Under an [InFlight] limit it is always an error: use [Limiter.Reserve].
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {
 	err = l.allow(ctx, key, cost, &d)
 	return d, err
@@ -53,7 +54,7 @@ type AdmitOptions struct {
 type Admission struct {
 	Decision
 	At     time.Time // the store's clock, which the Decision's spans count from
-	Ticket *Ticket   // if asked for
+	Ticket *Ticket   // if asked for, or admitted under an InFlight limit; then it must be released
 
 	// NextAfter is set when an admitted request leaves nothing Remaining. It is how long
 	// it will be until the next request can have a unit, which is often before ResetAfter.
@@ -63,12 +64,20 @@ type Admission struct {
 // Admit is AllowN for middleware, which will wait out the Delay: it also
 // refuses, spending nothing, a request whose Delay would outlast ctx's deadline
 // or opts.MaxDelay.
+//
+// A request that lacks only a place under an [InFlight] limit waits 25 ms for one, since
+// its client may have had the last reply a moment before that request's handler returned.
 func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
-	req := request{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, logger: opts.Logger}
+	req := request{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, canRelease: true, logger: opts.Logger}
 	if opts.MaxDelay > 0 {
 		req.maxDelay = min(req.maxDelay, opts.MaxDelay)
 	}
-	if err = l.decide(ctx, key, &req, &a.Decision); err == nil {
+	if l.plan.leases {
+		err = l.decideWithGrace(ctx, key, &req, &a.Decision)
+	} else {
+		err = l.decide(ctx, key, &req, &a.Decision)
+	}
+	if err == nil {
 		a.At, a.Ticket, a.NextAfter = time.UnixMicro(req.at), req.ticket, req.next
 	}
 	return a, err

@@ -15,14 +15,24 @@ type request struct {
 	cost       int64
 	maxDelay   time.Duration
 	wantTicket bool
+	canRelease bool // the caller gets the ticket of a request that holds places
+	storeOnly  bool // if the store fails, no FailureMode decides
 	logger     *slog.Logger
 
-	// What comes back, besides the Decision.
+	answered
+}
+
+// answered is what comes back, besides the Decision.
+type answered struct {
 	at       int64         // the store's clock, in Unix microseconds
 	queue    time.Duration // the length of a leaky bucket's queue, even after a refusal
 	next     time.Duration // see Admission.NextAfter
 	ticket   *Ticket
 	storeErr error // why the decision is Degraded
+
+	// After a refusal: how much of RetryAfter is a promise, and the binding limit if that is InFlight.
+	sureWait time.Duration
+	full     *rule
 }
 
 // decide makes one decision, and reports it to Config.Observe.
@@ -42,12 +52,14 @@ func (l *Limiter) take(ctx context.Context, key string, req *request, d *Decisio
 	switch {
 	case !p.holds(req.cost):
 		return p.badCost(req.cost)
+	case p.leases && !req.canRelease:
+		return errNoTicket
 	case p.memory == nil:
 		return l.takeFromStore(ctx, key, req, d)
 	case l.single && !req.wantTicket && p.rules[0].Kind != KindSliding: // TakeOne cannot tell a log's next unit
 		if out, at, ok := p.memory.TakeOne(key, req.cost); ok {
 			d.describe(&p.rules[0], out)
-			if req.at = at; d.Allowed && d.Remaining == 0 {
+			if req.at, req.sureWait = at, d.RetryAfter; d.Allowed && d.Remaining == 0 {
 				req.next = p.rules[0].nextUnit(&memory.Outcome{Outcome: out})
 			}
 			return nil
@@ -81,14 +93,20 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	for i := range step.Charges {
 		step.Charges[i].Cost = p.rules[i].units(req.cost)
 	}
-	if !p.enforces && l.family.extended {
+	storeCtx := ctx
+	switch {
+	case p.leases && callerError(ctx) == nil:
+		// Only the answer tells which place was taken. Without it, a caller that left would leak one.
+		storeCtx = context.WithoutCancel(ctx)
+	case !p.enforces && l.family.extended:
 		// Shadow limits admit a caller that has left, which must not be a way past a block.
 		var cancel context.CancelFunc
 		ctx, cancel = lingering(ctx)
 		defer cancel()
+		storeCtx = ctx
 	}
 	resets := l.family.resets.Load()
-	result, err := run(ctx, p.store.Take, step)
+	result, err := run(storeCtx, p.store.Take, step)
 	if err != nil {
 		return l.degrade(ctx, key, req, d, err)
 	}
@@ -104,7 +122,13 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 
 // finish turns the answer of p's store into the decision and its ticket.
 func (l *Limiter) finish(p *plan, key string, req *request, d *Decision, a *answer) {
+	if p.leases {
+		a.hideLeases(p.rules)
+	}
 	req.at, req.queue = a.at, d.conclude(p.rules, req.cost, a)
+	if req.sureWait = d.RetryAfter; p.leases && !d.Allowed {
+		req.noteShortage(p.rules, d, a)
+	}
 	if d.Allowed && d.Remaining == 0 {
 		for i := range p.rules {
 			if r, o := &p.rules[i], &a.outcomes[i]; !r.Shadow && r.remaining(o.Outcome) == 0 {
@@ -112,8 +136,8 @@ func (l *Limiter) finish(p *plan, key string, req *request, d *Decision, a *answ
 			}
 		}
 	}
-	if req.wantTicket {
-		req.ticket = l.newTicket(key, d).open(p, req.cost, a)
+	if req.wantTicket || p.leases && d.Allowed {
+		req.ticket = l.newTicket(key, req.cost, d, p, a)
 	}
 }
 

@@ -24,9 +24,12 @@ var (
 //
 // Name, Limit, Remaining and ResetAfter describe the binding limit: when
 // refused, the one with the longest wait; when allowed, the one with the
-// fewest units left, then the longest reset. They are zero if there is none,
+// fewest units left, then the longest reset, and an [InFlight] limit only if there
+// is no other. They are zero if there is none,
 // as with shadow limits alone or under [FailOpen]. During a block, every limit
 // waits at least until its end.
+//
+// Nobody knows when a request will end, so an InFlight limit's RetryAfter and ResetAfter are 1 s, as advice.
 type Decision struct {
 	Allowed    bool
 	Delay      time.Duration // leaky bucket: hold the request this long
@@ -44,6 +47,7 @@ type Decision struct {
 // length of the leaky bucket's queue, which d shows only if it is allowed.
 func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Duration) {
 	blocked, out := a.blocks.Wait(), a.outcomes[:len(rules)]
+	var binding *rule
 	for i := range rules {
 		r, o := &rules[i], &out[i]
 		if r.Shadow {
@@ -53,7 +57,8 @@ func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Dur
 			continue
 		}
 		o.Wait = max(o.Wait, blocked)
-		if d.Name == "" || d.isLooserThan(r, o.Outcome) {
+		if binding == nil || d.isLooserThan(r, o.Outcome, binding) {
+			binding = r
 			d.describe(r, o.Outcome)
 		}
 		queue = max(queue, o.Delay)
@@ -78,10 +83,12 @@ func (d *Decision) describe(r *rule, o algorithm.Outcome) {
 
 // isLooserThan reports whether r, whose counter said o, binds before the limit
 // that d describes.
-func (d *Decision) isLooserThan(r *rule, o algorithm.Outcome) bool {
+func (d *Decision) isLooserThan(r *rule, o algorithm.Outcome, described *rule) bool {
 	switch {
 	case o.Wait != d.RetryAfter:
 		return o.Wait > d.RetryAfter
+	case r.InFlight != described.InFlight:
+		return described.InFlight
 	case r.remaining(o) != d.Remaining:
 		return r.remaining(o) < d.Remaining
 	}

@@ -8,6 +8,7 @@
 //   - [SlidingWindow] never admits more than n in any span of the period.
 //   - [FixedWindow], [Daily] and [Monthly] are quotas that reset at once.
 //   - [LeakyBucket] spaces requests evenly by delaying them.
+//   - [InFlight] bounds how many of a key's requests run at once.
 //
 // A [Limiter] holds up to eight limits, and counts each key against all of
 // them or none:
@@ -20,7 +21,7 @@
 //
 // A refusal is a [Decision], not an error, and says exactly when to retry.
 // [Limiter.Wait] blocks instead. [Limiter.Reserve] charges an estimate, to be
-// settled later. [Limiter.Plan] gives some keys other limits over the same
+// settled later, or takes a place, to be released. [Limiter.Plan] gives some keys other limits over the same
 // counters, and [Limiter.Usage] and [Limiter.Reset] serve support staff.
 //
 // A key can have members, such as the users of an organisation. [Limit.PerMember]

@@ -185,3 +185,21 @@ func ExampleGate() {
 	// sluice: overloaded
 	// {Slots:1 Running:0 Waiting:0 Admitted:1 Shed:1}
 }
+
+func ExampleInFlight() {
+	exports := core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(1)}})
+	start := func() *core.Ticket {
+		ticket, _ := exports.Reserve(context.Background(), "acme", 1) // Memory cannot fail.
+		fmt.Println(ticket.Decision().Allowed)
+		return ticket
+	}
+
+	first := start()
+	start()
+	first.Release()
+	defer start().Release()
+	// Output:
+	// true
+	// false
+	// true
+}

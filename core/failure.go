@@ -33,6 +33,9 @@ func (m FailureMode) String() string {
 // degrade answers a request whose store returned err.
 func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Decision, err error) error {
 	f := l.family
+	if req.storeOnly {
+		return err
+	}
 	// Hanging up must not be a way around the store, nor look like an outage.
 	if gone := callerError(ctx); gone != nil {
 		if l.plan.enforces {
@@ -62,8 +65,8 @@ func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Deci
 // admitBlind admits a request without counting it.
 func (l *Limiter) admitBlind(key string, req *request, d *Decision) {
 	d.Allowed, req.at = true, time.Now().UnixMicro()
-	if req.wantTicket {
-		req.ticket = l.newTicket(key, d)
+	if req.wantTicket || l.plan.leases {
+		req.ticket = l.newTicket(key, req.cost, d, nil, nil)
 	}
 }
 

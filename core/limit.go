@@ -40,6 +40,7 @@ type Limit struct {
 	shadow     bool
 	perRequest bool
 	perMember  bool
+	inFlight   bool          // a sliding window of leases
 	ban        time.Duration // only if hasBan
 	hasBan     bool
 }
@@ -94,7 +95,7 @@ func (l Limit) WithBurst(n int64) Limit {
 
 // Named sets the name under which the limit is counted and reported: up to 64
 // ASCII letters, digits, '-', '_' and '.'. The default is the period, as in
-// "500ms", "90s", "15m", "24h", "day" or "month".
+// "500ms", "90s", "15m", "24h", "day" or "month", and otherwise "inflight".
 func (l Limit) Named(name string) Limit {
 	l.name = name
 	return l
@@ -156,6 +157,9 @@ func (l Limit) label() string {
 		return l.name
 	}
 	name := l.period()
+	if l.inFlight {
+		name = "inflight"
+	}
 	if l.perRequest {
 		name += "-requests"
 	}
@@ -189,6 +193,12 @@ func (l Limit) check() error {
 		fault = fmt.Sprintf("n is %d, but must be from 1 to 10^12", l.n)
 	case !l.kind.calendar() && !validSpan(l.per):
 		fault = fmt.Sprintf("the period is %v, but must be from 1 ms to 366 days", l.per)
+	case l.inFlight && l.hasBurst:
+		fault = fmt.Sprintf("InFlight cannot have a burst (%d), since n is already how many run at once: raise n instead", l.burst)
+	case l.inFlight && l.hasBan:
+		fault = "InFlight cannot have a ban, since a client that keeps to it can still find it full: put the ban on a rate limit"
+	case l.inFlight && l.perRequest:
+		fault = "InFlight cannot be PerRequest, since a request takes one place whatever its cost: leave that out"
 	case l.hasBurst && !l.kind.bucket():
 		fault = fmt.Sprintf("a window cannot have a burst (%d): use a token or leaky bucket", l.burst)
 	case l.hasBurst && (l.burst < 1 || l.burst > maxUnits):

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 
 	"github.com/sluice/sluice/internal/traits"
@@ -55,7 +56,7 @@ type Limiter struct {
 type hiddenTraits = traits.Hidden
 
 func (p *plan) traitsFor(member string) traits.Hidden {
-	return traits.Hide(traits.Traits{NeedsMember: p.members && member == "", InMemory: p.memory != nil})
+	return traits.Hide(traits.Traits{NeedsMember: p.members && member == "", InMemory: p.memory != nil, InFlight: p.leases})
 }
 
 // family is what a Limiter shares with its plans.
@@ -69,6 +70,7 @@ type family struct {
 	observe  func(context.Context, Event)
 	outages  outageLog
 	resets   resetCount
+	waiters  waiters
 }
 
 // New returns a limiter, or an error that names what is wrong with cfg.
@@ -89,6 +91,7 @@ func New(cfg Config) (*Limiter, error) {
 		onError:  cfg.OnStoreError,
 		replicas: int64(max(cfg.Replicas, 1)),
 		observe:  cfg.Observe,
+		waiters:  waiters{seed: maphash.MakeSeed(), shared: cfg.Store != nil},
 	}
 	if f.store == nil {
 		f.store = NewMemoryStore(MemoryConfig{})

@@ -12,7 +12,8 @@ import (
 
 const maxText = 256
 
-// ParseLimit reads a limit's text: an optional algorithm, a rate, and options.
+// ParseLimit reads a limit's text: an optional algorithm, a rate, and options. An [InFlight]
+// limit has a number in place of the rate.
 //
 //	100/m                      a token bucket
 //	token 100/1m burst=20
@@ -22,6 +23,7 @@ const maxText = 256
 //	calendar 5000/day tz=Europe/Paris
 //	60/m per-request
 //	sliding 5/15m per-member ban=1h
+//	inflight 5 per-member
 //
 // Letter case and spacing do not matter, except in a name or a zone, and
 // "100 per minute", "10r/s", "5 / 15 min" and "10_000/day" work too. A number
@@ -48,6 +50,9 @@ func ParseLimit(s string) (Limit, error) {
 var rateSyntax = regexp.MustCompile(`^([a-z _-]*?) ?([-+]?\d(?:[\d_.,' ]*\d)?[^/ ]*?)(?: ?(?:r|reqs?|requests?))?` +
 	`(?: ?/ ?| ?per ?)((?:[-+]?[\d_.,]+ ?[a-zµμ]+ ?)*[-+]?[\d_.,]+ ?[a-zµμ]+|[^ ]*)(?: |$)`)
 
+// inFlightSyntax cuts lower-case text into an amount, and the start of a period if it has one by mistake.
+var inFlightSyntax = regexp.MustCompile(`^in[ _-]?flight ?[=:]? ?([-+]?\d(?:[\d_.,' ]*\d)?[^/ ]*)?(?: (?:reqs?|requests?)\b)?( ?/| per (?:member|request)?)?`)
+
 // periodPart is one number and unit of a period such as "1h30m".
 var periodPart = regexp.MustCompile(`([-+\d_.,]*) ?([^-+\d_., ]+) ?|.+`)
 
@@ -56,6 +61,9 @@ func parseLimit(s string) (Limit, error) {
 	text := strings.Join(strings.Fields(strings.TrimPrefix(s, "\uFEFF")), " ")
 	text = strings.ReplaceAll(text, ", ", " ") // as in "5/m, per-member"
 	lower := strings.Map(lowerASCII, text)
+	if m := inFlightSyntax.FindStringSubmatch(lower); m != nil && len(lower) == len(text) {
+		return parseInFlight(text, m)
+	}
 	m := rateSyntax.FindStringSubmatch(lower)
 	if m == nil || len(lower) != len(text) {
 		return Limit{}, fmt.Errorf("%q has no rate: a whole number in digits, a slash and a period", text)
@@ -69,6 +77,20 @@ func parseLimit(s string) (Limit, error) {
 		return Limit{}, err
 	}
 	return parseOptions(l, text[len(m[0]):])
+}
+
+func parseInFlight(text string, m []string) (Limit, error) {
+	switch {
+	case m[1] == "":
+		return Limit{}, errors.New(`it needs a whole number in digits, as in "inflight 5"`)
+	case m[2] == " per " || strings.HasSuffix(m[2], "/"):
+		return Limit{}, errors.New(`requests in flight have no period: write "inflight 5"`)
+	}
+	n, err := parseAmount(m[1])
+	if err != nil {
+		return Limit{}, err
+	}
+	return parseOptions(InFlight(n), text[len(m[0])-len(m[2]):])
 }
 
 // lowerASCII keeps every character's length, so that offsets hold in the original.
@@ -99,7 +121,7 @@ func parseRate(algorithm string, n int64, period string) (Limit, error) {
 		}
 		return Limit{}, fmt.Errorf("a calendar limit is per day or per month, not per %q", period)
 	default:
-		return Limit{}, fmt.Errorf("%q is not token, leaky, fixed, sliding or calendar", algorithm)
+		return Limit{}, fmt.Errorf("%q is not token, leaky, fixed, sliding, calendar or inflight", algorithm)
 	}
 	per, err := parsePeriod(period)
 	return newLimit(kind, n, per), err

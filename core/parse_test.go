@@ -40,6 +40,10 @@ func TestParseLimit(t *testing.T) {
 			"sliding 5/15m per-member ban=90m", "sliding 5 / 15 min BAN = 1H30M per member", "sliding 5/15m ban=1 hour 30 minutes per-member", "sliding 5/15m per-member ban=1.5 h",
 		},
 		core.Monthly(7, nil): {"calendar 7/month", "calendar 7/Month tz=utc"},
+		core.InFlight(5):     {"inflight 5", " In-Flight\t5\r\n", "\uFEFFin flight 5", "IN_FLIGHT = 5", "inflight: 5", "inflight5", "inflight 5 requests"},
+		core.InFlight(1000).PerMember().Named("Streams").Shadow(): {
+			"inflight 1000 name=Streams per-member shadow", "inflight 1_000 per member, shadow, name=Streams",
+		},
 	} {
 		for _, text := range texts {
 			got, err := core.ParseLimit(text)
@@ -66,6 +70,17 @@ func TestParseLimitNamesWhatIsWrong(t *testing.T) {
 		"5/m ban=0s":                     "the ban is 0s",
 		"5/m ban=1h shadow":              "cannot have a ban",
 		"5/m ban=1h bann":                `"bann"`,
+		"inflight":                       "needs a whole number",
+		"inflight five":                  "needs a whole number",
+		"inflight 5/m":                   "have no period",
+		"inflight 5 per minute":          "have no period",
+		"inflight 1,000":                 `"1,000" is ambiguous`,
+		"inflight 5k":                    `"5k"`,
+		"inflight 0":                     "n is 0",
+		"inflight 5 burst=2":             "InFlight cannot have a burst",
+		"inflight 5 ban=1h":              "InFlight cannot have a ban",
+		"inflight 5 per request":         "InFlight cannot be PerRequest",
+		"inflight 5 tz=UTC":              "needs a calendar",
 		"100/":                           "no period",
 		"100/60":                         `"60" needs a unit`,
 		"100/fortnight":                  `"fortnight"`,
@@ -159,7 +174,7 @@ func TestAZoneComesBackFromTextTheSameOrNotAtAll(t *testing.T) {
 }
 
 func FuzzParseLimit(f *testing.F) {
-	for _, seed := range []string{"100/m", "leaky 1_0 per 1.5 h 3s burst = 2 shadow per request", "calendar 5/day tz=Europe/Paris name=a", "1/\xff 1"} {
+	for _, seed := range []string{"100/m", "leaky 1_0 per 1.5 h 3s burst = 2 shadow per request", "calendar 5/day tz=Europe/Paris name=a", "1/\xff 1", "in-flight 5 per member"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

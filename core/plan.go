@@ -12,14 +12,16 @@ import (
 
 // plan is a set of limits, checked and made ready for one store.
 type plan struct {
-	rules  []rule
-	store  Store
-	memory *memory.Plan // if store is a MemoryStore: the way to it that allocates nothing
+	limiter string
+	rules   []rule
+	store   Store
+	memory  *memory.Plan // if store is a MemoryStore: the way to it that allocates nothing
 
 	maxCost  int64 // the highest cost that every enforced limit can hold
 	enforces bool  // some limit is no shadow
 	members  bool  // some limit is PerMember
 	paces    bool  // some enforced limit is a leaky bucket
+	leases   bool  // some limit is InFlight
 
 	announced atomic.Bool // an observer has been told of the rules
 }
@@ -50,11 +52,12 @@ func compile(limits []Limit) ([]rule, error) {
 func (r rule) paces() bool { return r.Kind == KindLeaky && !r.Shadow }
 
 func newPlan(limiter string, store Store, rules []rule) *plan {
-	p := &plan{rules: rules, store: store, maxCost: math.MaxInt64}
+	p := &plan{limiter: limiter, rules: rules, store: store, maxCost: math.MaxInt64}
 	for _, r := range rules {
 		p.enforces = p.enforces || !r.Shadow
 		p.members = p.members || r.PerMember
 		p.paces = p.paces || r.paces()
+		p.leases = p.leases || r.InFlight
 		if !r.Shadow && !r.perRequest {
 			p.maxCost = min(p.maxCost, r.maxCost)
 		}

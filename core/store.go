@@ -108,6 +108,10 @@ type Rule struct {
 	Shadow    bool
 	PerMember bool
 	Ban       time.Duration // whole microseconds; zero for none
+
+	// InFlight marks the sliding window whose units are the places of running requests. The
+	// limiter charges and refunds them, so a store need not tell it from any other.
+	InFlight bool
 }
 
 // WindowEnd returns when a window of this rule that opens at t ends: on the

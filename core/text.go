@@ -12,11 +12,14 @@ import (
 // from [time.FixedZone], is marked "(custom)", which ParseLimit rejects.
 func (l Limit) String() string {
 	var b strings.Builder
-	algorithm := l.kind.String()
-	if l.kind.calendar() {
-		algorithm = "calendar"
+	switch {
+	case l.inFlight:
+		fmt.Fprintf(&b, "inflight %d", l.n)
+	case l.kind.calendar():
+		fmt.Fprintf(&b, "calendar %d/%s", l.n, l.period())
+	default:
+		fmt.Fprintf(&b, "%s %d/%s", l.kind, l.n, l.period())
 	}
-	fmt.Fprintf(&b, "%s %d/%s", algorithm, l.n, l.period())
 	if l.hasBurst {
 		fmt.Fprintf(&b, " burst=%d", l.burst)
 	}

@@ -6,64 +6,65 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// Reserve is [Limiter.AllowN] for a cost that is an estimate: the ticket holds
-// the decision, and can be settled once the true cost is known. A ticket that
-// is never settled keeps its estimate. With an error, the ticket is nil.
+// Reserve is [Limiter.AllowN] with a ticket, which holds the decision. If the cost is an
+// estimate, settle the ticket once the true cost is known; otherwise it keeps its estimate.
+// With an error, the ticket is nil.
+//
+// Under an [InFlight] limit, call [Ticket.Release] when the work is done. There, Reserve waits
+// for the store's answer even if ctx ends meanwhile, since a place would otherwise be lost.
 func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
-	req := request{cost: cost, maxDelay: anyDelay, wantTicket: true}
+	req := request{cost: cost, maxDelay: anyDelay, wantTicket: true, canRelease: true}
 	err := l.decide(ctx, key, &req, new(Decision))
 	return req.ticket, err
 }
 
-// Ticket is a decision whose cost can still be corrected. It is safe for
-// concurrent use, and may outlive its request.
+// Ticket is a decision whose cost can still be corrected, and which holds its request's
+// places under [InFlight] limits. It is safe for concurrent use, and may outlive its request.
 type Ticket struct {
-	limiter  string
-	key      string
-	member   string
-	decision Decision
-	usage    []Usage
-	store    Store // the one that admitted
+	family     *family
+	owner      memory.Owner
+	decision   Decision
+	plan       *plan  // the one that decided; nil if the request was let in without being counted
+	lease      *lease // nil if it holds no place
+	blockedFor time.Duration
+	counters   []counter // one for each of the plan's rules
 
-	mu       sync.Mutex
-	accounts []account // none if nothing was counted
-	settled  bool
-	cost     int64 // as last settled
+	mu      sync.Mutex // guards these, and the counters' accounts
+	settled bool
+	cost    int64 // as last settled
+
+	room [2]counter // spares an allocation for most plans
 }
 
-// account is what a ticket has charged to one counter.
-type account struct {
-	rule     *rule
-	receipts []receipt // oldest first; they may lie in different windows
+// counter is where the decision left one counter, and what the ticket has charged to it.
+type counter struct {
+	used       int64
+	resetAfter time.Duration
+	account
 }
 
-type receipt struct {
-	units int64
-	mark  Mark
-	lost  bool // the store failed, and may never have charged it
-}
-
-func (l *Limiter) newTicket(key string, d *Decision) *Ticket {
-	return &Ticket{limiter: l.family.name, key: strings.Clone(key), member: strings.Clone(l.member), decision: *d}
-}
-
-// open records what the plan's store said, and what it charged for the decision.
-func (t *Ticket) open(p *plan, cost int64, a *answer) *Ticket {
-	if t.usage = a.usage(p.rules); !t.decision.Allowed {
-		return t
+// newTicket records what p's store said, and what it charged. Both p and a are nil if no store decided.
+func (l *Limiter) newTicket(key string, cost int64, d *Decision, p *plan, a *answer) *Ticket {
+	t := &Ticket{family: l.family, owner: memory.Owner{Key: strings.Clone(key), Member: strings.Clone(l.member)}, decision: *d, plan: p}
+	if p != nil {
+		t.blockedFor, t.counters = a.blocks.Wait(), slices.Grow(t.room[:0], len(p.rules))[:len(p.rules)]
 	}
-	t.store = p.store
-	for i := range p.rules {
+	for i := range t.counters {
+		c, r, o := &t.counters[i], &p.rules[i], &a.outcomes[i]
+		c.used, c.resetAfter, c.receipts = o.Used, o.ResetAfter, c.first[:0]
 		// Under a shadow limit that refuses, the request would not have run.
-		if o := &a.outcomes[i]; !p.rules[i].refuses(cost, o) {
-			opened := account{rule: &p.rules[i]}
-			opened.record(receipt{units: o.Charged, mark: Mark(o.Mark)})
-			t.accounts = append(t.accounts, opened)
+		if c.open = d.Allowed && !r.InFlight && !r.refuses(cost, o); c.open {
+			c.record(receipt{units: o.Charged, mark: Mark(o.Mark)})
 		}
+	}
+	if d.Allowed && l.plan.leases {
+		l.startLease(t, p, a)
 	}
 	return t
 }
@@ -82,7 +83,7 @@ func (t *Ticket) Key() string {
 	if t == nil {
 		return ""
 	}
-	return t.key
+	return t.owner.Key
 }
 
 // Member returns the member as it was counted, for [Limiter.Member]; "" for a nil
@@ -91,17 +92,32 @@ func (t *Ticket) Member() string {
 	if t == nil {
 		return ""
 	}
-	return t.member
+	return t.owner.Member
 }
 
 // Usage returns where the decision left each limit, in order, even if it was a
 // refusal. It asks the store nothing, and Settle does not change it. It is nil for
 // a nil ticket, and if the request was let in without being counted.
 func (t *Ticket) Usage() []Usage {
-	if t == nil {
+	if t == nil || t.plan == nil {
 		return nil
 	}
-	return slices.Clone(t.usage)
+	usage := make([]Usage, len(t.counters))
+	for i := range usage {
+		usage[i] = t.plan.rules[i].usage(t.counters[i].used, t.counters[i].resetAfter, t.blockedFor)
+	}
+	return usage
+}
+
+// Release frees the request's places under [InFlight] limits, and changes no cost. It is
+// safe to repeat, and does nothing for a nil ticket, or for one that holds no place.
+//
+// It returns once the store has answered. If that fails, the places come back by themselves
+// within about 15 s. So do those of a ticket that is garbage collected without Release.
+func (t *Ticket) Release() {
+	if t != nil && t.lease != nil {
+		t.lease.release()
+	}
 }
 
 // Settled reports whether Settle has been given a cost.
@@ -121,6 +137,7 @@ func (t *Ticket) Settled() bool {
 // More is charged now, even past the limit. Less is given back, but never
 // above the capacity, never to a later window, and to a leaky bucket only from
 // the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
+// No cost frees an [InFlight] place.
 //
 // If the store fails, the error wraps [ErrUnavailable]. It is safe to call
 // Settle again: it never repeats a change that may have reached the store,
@@ -133,7 +150,7 @@ func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 	if cost < 0 {
 		return negativeCost(cost)
 	}
-	ctx, cost = context.WithoutCancel(ctx), min(cost, algorithm.MaxUsed)
+	cost = min(cost, algorithm.MaxUsed)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.settled && cost == t.cost {
@@ -155,62 +172,25 @@ func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 // adjust moves every account one step towards cost. A refund takes a step for
 // each receipt that it reaches into; again says that more may be due.
 func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error) {
-	step := Step{Limiter: t.limiter, Key: t.key, Member: t.member}
-	var due []*account
-	for i := range t.accounts {
-		if charge := t.accounts[i].next(cost); charge.Cost != 0 {
-			step.Charges, due = append(step.Charges, charge), append(due, &t.accounts[i])
-		}
+	changes, due := make([]receipt, maxLimits)[:len(t.counters)], false
+	for i := range changes {
+		changes[i] = t.counters[i].next(&t.plan.rules[i], cost)
+		due = due || changes[i].units != 0
 	}
-	if len(due) == 0 {
+	if !due {
 		return false, nil
 	}
-	result, err := run(ctx, t.store.Adjust, step)
-	if errors.Is(err, ErrUnavailable) {
+	if err = t.plan.adjust(ctx, t.owner, changes); errors.Is(err, ErrUnavailable) {
 		return false, err // it was not carried out
 	}
-	for i, a := range due {
-		units, mark := step.Charges[i].Cost, step.Charges[i].Mark
-		if err == nil {
-			mark = result.Outcomes[i].Mark
-			units = min(units, result.Outcomes[i].Charged)
-		}
-		a.record(receipt{units, mark, err != nil && units > 0})
-		again = again || units < 0
+	refunded := false
+	for i, c := range changes {
+		c.lost = err != nil && c.units > 0
+		t.counters[i].record(c)
+		refunded = refunded || c.units < 0
 	}
-	return again, err
-}
-
-// next returns the charge or refund that brings the account nearer to cost. Its
-// Cost is 0 once the account is there.
-func (a *account) next(cost int64) Charge {
-	if a.rule.perRequest {
-		cost = min(cost, 1)
+	if refunded {
+		t.family.waiters.unitsFreed(t.owner)
 	}
-	for _, r := range a.receipts {
-		cost -= r.units
-	}
-	for cost < 0 {
-		last := a.receipts[len(a.receipts)-1]
-		units := max(cost, -last.units)
-		if !last.lost {
-			return Charge{Rule: a.rule.Rule, Cost: units, Mark: last.mark}
-		}
-		// A charge that may never have arrived is only struck off the account. Sent
-		// to the store, its refund could free units that other requests spent.
-		a.record(receipt{units: units, lost: true})
-		cost -= units
-	}
-	return Charge{Rule: a.rule.Rule, Cost: cost}
-}
-
-// record notes a charge or, with negative units, a refund from the last receipt.
-func (a *account) record(r receipt) {
-	if r.units < 0 {
-		last := len(a.receipts) - 1
-		r.units, a.receipts = r.units+a.receipts[last].units, a.receipts[:last]
-	}
-	if r.units > 0 {
-		a.receipts = append(a.receipts, r)
-	}
+	return refunded, err
 }

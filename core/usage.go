@@ -7,7 +7,7 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// Usage is where a key stands with one limit.
+// Usage is where a key stands with one limit. Under [InFlight], its units are places.
 type Usage struct {
 	Name       string
 	Limit      int64         // the capacity
@@ -29,25 +29,25 @@ func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
 	l.rememberBlocks(key, &result, resets)
 	a := answer{outcomes: make([]memory.Outcome, len(l.plan.rules))}
 	a.read(l.plan.rules, &result)
-	return a.usage(l.plan.rules), nil
+	a.hideLeases(l.plan.rules)
+	usage := make([]Usage, len(a.outcomes))
+	for i, o := range a.outcomes {
+		usage[i] = l.plan.rules[i].usage(o.Used, o.ResetAfter, a.blocks.Wait())
+	}
+	return usage, nil
 }
 
-func (a *answer) usage(rules []rule) []Usage {
-	usage := make([]Usage, len(rules))
-	for i, o := range a.outcomes {
-		r := &rules[i]
-		usage[i] = Usage{
-			Name: r.Name, Limit: r.Capacity, Remaining: r.remaining(o.Outcome), Used: o.Used,
-			ResetAfter: o.ResetAfter, BlockedFor: a.blocks.Wait(), Shadow: r.Shadow,
-		}
+func (r *rule) usage(used int64, resetAfter, blockedFor time.Duration) Usage {
+	return Usage{
+		Name: r.Name, Limit: r.Capacity, Remaining: max(r.Capacity-used, 0), Used: used,
+		ResetAfter: resetAfter, BlockedFor: blockedFor, Shadow: r.Shadow,
 	}
-	return usage
 }
 
 // Reset forgets what key has used of the receiver's limits, and lifts its block.
 // On a [Limiter.Member] other than "", it forgets only that member's counters and
 // block. Otherwise it forgets the key's own and those of member "", and other
-// members keep theirs.
+// members keep theirs. A request that is still running takes its [InFlight] place again within 5 s.
 //
 // It also clears this process's [FailLocal] counters. If the store fails, the error
 // wraps [ErrUnavailable].
@@ -55,6 +55,8 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if l.member != "" && !l.family.extended {
 		return nil // the store keeps nothing for a member, and would forget the whole key
 	}
+	defer l.family.waiters.unitsFreed(l.owner(key))
+	defer l.family.waiters.placeFreed(l.owner(key))
 	if l.share != nil {
 		defer l.resetShare(key) // afterwards, when the store can no longer report the block
 	}

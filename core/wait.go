@@ -21,17 +21,22 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 // nothing, with an error that wraps [context.DeadlineExceeded]. If ctx ends
 // during a Delay, the cost is given back as [Ticket.Settle] would.
 //
-// Callers who wait out a refusal are not served in order; a leaky bucket's are.
+// A refund or [Limiter.Reset] ends the wait early: at once if it is made through this limiter
+// or its plans, and within a second if another replica makes it. Callers who wait out a
+// refusal are not served in order; a leaky bucket's are.
+//
+// Under an [InFlight] limit it is always an error: use [Limiter.WaitReserve].
 func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (d Decision, err error) {
 	// A ticket is needed only to give a place in the queue back.
 	err = l.wait(ctx, key, &request{cost: cost, wantTicket: l.plan.paces && ctx.Done() != nil}, &d)
 	return d, err
 }
 
-// WaitReserve is [Limiter.WaitN] for a cost that is an estimate: the ticket can be
-// settled once the true cost is known. With an error, the ticket is nil.
+// WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, that
+// is nil. For a place under an [InFlight] limit it waits until ctx ends, since one may be
+// released at any moment.
 func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
-	req := request{cost: cost, wantTicket: true}
+	req := request{cost: cost, wantTicket: true, canRelease: true}
 	if err := l.wait(ctx, key, &req, new(Decision)); err != nil {
 		return nil, err
 	}
@@ -49,6 +54,7 @@ func (l *Limiter) wait(ctx context.Context, key string, req *request, d *Decisio
 	}
 	if err := sleep.For(ctx, d.Delay); err != nil {
 		_ = req.ticket.Settle(ctx, 0) // if it fails, the place merely goes unused
+		req.ticket.Release()
 		*d = Decision{}
 		return err
 	}
@@ -57,27 +63,31 @@ func (l *Limiter) wait(ctx context.Context, key string, req *request, d *Decisio
 
 // awaitRoom asks until req is admitted, and returns how long the last try took.
 func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *Decision) (elapsed time.Duration, err error) {
-	for err = ctx.Err(); err == nil; err = sleep.For(ctx, d.nextTry()) {
-		*req = request{cost: req.cost, maxDelay: l.maxDelay(ctx), wantTicket: req.wantTicket}
-		*d = Decision{}
+	var w *waiter
+	defer func() { w.leave() }()
+	var in line
+	var retryAt, promisedAt time.Time
+	for err = ctx.Err(); err == nil; err = w.sleep(ctx, in, time.Until(retryAt)) {
 		start := time.Now()
+		// Until the wait that the store named is over, a try only looks whether something
+		// has come back. An outage must then neither let the caller in nor end its wait.
+		req.answered, req.maxDelay, req.storeOnly, *d = answered{}, l.maxDelay(ctx), start.Before(promisedAt), Decision{}
 		err = l.take(ctx, key, req, d)
 		elapsed = time.Since(start)
+		if err != nil && req.storeOnly {
+			continue
+		}
 		if err != nil || d.Allowed {
 			return elapsed, err
 		}
-		if wait := max(d.RetryAfter, req.queue); wait > timeLeft(ctx) {
+		if wait := max(req.sureWait, req.queue); wait > timeLeft(ctx) {
 			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
+		}
+		now := time.Now()
+		w, in, retryAt = l.family.waiters.orNew(w), l.lineFor(key, req), now.Add(d.RetryAfter)
+		if !d.Degraded {
+			promisedAt = now.Add(req.sureWait)
 		}
 	}
 	return elapsed, err
-}
-
-// nextTry returns how long a waiting caller sleeps. A block can be long, and Reset can
-// lift it, so during one the caller asks again every second.
-func (d *Decision) nextTry() time.Duration {
-	if d.Blocked {
-		return min(d.RetryAfter, time.Second)
-	}
-	return d.RetryAfter
 }

@@ -32,7 +32,7 @@
 //     units used. The end makes a good [core.Mark].
 //   - A sliding window is a log of when units come back. Units may be merged
 //     with those spent up to a sixtieth of the period later, and wait for them.
-//     A Mark names an entry.
+//     A Mark names an entry. An InFlight limit is such a window, and needs nothing more.
 //   - A bucket is the exact time at which it will be full, when it last changed,
 //     and the N and Capacity that it refills under. It always keeps what was
 //     used. Only Take moves it to the rule's N and Capacity: when it is charged,

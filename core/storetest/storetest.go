@@ -17,8 +17,8 @@ func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.St
 	for _, r := range slices.Concat(
 		fixedRules(), slidingRules(), tokenRules(), leakyRules(), calendarRules(),
 		arithmeticRules(), backwardsRules(), decisionRules(), identityRules(), shadowRules(),
-		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(),
-		extended(memberRules()), extended(blockRules()), extended(banRules()), extended(nextUnitRules()),
+		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(), inFlightRules(),
+		extended(memberRules()), extended(blockRules()), extended(banRules()), extended(nextUnitRules()), extended(inFlightMemberRules()),
 	) {
 		t.Run(r.name, func(t *testing.T) {
 			start := time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)

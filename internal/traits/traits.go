@@ -1,4 +1,4 @@
-// Package traits lets package adapter know two things of a core.Limiter, without adding
+// Package traits lets package adapter know a few things of a core.Limiter, without adding
 // to the public API.
 package traits
 
@@ -6,6 +6,7 @@ package traits
 type Traits struct {
 	NeedsMember bool // it has a PerMember limit, but no member yet
 	InMemory    bool // its counters are this process's own
+	InFlight    bool // it has an InFlight limit
 }
 
 // Hidden is embedded in a limiter. Only this package can call the method that it adds.

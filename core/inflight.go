@@ -1,0 +1,80 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// askAgainIn stands for every span of an InFlight limit. Nobody knows when a request will
+// end, and the store's own spans only say when its lease would lapse.
+const askAgainIn = time.Second
+
+// A reply can reach its client a moment before the handler returns and the place is
+// released. So that the client's next request is not refused, middleware waits this long for a place.
+const grace = 25 * time.Millisecond
+
+var errNoTicket = errors.New("sluice: the limiter has an InFlight limit, whose place Allow and Wait could not release: " +
+	"use Reserve or WaitReserve, and Release the ticket")
+
+// InFlight lets a key have at most n requests running, on all replicas together. A request
+// takes one place whatever its cost, and holds it until [Ticket.Release]. Middleware releases
+// by itself. [Limiter.Allow] and [Limiter.Wait] give no ticket, and so return an error.
+//
+// A refusal has a RetryAfter of 1 s, which is advice and not a promise. The places of a
+// replica that dies come back within about 15 s. The default name is "inflight". A burst,
+// a ban and [Limit.PerRequest] are errors.
+func InFlight(n int64) Limit { return Limit{kind: KindSliding, n: n, per: leaseTime, inFlight: true} }
+
+// hideLeases puts askAgainIn in place of the spans of each InFlight rule.
+func (a *answer) hideLeases(rules []rule) {
+	for i := range rules {
+		r, o := &rules[i], &a.outcomes[i]
+		if !r.InFlight {
+			continue
+		}
+		// A store also reports a block as a Wait, but that is in a.blocks too.
+		full := o.Wait > 0 && r.remaining(o.Outcome) == 0
+		o.Wait, o.NextAfter, o.ResetAfter = 0, 0, 0
+		if full {
+			o.Wait = askAgainIn
+		}
+		if o.Used > 0 {
+			o.ResetAfter = askAgainIn
+		}
+	}
+}
+
+// noteShortage tells apart the two things that a refused request can lack: places, which may
+// be free at any moment, and whatever else it is sure to wait for.
+func (req *request) noteShortage(rules []rule, d *Decision, a *answer) {
+	req.sureWait = a.blocks.Wait()
+	for i := range rules {
+		switch r := &rules[i]; {
+		case r.Shadow:
+		case !r.InFlight:
+			req.sureWait = max(req.sureWait, a.outcomes[i].Wait)
+		case r.Name == d.Name && d.RetryAfter > a.blocks.Wait():
+			req.full = r
+		}
+	}
+}
+
+// decideWithGrace is decide for middleware.
+func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request, d *Decision) error {
+	var w *waiter
+	defer func() { w.leave() }()
+	for end := time.Now().Add(grace); ; {
+		start := time.Now()
+		err := l.take(ctx, key, req, d)
+		elapsed := time.Since(start)
+		if err == nil && req.full != nil && req.sureWait == 0 && start.Before(end) {
+			if w = l.family.waiters.orNew(w); w.sleep(ctx, l.lineFor(key, req), time.Until(end)) == nil {
+				req.answered, *d = answered{}, Decision{}
+				continue
+			}
+		}
+		l.report(ctx, key, req, d, err, elapsed)
+		return err
+	}
+}

@@ -1,0 +1,292 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+)
+
+// distantStore is a memory store on the bubble's clock, whose replies take a while and can fail.
+type distantStore struct {
+	*faultyStore
+	lag time.Duration
+}
+
+func newDistantStore(lag time.Duration) distantStore {
+	return distantStore{&faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{})}, lag}
+}
+
+func (s distantStore) Extended() core.Store { return s }
+
+func (s distantStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	result, err := s.faultyStore.Take(ctx, step)
+	if time.Sleep(s.lag); ctx.Err() != nil {
+		return core.Result{}, ctx.Err()
+	}
+	return result, err
+}
+
+func (s distantStore) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
+	defer time.Sleep(s.lag)
+	return s.faultyStore.Adjust(ctx, step)
+}
+
+// held is how many of the key's places the store counts, even while it is cut off.
+func (s distantStore) held(t *testing.T) int64 {
+	t.Helper()
+	usage, err := limiterIn(s.memory, core.InFlight(1)).Usage(t.Context(), "k")
+	require.NoError(t, err)
+	return usage[0].Used
+}
+
+func hasRoom(t *testing.T, l *core.Limiter) bool {
+	t.Helper()
+	ticket, err := l.Reserve(t.Context(), "k", 1)
+	require.NoError(t, err)
+	defer ticket.Release()
+	return ticket.Decision().Allowed
+}
+
+var errNotSent = fmt.Errorf("%w: no connection", core.ErrUnavailable)
+
+func TestCallsThatCouldReleaseNothingNameReserve(t *testing.T) {
+	for _, limit := range []core.Limit{core.InFlight(1), core.InFlight(1).Shadow()} {
+		l := limiterOf(core.Daily(5, nil), limit)
+		_, err := l.Allow(t.Context(), "k")
+		assert.ErrorContains(t, err, "use Reserve")
+		_, err = l.WaitN(t.Context(), "k", 0)
+		assert.ErrorContains(t, err, "use Reserve")
+		assert.EqualValues(t, 5, unitsLeft(t, l, "k"))
+	}
+	(*core.Ticket)(nil).Release()
+}
+
+func TestRequestOfAnHourKeepsItsPlace(t *testing.T) {
+	for name, store := range map[string]func() core.Store{
+		"memory":    func() core.Store { return nil },
+		"release 1": func() core.Store { return plainOnClock(time.Now) },
+		"distant":   func() core.Store { return newDistantStore(30 * time.Millisecond) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l := limiterIn(store(), core.Daily(1e6, nil), core.InFlight(2))
+				long, other := ticketFor(t, l, 1), ticketFor(t, l, 1)
+				for start := time.Now(); time.Since(start) < time.Hour; time.Sleep(2700 * time.Millisecond) {
+					require.False(t, hasRoom(t, l), "after %v", time.Since(start))
+				}
+				other.Release()
+				long.Release()
+				usage, err := l.Usage(t.Context(), "k")
+				require.NoError(t, err)
+				assert.Equal(t, []int64{2, 0}, []int64{usage[0].Used, usage[1].Used})
+			})
+		})
+	}
+}
+
+func TestReleaseDuringARenewalFreesItsOwnPlaceAndNoOther(t *testing.T) {
+	const lag = 100 * time.Millisecond
+	for into := -lag / 2; into <= 5*lag/2; into += lag / 2 {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(lag)
+			l := limiterIn(store, core.InFlight(2))
+			others := make(chan *core.Ticket)
+			go func() { // Its units share their entries with ours.
+				other, _ := l.Reserve(t.Context(), "k", 1)
+				others <- other
+			}()
+			ticket, other := ticketFor(t, l, 1), <-others
+			time.Sleep(5*time.Second + into)
+			ticket.Release()
+			time.Sleep(2 * lag)
+			assert.EqualValues(t, 1, store.held(t), "released %v into the renewal", into)
+			other.Release()
+			time.Sleep(6 * time.Second)
+			assert.Zero(t, store.held(t), "released %v into the renewal", into)
+		})
+	}
+}
+
+func TestDroppedTicketStopsBeingRenewed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(2))
+		kept := ticketFor(t, l, 1)
+		ticketFor(t, l, 1)
+		for tries := 0; !hasRoom(t, l); tries++ { // Cleanups run outside the bubble, when they get to it.
+			require.Less(t, tries, 1000)
+			runtime.GC()
+			time.Sleep(15 * time.Second)
+		}
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 1, unitsLeft(t, l, "k"))
+		kept.Release()
+	})
+}
+
+func TestCallerThatLeavesDuringTheDecisionLeaksNoPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(10 * time.Millisecond)
+		l := limiterIn(store, core.InFlight(1))
+		ticket, err := l.Reserve(contextFor(t, time.Millisecond), "k", 1)
+		require.NoError(t, err)
+		ticket.Release()
+		_, err = l.Reserve(cancelledContext(t), "k", 1)
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.Zero(t, store.held(t))
+	})
+}
+
+func TestCallerThatLeavesDuringADelayFreesItsPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(2), core.LeakyBucket(1, time.Minute).WithBurst(5))
+		ticketFor(t, l, 1).Release()
+		ctx, leave := context.WithCancel(t.Context())
+		time.AfterFunc(30*time.Second, leave)
+		_, err := l.WaitReserve(ctx, "k", 1)
+		assert.ErrorIs(t, err, context.Canceled)
+		assert.EqualValues(t, 2, unitsLeft(t, l, "k"))
+	})
+}
+
+func TestFailedReleaseIsRepeatedOnlyIfItCannotHaveRun(t *testing.T) {
+	for name, c := range map[string]struct {
+		cut  func(*faultyStore)
+		held int64
+	}{
+		"never sent":   {func(s *faultyStore) { s.fail(errNotSent) }, 1},
+		"reply lost":   {func(s *faultyStore) { s.loseReplies(io.EOF) }, 1},
+		"request lost": {func(s *faultyStore) { s.fail(io.EOF) }, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(0)
+				l := limiterIn(store, core.InFlight(2))
+				ticket, other := ticketFor(t, l, 1), ticketFor(t, l, 1)
+				c.cut(store.faultyStore)
+				ticket.Release()
+				time.Sleep(1500 * time.Millisecond)
+				store.heal()
+				time.Sleep(time.Second)
+				assert.Equal(t, c.held, store.held(t))
+				time.Sleep(13 * time.Second)
+				assert.EqualValues(t, 1, store.held(t), "the lease has lapsed")
+				other.Release()
+			})
+		})
+	}
+}
+
+func TestPlaceOutlastsARenewalThatFails(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		ticket := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
+		store.fail(io.EOF)
+		time.Sleep(9 * time.Second)
+		store.heal()
+		for range 20 {
+			time.Sleep(1100 * time.Millisecond)
+			synctest.Wait()
+			require.EqualValues(t, 1, store.held(t))
+		}
+		ticket.Release()
+		assert.Zero(t, store.held(t))
+	})
+}
+
+func TestFailLocalCapsAtItsShareAndRunningRequestsFollowTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 2, Limits: []core.Limit{core.InFlight(6)}})
+		before := ticketFor(t, l, 1)
+		store.fail(errNotSent)
+		time.Sleep(6 * time.Second)
+		during, brief := ticketFor(t, l, 1), ticketFor(t, l, 1)
+		assert.True(t, during.Decision().Degraded)
+		time.Sleep(time.Minute)
+		assert.False(t, hasRoom(t, l), "the share of 3 counts the request from before the outage")
+		brief.Release()
+		assert.True(t, hasRoom(t, l))
+		assert.Zero(t, store.held(t))
+
+		store.heal()
+		time.Sleep(5500 * time.Millisecond)
+		assert.EqualValues(t, 2, store.held(t))
+		store.fail(errNotSent)
+		assert.EqualValues(t, 2, ticketFor(t, l, 1).Decision().Remaining, "they have left the share")
+		store.heal()
+		before.Release()
+		during.Release()
+		assert.Zero(t, store.held(t))
+	})
+}
+
+func TestRequestThatFailOpenLetInIsCountedOnceTheStoreIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: core.FailOpen, Limits: []core.Limit{core.InFlight(1)}})
+		store.fail(io.EOF)
+		a, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{})
+		require.NoError(t, err)
+		store.heal()
+		time.Sleep(6 * time.Second)
+		assert.EqualValues(t, 1, store.held(t))
+		a.Ticket.Release()
+		assert.Zero(t, store.held(t))
+	})
+}
+
+func TestAdmitWaitsAMomentForAPlaceAndForNothingElse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, events := newDistantStore(0), 0
+		l := core.MustNew(core.Config{
+			Name: "test", Store: store, Limits: []core.Limit{core.InFlight(1), core.FixedWindow(3, time.Second)},
+			Observe: func(context.Context, core.Event) { events++ },
+		})
+		admit := func(allowed bool, after time.Duration) *core.Ticket {
+			t.Helper()
+			start, before := time.Now(), events
+			a, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{})
+			require.NoError(t, err)
+			assert.Equal(t, allowed, a.Allowed)
+			assert.Equal(t, after, time.Since(start))
+			assert.Equal(t, before+1, events, "it is one decision")
+			return a.Ticket
+		}
+		first := admit(true, 0)
+		admit(false, 25*time.Millisecond)
+		time.AfterFunc(3*time.Millisecond, first.Release)
+		admit(true, 3*time.Millisecond).Release()
+
+		elsewhere := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
+		time.AfterFunc(3*time.Millisecond, elsewhere.Release)
+		defer admit(true, 25*time.Millisecond).Release()
+		admit(false, 0)
+	})
+}
+
+func TestTicketsAllocateLittle(t *testing.T) {
+	ctx, l := context.Background(), limiterOf(core.Daily(1e6, nil), core.TokenBucket(1e6, time.Hour))
+	for _, cost := range []int64{4, 25} {
+		assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
+			ticket, _ := l.Reserve(ctx, "key", 10)
+			_ = ticket.Settle(ctx, cost)
+		}), 4.0)
+	}
+	assert.EqualValues(t, 1e6-101*29, unitsLeft(t, l, "key"))
+
+	l = limiterOf(core.Daily(1e6, nil), core.InFlight(1))
+	assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
+		ticket, _ := l.Reserve(ctx, "key", 1)
+		ticket.Release()
+	}), 8.0)
+	assert.EqualValues(t, 1e6-101, unitsLeft(t, l, "key"))
+}

@@ -1,0 +1,158 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/memory"
+)
+
+// A lease outlasts one renewal that fails.
+const (
+	leaseTime  = 15 * time.Second
+	renewEvery = leaseTime / 3
+)
+
+// lease is how a running request holds its place under each [InFlight] limit.
+//
+// A place is a unit of a sliding window, so every store can keep one, and it comes back by
+// itself if its holder dies. A living holder renews it: it charges a new unit, and then gives
+// the old one back. So the place is never free in between, and for a moment counts twice.
+//
+//	time  holder      the counter's units
+//	 0 s  admitted    1 back at 15 s
+//	 5 s  renews      1 at 15 s and 1 at 20 s; then only the second
+//	10 s  renews      1 at 20 s and 1 at 25 s; then only the second
+//	12 s  releases    none. Had it died instead, the place would be free at 25 s.
+//
+// A renewal goes where decisions go: to the store, or under FailLocal to this replica's
+// share while the store fails. So a long request is counted in an outage, and after one.
+type lease struct {
+	waiters *waiters
+	owner   memory.Owner
+	rules   uint8 // a bit for each rule under which it has a place
+
+	cleanup runtime.Cleanup
+	dropped atomic.Bool // its ticket has been collected
+
+	mu       sync.Mutex
+	ended    bool
+	timer    *time.Timer
+	renewing sync.WaitGroup
+
+	// These belong to the renewal that is under way, and once the lease has ended, to release.
+	inStore, inShare holding
+}
+
+// holding is the units that a lease has in one plan's store.
+type holding struct {
+	plan  *plan     // nil for the share of a limiter that has none
+	units []receipt // one for each rule; nil if it has none there
+}
+
+// startLease holds the places of an admitted request. p is the plan that decided it, and
+// a its answer; both are nil if the request was let in without being counted.
+func (l *Limiter) startLease(t *Ticket, p *plan, a *answer) {
+	s := &lease{waiters: &l.family.waiters, owner: t.owner, inStore: holding{plan: l.plan}, inShare: holding{plan: l.share}}
+	var units []receipt
+	if a != nil {
+		units = make([]receipt, len(p.rules))
+	}
+	for i := range l.plan.rules {
+		switch {
+		case !l.plan.rules[i].InFlight:
+		case a == nil:
+			s.rules |= 1 << i
+		case a.outcomes[i].Wait == 0: // Under a shadow limit that refuses, the request would not have run.
+			s.rules |= 1 << i
+			units[i] = receipt{units: 1, mark: Mark(a.outcomes[i].Mark)}
+		}
+	}
+	if s.rules == 0 {
+		return
+	}
+	if p == l.plan {
+		s.inStore.units = units
+	} else {
+		s.inShare.units = units
+	}
+	t.lease, s.cleanup = s, runtime.AddCleanup(t, func(s *lease) { s.dropped.Store(true) }, s)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timer = time.AfterFunc(renewEvery, s.renew)
+}
+
+func (s *lease) renew() {
+	s.mu.Lock()
+	if s.ended || s.dropped.Load() {
+		s.mu.Unlock()
+		return
+	}
+	s.renewing.Add(1)
+	s.mu.Unlock()
+	defer s.renewing.Done()
+
+	if s.renewIn(&s.inStore) {
+		s.giveBack(&s.inShare)
+	} else if s.inShare.plan != nil {
+		s.renewIn(&s.inShare)
+	}
+	s.timer.Reset(renewEvery)
+}
+
+// renewIn reports whether the store took the new units. If its reply is lost, they lapse by themselves.
+func (s *lease) renewIn(h *holding) bool {
+	fresh := make([]receipt, len(h.plan.rules))
+	for i := range fresh {
+		fresh[i].units = int64(s.rules >> i & 1)
+	}
+	if h.plan.adjust(context.Background(), s.owner, fresh) != nil {
+		return false
+	}
+	s.giveBack(h)
+	h.units = fresh
+	return true
+}
+
+// release waits for a renewal that is under way, so that nothing is held when it returns.
+func (s *lease) release() {
+	s.mu.Lock()
+	ended := s.ended
+	s.ended = true
+	s.mu.Unlock()
+	if ended {
+		return
+	}
+	s.renewing.Wait()
+	s.timer.Stop()
+	s.cleanup.Stop()
+	s.giveBack(&s.inShare)
+	s.giveBack(&s.inStore)
+}
+
+func (s *lease) giveBack(h *holding) {
+	if h.units == nil {
+		return
+	}
+	refunds := h.units
+	h.units = nil
+	for i := range refunds {
+		refunds[i].units = -refunds[i].units
+	}
+	s.refund(h.plan, refunds, leaseTime)
+}
+
+// refund tries again each second until the units have lapsed, so that a short outage does not keep
+// places from their key. It repeats only what was not carried out, or it could free another's place.
+func (s *lease) refund(p *plan, refunds []receipt, lapseIn time.Duration) {
+	switch err := p.adjust(context.Background(), s.owner, refunds); {
+	case err == nil:
+		s.waiters.placeFreed(s.owner)
+	case errors.Is(err, ErrUnavailable) && lapseIn > time.Second:
+		time.AfterFunc(time.Second, func() { s.refund(p, refunds, lapseIn-time.Second) })
+	}
+}

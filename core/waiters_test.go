@@ -1,0 +1,189 @@
+package core_test
+
+import (
+	"context"
+	"io"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+)
+
+// timedWaitReserve is WaitReserve on the key "k", and how long it took.
+func timedWaitReserve(t *testing.T, l *core.Limiter) (*core.Ticket, time.Duration) {
+	start := time.Now()
+	ticket, err := l.WaitReserve(t.Context(), "k", 1)
+	assert.NoError(t, err)
+	return ticket, time.Since(start)
+}
+
+func TestWaiterNoticesWhatComesBack(t *testing.T) {
+	const after = 10*time.Second + 7*time.Millisecond
+	check := func(t *testing.T, limit core.Limit, giveBack func(*core.Limiter, *core.Ticket)) {
+		for _, here := range []bool{true, false} {
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(0)
+				giver := limiterIn(store, limit)
+				waiter, err := giver.Plan(limit)
+				require.NoError(t, err)
+				if !here {
+					waiter = limiterIn(store, limit)
+				}
+				first := ticketFor(t, giver, 1)
+				time.AfterFunc(after, func() { giveBack(giver, first) })
+				_, waited := timedWaitReserve(t, waiter)
+				if here {
+					assert.Equal(t, after, waited)
+				} else {
+					assert.InDelta(t, after+450*time.Millisecond, waited, float64(450*time.Millisecond), "on another replica")
+				}
+			})
+		}
+	}
+	reset := func(l *core.Limiter, _ *core.Ticket) { assert.NoError(t, l.Reset(context.Background(), "k")) }
+	underEveryKind(t, 1, time.Hour, func(t *testing.T, limit core.Limit) {
+		check(t, limit, func(_ *core.Limiter, ticket *core.Ticket) { assert.NoError(t, ticket.Settle(context.Background(), 0)) })
+		check(t, limit, reset)
+	})
+	for _, limit := range []core.Limit{core.InFlight(1), core.InFlight(1).PerMember()} {
+		check(t, limit, func(_ *core.Limiter, ticket *core.Ticket) { ticket.Release() })
+		check(t, limit, func(l *core.Limiter, ticket *core.Ticket) {
+			reset(l, ticket)
+			time.AfterFunc(time.Second, ticket.Release)
+		})
+	}
+}
+
+func TestRefundReachesASmallCostBehindALargeOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.FixedWindow(10, time.Hour))
+		ticket := ticketFor(t, l, 10)
+		go func() { _, _ = l.WaitN(t.Context(), "k", 10) }()
+		synctest.Wait()
+		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 9) })
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Second, waited)
+	})
+}
+
+func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterIn(newDistantStore(10*time.Millisecond), core.InFlight(1))
+		first := ticketFor(t, l, 1)
+		go first.Release()
+		synctest.Wait()
+		second := ticketFor(t, l, 1)
+		time.AfterFunc(time.Millisecond, second.Release)
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, 20*time.Millisecond, waited)
+	})
+}
+
+func TestOutageNeitherEndsAWaitNorLetsTheWaiterIn(t *testing.T) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.FixedWindow(1, time.Minute)}})
+			decide(t, l, "k", 1)
+			time.AfterFunc(time.Second, func() { store.fail(io.EOF) })
+			time.AfterFunc(30*time.Second, store.heal)
+			_, waited := timedWaitReserve(t, l)
+			assert.Equal(t, time.Minute, waited, mode)
+		})
+	}
+}
+
+func TestWaiterUnderFailLocalNoticesALocalRefund(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		store.fail(io.EOF)
+		l := limiterIn(store, core.FixedWindow(1, time.Minute))
+		ticket := ticketFor(t, l, 1)
+		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 0) })
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Second, waited)
+	})
+}
+
+func TestWaiterForAPlaceGivesUpOnlyAtItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(1), core.FixedWindow(2, time.Second))
+		waitFor := func(timeout time.Duration) (time.Duration, error) {
+			start := time.Now()
+			_, err := l.WaitReserve(contextFor(t, timeout), "k", 1)
+			return time.Since(start), err
+		}
+		first := ticketFor(t, l, 1)
+		waited, err := waitFor(100 * time.Millisecond)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 100*time.Millisecond, waited)
+
+		time.AfterFunc(50*time.Millisecond, first.Release)
+		waited, err = waitFor(100 * time.Millisecond)
+		assert.NoError(t, err)
+		assert.Equal(t, 50*time.Millisecond, waited)
+
+		waited, err = waitFor(100 * time.Millisecond)
+		assert.ErrorContains(t, err, "a wait of 850ms", "the rate's wait is still a promise")
+		assert.Zero(t, waited)
+	})
+}
+
+// countingStore counts decisions.
+type countingStore struct {
+	distantStore
+	takes *atomic.Int64
+}
+
+func (s countingStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	s.takes.Add(1)
+	return s.distantStore.Take(ctx, step)
+}
+
+// hold has each caller wait for a place and hold it for 50 ms, and returns how long all took.
+func hold(t *testing.T, callers []*core.Limiter) time.Duration {
+	start := time.Now()
+	var wg sync.WaitGroup
+	for _, l := range callers {
+		wg.Go(func() {
+			ticket, _ := timedWaitReserve(t, l)
+			time.Sleep(50 * time.Millisecond)
+			ticket.Release()
+		})
+		synctest.Wait()
+	}
+	wg.Wait()
+	return time.Since(start)
+}
+
+func TestReleaseWakesOneOfACrowd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
+		l, callers := limiterIn(store, core.InFlight(20)), make([]*core.Limiter, 200)
+		for i := range callers {
+			callers[i] = l
+		}
+		assert.Equal(t, 500*time.Millisecond, hold(t, callers))
+		assert.Less(t, store.takes.Load(), int64(5*len(callers)), "waking them all would take over 9,000")
+	})
+}
+
+func TestPlaceGoesPastAWaiterWhoseMemberIsFull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(2), core.InFlight(1).PerMember())
+		ada := l.Member("ada")
+		defer ticketFor(t, ada, 1).Release()
+		bob := ticketFor(t, l.Member("bob"), 1)
+		go func() { _, _ = ada.WaitReserve(t.Context(), "k", 1) }() // She finds the key full too, and so is first in its line.
+		synctest.Wait()
+		time.AfterFunc(time.Millisecond, bob.Release)
+		_, waited := timedWaitReserve(t, l.Member("cy"))
+		assert.Equal(t, time.Millisecond, waited)
+	})
+}
