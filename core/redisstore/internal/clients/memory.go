@@ -11,6 +11,10 @@ import (
 // maxCopies bounds a party's memory. It is enough for its block and two plans with no limit in common.
 const maxCopies = 1 + 2*8
 
+// Places under an InFlight limit come back all the time, on every replica. So a copy of that
+// counter is renewed sooner than others, or a replica would refuse while places are free.
+const placesInterval = interval / 10
+
 // Verdict is what a step came to.
 type Verdict uint8
 
@@ -91,7 +95,7 @@ func (t *Table) Recall(id ID, step *core.Step, arrived time.Time, state *State) 
 	}
 	at, member := arrived.Sub(t.origin), r.members[id.member]
 	waited := at < r.replies.latest
-	recall := func(p *party, name counterName) Counter {
+	recall := func(p *party, name counterName, renewAfter time.Duration) Counter {
 		if p == nil || !p.flooding {
 			return Counter{}
 		}
@@ -101,7 +105,7 @@ func (t *Table) Recall(id ID, step *core.Step, arrived time.Time, state *State) 
 			return Counter{}
 		}
 		// One call an interval is told to ask. It is told again after a wait, if that has not renewed the copy.
-		if at-known.sent >= interval && (waited || at-known.asked >= interval) {
+		if at-known.sent >= renewAfter && (waited || at-known.asked >= renewAfter) {
 			mustAsk, known.asked = true, max(known.asked, at)
 		}
 		return known.Counter
@@ -117,11 +121,15 @@ func (t *Table) Recall(id ID, step *core.Step, arrived time.Time, state *State) 
 	if waited { // It is decided as of the reply that came meanwhile.
 		state.Now = max(state.Now, r.replies.now)
 	}
-	state.KeyBlock, state.MemberBlock = recall(&r.key, counterName{}).Window.End, recall(member, counterName{}).Window.End
+	state.KeyBlock = recall(&r.key, counterName{}, interval).Window.End
+	state.MemberBlock = recall(member, counterName{}, interval).Window.End
 	state.Counters = make([]Counter, len(step.Charges))
 	for i := range step.Charges {
-		rule := &step.Charges[i].Rule
-		state.Counters[i] = recall(r.owner(rule, member), nameOf(rule))
+		rule, renewAfter := &step.Charges[i].Rule, interval
+		if rule.InFlight {
+			renewAfter = placesInterval
+		}
+		state.Counters[i] = recall(r.owner(rule, member), nameOf(rule), renewAfter)
 	}
 	return true, mustAsk
 }
