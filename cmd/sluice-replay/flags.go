@@ -112,6 +112,10 @@ func parseLimits(texts []string) (limits []replay.Candidate, err error) {
 			return nil, errors.New(strings.TrimPrefix(err.Error(), "sluice: "))
 		}
 		c := replay.NewCandidate(limit)
+		if c.InFlight {
+			return nil, fmt.Errorf("limit %q: requests in flight cannot be replayed, since the replay knows when each request was "+
+				"logged and not how long it ran: try the limit as a shadow in the service instead", text)
+		}
 		if c.PerMember {
 			return nil, fmt.Errorf("limit %q: per-member cannot be tried, since a log names one client for each request and not "+
 				"a key and its member: leave per-member out, and name the member with --key-field", text)

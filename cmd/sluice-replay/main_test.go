@@ -161,6 +161,14 @@ func TestBansAndMembers(t *testing.T) {
 	assert.Contains(t, stderr, "per-member cannot be tried, since")
 }
 
+func TestRequestsInFlightAreRefusedWithTheReason(t *testing.T) {
+	for _, limit := range []string{"inflight 5", "In-Flight 5 per-member shadow"} {
+		status, _, stderr := execute(line("192.0.2.1", 0, "/"), "-l", "5/m", "-l", limit)
+		assert.Equal(t, 2, status)
+		assert.Contains(t, stderr, "cannot be replayed, since the replay knows when each request was logged and not how long it ran")
+	}
+}
+
 func TestExclude(t *testing.T) {
 	var log string
 	for _, path := range []string{"/a.css?v=1", "/static/b.js", "/app/static/c", "/api/1/health", "/api/d?e=.css", "/favicon.ico"} {
