@@ -13,7 +13,7 @@ func (p *Pass) end() {
 	}
 }
 
-// Holds reports whether the request holds something until it ends, such as a gate's slot.
+// Holds reports whether the request holds something until it ends: a gate's slot, or InFlight places.
 func (p *Pass) Holds() bool { return p.release != nil }
 
 // Prolong makes the request end when the result is closed, and not when [Pass.Run]

@@ -83,7 +83,7 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 
 // Admit is the middleware's step. It decides, waits out any delay, and sets the
 // headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless there is
-// something to do around the handler: a gate's slot to free, KeepTicket, Count or [reply.Late].
+// something to do around the handler: a place or slot to free, KeepTicket, Count or [reply.Late].
 func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	if e.cfg.Skip != nil && e.cfg.Skip(c) {
 		return nil, nil
@@ -101,7 +101,7 @@ func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	case refusal != nil:
 		tellOuterLimiters(x.Writer)
 		return nil, refusal
-	case e.needsPass:
+	case e.needsPass || v.holdsPlaces():
 		return e.newPass(x, &v), nil
 	}
 	return nil, nil
@@ -109,7 +109,7 @@ func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 
 // NewCheck returns the middleware's step as a function, for a handler that reads its key or
 // cost from the body. An empty key means Config.Key. The check gives a ticket for every
-// request that was decided, even a refused one.
+// request that was decided, even a refused one. Under an InFlight limit, the handler must release it.
 //
 // NewCheck panics as [New] does, and on a gate, Cost, Count or [reply.Late], which need
 // to be around the handler.
@@ -140,6 +140,14 @@ type verdict struct {
 	limiter *core.Limiter
 	member  string // if it is empty, Limiter.Member is not called
 	core.Admission
+}
+
+func (v *verdict) holdsPlaces() bool { return v.Ticket != nil && traits.Of(v.limiter).InFlight }
+
+// refusedInFlight reports whether the binding limit of a refusal is an InFlight.
+func (v *verdict) refusedInFlight() bool {
+	return traits.Of(v.limiter).InFlight && !v.Allowed &&
+		slices.ContainsFunc(v.limiter.Rules(), func(r core.Rule) bool { return r.InFlight && r.Name == v.Name })
 }
 
 // identify returns a request's key, and puts its limiter and member in v. A gate's request has neither.
@@ -204,7 +212,8 @@ func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict) *rep
 		return nil
 	}
 
-	refusal := &reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err}
+	v.Ticket.Release() // It may have been admitted, and left during its delay.
+	refusal := &reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err, InFlight: v.refusedInFlight()}
 	refusal.Allowed = false
 	// A cost that is too high has no headers of its own, but Write removes an outer limiter's.
 	if decided || refusal.Status == http.StatusTooManyRequests {

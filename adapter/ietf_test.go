@@ -56,3 +56,14 @@ func TestIETFHeadersAreStructuredFields(t *testing.T) {
 		}, parseList(t, w.Header().Values("RateLimit")))
 	})
 }
+
+func TestIETFPolicyOfRequestsInFlightHasTheirUnit(t *testing.T) {
+	w := httptest.NewRecorder()
+	nethttp.NewWithConfig(core.InFlight(5), nethttp.Config{Headers: reply.IETF})(http.NotFoundHandler()).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	list, err := httpsfv.UnmarshalList(w.Header().Values("RateLimit-Policy"))
+	require.NoError(t, err)
+	params := list[0].(httpsfv.Item).Params
+	unit, _ := params.Get("qu")
+	assert.Equal(t, "concurrent-requests", unit)
+	assert.Equal(t, []string{"q", "qu"}, params.Names())
+}

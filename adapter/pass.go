@@ -28,6 +28,9 @@ type Pass struct {
 
 func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
 	p := &Pass{verdict: *v, ctx: x.Context, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
+	if v.holdsPlaces() {
+		p.release = v.Ticket.Release
+	}
 	if e.cfg.Headers&reply.Late != 0 {
 		p.late = holdHeaders(e.cfg.Headers, x.Header)
 	}
@@ -44,7 +47,7 @@ func (p *Pass) Ticket() *core.Ticket {
 
 // Run calls handler, which runs the rest of the chain and returns the reply's status.
 // Then it writes any late headers that have not gone out, and applies Config.Count. Last,
-// even after a panic, it ends the request, which frees its slot in a gate.
+// even after a panic, it ends the request, which frees its slot in a gate, or its InFlight places.
 //
 // If the status is not known yet, as for an error that outer layers will answer,
 // handler returns 0. The request then stays counted, unless [Pass.Count] is called.

@@ -12,7 +12,7 @@ import (
 )
 
 func TestRequestEndsThoughItsHandlerCallsTimeoutError(t *testing.T) {
-	for _, onlyOne := range []core.Policy{core.MustNewGate(core.GateConfig{Slots: 1})} {
+	for _, onlyOne := range []core.Policy{core.MustNewGate(core.GateConfig{Slots: 1}), core.InFlight(1)} {
 		app := fiber.New()
 		app.Get("/", fiberlimit.New(onlyOne), func(c *fiber.Ctx) error {
 			c.Context().TimeoutError("too slow")

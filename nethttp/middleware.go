@@ -63,6 +63,8 @@ func serve(pass *adapter.Pass, next http.Handler, w http.ResponseWriter, r *http
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return. The ticket is
 // nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
+//
+// Under a [core.InFlight] limit, the handler must release the ticket.
 func NewCheck(policy core.Policy, cfg Config) func(w http.ResponseWriter, r *http.Request, key string, cost int64) (t *core.Ticket, ok bool) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(w http.ResponseWriter, r *http.Request, key string, cost int64) (*core.Ticket, bool) {

@@ -26,7 +26,7 @@ func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
 			continue
 		}
 		name := unusedName(policies, l.Name()+"."+r.Name)
-		policies = appendItem(policies, fmt.Sprintf("%s;q=%d%s", name, r.N, policyWindow(r)))
+		policies = appendItem(policies, fmt.Sprintf("%s;q=%d%s", name, r.N, policySpan(r)))
 		if r.Name != a.Name {
 			continue
 		}
@@ -44,13 +44,15 @@ func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
 	replace(to, policyHeader, policies)
 }
 
-// policyWindow is the w parameter. It must be whole seconds; rounding up
-// understates a rate, so a client that keeps to it is not refused.
-func policyWindow(r core.Rule) string {
-	switch r.Kind {
-	case core.KindMonthly: // months differ, and a policy should not
+// policySpan says what the quota is counted over. The w parameter must be whole seconds;
+// rounding up understates a rate, so a client that keeps to it is not refused.
+func policySpan(r core.Rule) string {
+	switch {
+	case r.InFlight:
+		return `;qu="concurrent-requests"`
+	case r.Kind == core.KindMonthly: // months differ, and a policy should not
 		return ""
-	case core.KindDaily:
+	case r.Kind == core.KindDaily:
 		return ";w=86400"
 	}
 	return fmt.Sprintf(";w=%d", seconds(r.Period))

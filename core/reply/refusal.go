@@ -29,6 +29,9 @@ type Refusal struct {
 	core.Decision
 	Status int
 	Err    error
+
+	// InFlight says that the binding limit is a [core.InFlight], so that RetryAfter is only advice.
+	InFlight bool
 }
 
 // Body is the default body: problem details (RFC 9457) with type, title,
@@ -39,6 +42,8 @@ func (r Refusal) Body() string {
 	switch {
 	case r.Err == nil && r.Blocked:
 		detail = "The client is blocked for now."
+	case r.InFlight:
+		detail = "The client has too many requests in flight."
 	case r.Err == nil && r.Status == http.StatusTooManyRequests: // the one that floods get
 		return tooMany + usedUp + "\"}\n"
 	case r.Err == nil:

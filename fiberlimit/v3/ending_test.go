@@ -25,6 +25,13 @@ func underEachHolder(t *testing.T, test func(t *testing.T, limit fiber.Handler, 
 		gate := core.MustNewGate(core.GateConfig{Slots: 2})
 		test(t, fiberlimit.New(gate), func() int { return gate.Stats().Running })
 	})
+	t.Run("in flight", func(t *testing.T) {
+		l := core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(2)}})
+		test(t, fiberlimit.New(l), func() int {
+			usage, _ := l.Usage(t.Context(), "127.0.0.1") // Memory cannot fail.
+			return int(usage[0].Used)
+		})
+	})
 }
 
 // statusFrom makes one request of handler, and returns when the reply's header has come.

@@ -95,6 +95,8 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 // Config.Key. The check sets the headers and waits out any delay; if ok is
 // false it has written the refusal, and the handler must return err. The ticket is
 // nil for a skipped request. NewCheck panics on a gate, Cost, Count or [reply.Late].
+//
+// Under a [core.InFlight] limit, the handler must release the ticket.
 func NewCheck(policy core.Policy, cfg Config) func(c fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
 	check := adapter.NewCheck(policy, cfg.engine())
 	return func(c fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {

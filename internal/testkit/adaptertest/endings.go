@@ -29,6 +29,14 @@ func gateHolder(t *testing.T) holder {
 	return holder{gate, func() int { return gate.Stats().Running - 1 }}
 }
 
+func placeHolder(t *testing.T) holder {
+	l := frozen(core.InFlight(3))
+	other, err := l.Reserve(t.Context(), "127.0.0.1", 1) // A second release would free this one.
+	require.NoError(t, err)
+	t.Cleanup(other.Release)
+	return holder{l, func() int { return 2 - int(left(t, l)) }}
+}
+
 // holds waits until so many requests are running, since a reply can leave before its request ends.
 func (h holder) holds(t *testing.T, want int) {
 	t.Helper()
@@ -125,14 +133,14 @@ func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
 		h.holds(t, 0)
 	})
 
-	rule(t, "an upgrade ends though its connection is closed instead", func(t *testing.T) {
+	rule(t, "a request ends though its upgrade fails", func(t *testing.T) {
 		h := newHolder(t)
 		outermost, done := finishing()
 		c := s.serve(t, func(c Context) error { return c.Upgrade("hello") }, outermost, limit(h.policy))
 		c.get("/", "Connection: close")
 		receive(t, done)
 		assert.Eventually(t, func() bool {
-			runtime.GC() // fasthttp just drops such a request.
+			runtime.GC() // fasthttp drops a hijack whose connection is to be closed, without a sign.
 			return h.held() == 0
 		}, patience, time.Millisecond)
 	})

@@ -79,6 +79,45 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		}, limitWith(on(b, core.FailClosed, hour(1)), Config{Count: failures, Logger: quiet()})).get("/").leaves(t, 200, "0")
 	})
 
+	rule(t, "a client that waits for each reply is never refused by InFlight(1), on either of two replicas", func(t *testing.T) {
+		b := newBackend(t)
+		replica := func() *client {
+			return s.serve(t, func(c Context) error {
+				if w, ok := c.(HTTPContext); ok && number(c, "early") == 1 { // The whole reply leaves before the handler returns.
+					c.SetHeader("Content-Length", "5")
+					defer w.Writer().(http.Flusher).Flush()
+				}
+				return hello(c)
+			}, limit(on(b, core.FailClosed, core.InFlight(1))))
+		}
+		first, second := replica(), replica()
+		for range 25 {
+			for _, target := range []string{"/", "/?early=1"} {
+				first.expect(target, 200)
+				second.expect(target, 200)
+			}
+		}
+	})
+
+	rule(t, "a store that fails before the release does not spoil the reply", func(t *testing.T) {
+		b := newBackend(t)
+		s.serve(t, func(c Context) error {
+			b.Stop()
+			return hello(c)
+		}, limitWith(on(b, core.FailClosed, core.InFlight(1)), Config{Logger: quiet()})).get("/").leaves(t, 200, "0")
+	})
+
+	rule(t, "FailLocal caps requests in flight at this replica's share, and releases them", func(t *testing.T) {
+		b := newBackend(t)
+		l := on(b, core.FailLocal, core.InFlight(4))
+		c := s.serve(t, hello, limitWith(l, Config{Logger: quiet()}))
+		b.Stop()
+		takePlace(t, l)
+		c.expect("/", 200, 200)
+		takePlace(t, l)
+		c.expect("/", 429)
+	})
+
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
 		rule(t, "failing "+mode.String()+" logs each outage's start and end once, and never a key", func(t *testing.T) {
 			var log logs

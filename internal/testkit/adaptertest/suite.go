@@ -28,6 +28,8 @@ func Run(t *testing.T, d Driver) {
 	t.Run("hang-ups", s.hangUps)
 	t.Run("gate", s.gate)
 	t.Run("endings at a gate", func(t *testing.T) { s.endings(t, gateHolder) })
+	t.Run("in flight", s.inFlight)
+	t.Run("endings in flight", func(t *testing.T) { s.endings(t, placeHolder) })
 	t.Run("outages", func(t *testing.T) { RunOutages(t, d, newSwitchedBackend) })
 }
 
