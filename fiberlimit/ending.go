@@ -6,12 +6,13 @@ import (
 	"github.com/sluice/sluice/adapter"
 )
 
-// prolong keeps a request from ending with its handler, if it goes on as a stream or a
-// hijacked connection. fasthttp closes the values in Locals when either has ended. But
-// after a timeout it sends neither, and closes nothing.
+// prolong keeps a request from ending with its handler, if it goes on as a stream or a hijacked
+// connection. A fasthttp server closes the values in Locals when either has ended. But it closes
+// nothing after a timeout, and under Fiber's adaptor for net/http there is no such server.
 func prolong(c *fiber.Ctx, pass *adapter.Pass) {
 	native := c.Context()
-	if pass.Holds() && (native.IsBodyStream() || native.Hijacked()) && native.LastTimeoutErrorResponse() == nil {
+	goesOn := pass.Holds() && (native.IsBodyStream() || native.Hijacked())
+	if goesOn && native.ConnRequestNum() > 0 && native.LastTimeoutErrorResponse() == nil {
 		rest := pass.Prolong()
 		c.Locals(rest, rest) // It is its own key, since several passes may hold something.
 	}

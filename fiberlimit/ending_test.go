@@ -1,10 +1,13 @@
 package fiberlimit_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/middleware/adaptor"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/sluice/sluice/core"
@@ -20,4 +23,12 @@ func TestRequestEndsThoughItsHandlerCallsTimeoutError(t *testing.T) {
 		})
 		assert.Equal(t, []int{408, 408}, statuses(t, app, "/", "/"))
 	}
+}
+
+func TestStreamEndsUnderTheAdaptorForNetHTTP(t *testing.T) {
+	app, gate, w := fiber.New(), core.MustNewGate(core.GateConfig{Slots: 1}), httptest.NewRecorder()
+	app.Get("/", fiberlimit.New(gate), func(c *fiber.Ctx) error { return c.SendStream(strings.NewReader("a stream")) })
+	adaptor.FiberApp(app)(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	assert.Equal(t, "a stream", w.Body.String())
+	assert.Zero(t, gate.Stats().Running)
 }

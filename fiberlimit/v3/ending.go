@@ -4,6 +4,7 @@ import (
 	"io"
 	"runtime"
 	"time"
+	"weak"
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/valyala/fasthttp"
@@ -19,29 +20,31 @@ func prolong(c fiber.Ctx, native *fasthttp.RequestCtx, pass *adapter.Pass) {
 	case c.IsAbandoned() && timedOut():
 		// Timeout middleware has answered, and the handler may still run. Only for its own
 		// type of context does Fiber show when that ends.
-		if _, own := c.(*fiber.DefaultCtx); own {
-			closeAfterHandler(c, native, pass.Prolong())
+		if own, ok := c.(*fiber.DefaultCtx); ok {
+			closeAfterHandler(weak.Make(own), native, pass.Prolong())
 		}
-	case (native.IsBodyStream() || native.Hijacked()) && !timedOut():
-		// fasthttp closes the values in Locals when either has ended. But after a timeout
-		// it sends neither, and closes nothing.
+	case (native.IsBodyStream() || native.Hijacked()) && native.ConnRequestNum() > 0 && !timedOut():
+		// A fasthttp server closes the values in Locals when either has ended. But it closes nothing
+		// after a timeout, and under Fiber's adaptor for net/http there is no such server.
 		rest := pass.Prolong()
 		c.Locals(rest, rest) // It is its own key, since several passes may hold something.
 	}
 }
 
-// closeAfterHandler watches for Fiber to take an abandoned context back, which it does once the
-// handler has returned. A look can miss that, if another request abandons the same context at
-// once. So it also goes by the garbage collector, which is slower but misses nothing.
-func closeAfterHandler(c fiber.Ctx, native *fasthttp.RequestCtx, rest io.Closer) {
+// closeAfterHandler polls for Fiber to take an abandoned context back, which it does once the
+// handler has returned. A poll misses that if an event stream reuses the context at once, since
+// that abandons it too. So it falls back on the collection of native, which is never reused.
+// The pointer is weak because a context can keep a native one from being collected.
+func closeAfterHandler(c weak.Pointer[fiber.DefaultCtx], native *fasthttp.RequestCtx, rest io.Closer) {
 	runtime.AddCleanup(native, func(rest io.Closer) { go rest.Close() }, rest)
+	abandoned := func() bool {
+		c := c.Value()
+		return c != nil && c.IsAbandoned()
+	}
 	go func() {
-		// The watch has an end, because it keeps c, and so native, from being collected.
-		for end := time.Now().Add(time.Minute); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
-			if !c.IsAbandoned() {
-				rest.Close()
-				return
-			}
+		for pause := time.Millisecond; abandoned(); pause = min(pause+pause/10, time.Second) {
+			time.Sleep(pause)
 		}
+		rest.Close()
 	}()
 }

@@ -3,12 +3,14 @@ package fiberlimit_test
 import (
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/adaptor"
 	"github.com/gofiber/fiber/v3/middleware/sse"
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 	"github.com/stretchr/testify/assert"
@@ -27,8 +29,9 @@ func underEachHolder(t *testing.T, test func(t *testing.T, limit fiber.Handler, 
 	})
 	t.Run("in flight", func(t *testing.T) {
 		l := core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(2)}})
-		test(t, fiberlimit.New(l), func() int {
-			usage, _ := l.Usage(t.Context(), "127.0.0.1") // Memory cannot fail.
+		oneKey := fiberlimit.KeyFunc(func(fiber.Ctx) string { return "k" })
+		test(t, fiberlimit.NewWithConfig(l, fiberlimit.Config{Key: oneKey}), func() int {
+			usage, _ := l.Usage(t.Context(), "k") // Memory cannot fail.
 			return int(usage[0].Used)
 		})
 	})
@@ -110,5 +113,37 @@ func TestEventStreamRunsUntilItEnds(t *testing.T) {
 		assert.Equal(t, 1, held())
 		close(finish)
 		becomesFree(t, held)
+	})
+}
+
+func TestTimedOutRequestEndsThoughAnEventStreamReusesItsContext(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // Then a pool hands out what was put back last.
+	underEachHolder(t, func(t *testing.T, limit fiber.Handler, held func() int) {
+		app, finish := fiber.New(), make(chan struct{})
+		app.Get("/", limit, timeout.New(func(fiber.Ctx) error {
+			<-finish
+			return nil
+		}, timeout.Config{Timeout: time.Millisecond}))
+		assert.Equal(t, 503, statusFrom(t, app.Handler()))
+		time.Sleep(500 * time.Millisecond) // By then the polls are far apart.
+		close(finish)
+		time.Sleep(time.Millisecond)
+		stream := app.AcquireCtx(new(fasthttp.RequestCtx))
+		defer runtime.KeepAlive(stream)
+		stream.Abandon()
+		becomesFree(t, func() int {
+			runtime.GC()
+			return held()
+		})
+	})
+}
+
+func TestStreamEndsUnderTheAdaptorForNetHTTP(t *testing.T) {
+	underEachHolder(t, func(t *testing.T, limit fiber.Handler, held func() int) {
+		app, w := fiber.New(), httptest.NewRecorder()
+		app.Get("/", limit, func(c fiber.Ctx) error { return c.SendStream(strings.NewReader("a stream")) })
+		adaptor.FiberApp(app)(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		assert.Equal(t, "a stream", w.Body.String())
+		assert.Zero(t, held())
 	})
 }
