@@ -16,8 +16,9 @@ type request struct {
 
 // Figures sum up a span of time.
 type Figures struct {
-	useful       float64 // replies a second
-	lightSuccess float64 // in percent
+	useful       float64       // replies a second
+	median       time.Duration // of those
+	lightSuccess float64       // in percent
 	lightP99     time.Duration
 }
 
@@ -28,16 +29,20 @@ func (l Log) Figures() Figures { return l.between(settled, recovers-patience) }
 func (l Log) between(from, to time.Duration) (f Figures) {
 	within := func(at time.Duration) bool { return at >= from && at < to }
 	var light int
-	var lightTimes []time.Duration
+	var times, lightTimes []time.Duration
 	for _, r := range l {
 		if r.useful && within(r.sent+r.took) {
-			f.useful += 1 / (to - from).Seconds()
+			times = append(times, r.took)
 		}
 		if r.light && within(r.sent) {
 			if light++; r.useful {
 				lightTimes = append(lightTimes, r.took)
 			}
 		}
+	}
+	if n := len(times); n > 0 {
+		slices.Sort(times)
+		f.useful, f.median = float64(n)/(to-from).Seconds(), times[n/2]
 	}
 	if n := len(lightTimes); n > 0 {
 		slices.Sort(lightTimes)
@@ -50,5 +55,5 @@ func (f Figures) String() string {
 	if f.useful == 0 {
 		return "0"
 	}
-	return fmt.Sprintf("%.0f, %.1f%%, %d ms", f.useful, f.lightSuccess, f.lightP99.Round(time.Millisecond).Milliseconds())
+	return fmt.Sprintf("%.0f in %.0f ms; %.1f%% in %.0f ms", f.useful, f.median.Seconds()*1000, f.lightSuccess, f.lightP99.Seconds()*1000)
 }

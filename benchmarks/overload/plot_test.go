@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// plot draws two figures for each second of a run, with a line for each of the Protections.
+// plot draws two figures for each second of a run, with a line for each of the first four Protections.
 func plot(logs []Log) string {
 	const height = 130
 	x := func(at time.Duration) float64 { return 60 + 680*float64(at)/float64(length) }
@@ -20,8 +20,8 @@ func plot(logs []Log) string {
 <title>A backend slows down, under four kinds of protection</title>
 <rect width="100%" height="100%" rx="6" fill="#fff"/>
 `)
-	for i, p := range Protections() {
-		fmt.Fprintf(&svg, "<path d=\"M%d 20h28\" %s/><text x=\"%d\" y=\"24\">%s</text>\n", 60+[]int{0, 155, 295, 500}[i], strokes[i], 96+[]int{0, 155, 295, 500}[i], p.Name)
+	for i, left := range []int{60, 215, 355, 560} {
+		fmt.Fprintf(&svg, "<path d=\"M%d 20h28\" %s/><text x=\"%d\" y=\"24\">%s</text>\n", left, strokes[i], left+36, Protections()[i].Name)
 	}
 	for i, panel := range []struct {
 		title string

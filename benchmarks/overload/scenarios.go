@@ -61,5 +61,6 @@ func Protections() []Protection {
 		{"A rate limit", nethttp.NewWithConfig(core.TokenBucket(600, time.Second).WithBurst(60), byAccount)},
 		{"chi's ThrottleBacklog", middleware.ThrottleBacklog(workers, 4*workers, 500*time.Millisecond)},
 		{"The gate", nethttp.NewWithConfig(core.MustNewGate(core.GateConfig{Slots: workers}), byAccount)},
+		{"The gate, with chi's queue", nethttp.NewWithConfig(core.MustNewGate(core.GateConfig{Slots: workers, Queue: 4 * workers}), byAccount)},
 	}
 }

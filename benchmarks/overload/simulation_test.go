@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -35,11 +36,11 @@ func simulate(t *testing.T, s Scenario) (logs []Log) {
 
 // TestSimulation prints a table, and holds the gate to its targets. It is a test because only a test gets simulated time.
 func TestSimulation(t *testing.T) {
-	fmt.Print("\n| Simulated: useful replies a second; the light keys' success and p99 |")
+	fmt.Print("\n| Simulated: useful replies a second and their median; the light keys' success and p99 |")
 	for _, p := range Protections() {
 		fmt.Print(" ", p.Name, " |")
 	}
-	fmt.Println("\n|---|--:|--:|--:|--:|")
+	fmt.Println("\n|---|" + strings.Repeat("--:|", len(Protections())))
 
 	calm, tenfold := Scenario{Name: "Calm: only the light keys"}, Scenario{Name: "One key, 7,900/s", heavyKeys: 1, rate: 7900}
 	gate := map[Scenario]Figures{}
@@ -61,7 +62,7 @@ func TestSimulation(t *testing.T) {
 			assert.GreaterOrEqual(t, gate[s].lightSuccess, 99.0, "%s: the light keys' success", s.Name)
 		}
 		if s.slow && *plotFile != "" {
-			require.NoError(t, os.WriteFile(*plotFile, []byte(plot(logs)), 0o666))
+			require.NoError(t, os.WriteFile(*plotFile, []byte(plot(logs[:4])), 0o666))
 		}
 	}
 	assert.LessOrEqual(t, gate[tenfold].lightP99, gate[calm].lightP99*3/2, "the light keys' p99 at ten times the capacity")
