@@ -25,6 +25,8 @@ const (
 	closed  = "/closed"  // Redis, FailClosed
 	local   = "/local"   // Redis, FailLocal
 	paced   = "/paced"   // a leaky bucket
+	places  = "/places"  // InFlight on Redis, FailClosed
+	nearby  = "/nearby"  // InFlight in memory
 
 	exhausted  = "exhausted" // a key that used up its limit before the flood
 	alwaysFree = "-free"     // ends the keys that never change plan
@@ -32,6 +34,7 @@ const (
 	quota      = 50
 	pace       = 500 // a second
 	maxKeys    = 2000
+	inFlight   = 2
 
 	// window outlasts a key's one second of traffic, and ends within the soak.
 	window = 20 * time.Second
@@ -43,6 +46,7 @@ type service struct {
 	bounded  *core.MemoryStore
 	urls     []string
 	restarts atomic.Int64
+	running  running
 
 	mu       sync.Mutex
 	degraded map[string]int64     // by key: what FailLocal admitted
@@ -70,6 +74,8 @@ func newService(t *testing.T, client *redis.Client) *service {
 		closed:  limiter("closed", shared, core.FailClosed, core.SlidingWindow(quota, window)),
 		local:   limiter("local", shared, core.FailLocal, core.FixedWindow(quota, window)),
 		paced:   limiter("paced", nil, core.FailLocal, core.LeakyBucket(pace, time.Second).WithBurst(5)),
+		places:  limiter("places", shared, core.FailClosed, core.InFlight(inFlight)),
+		nearby:  limiter("nearby", nil, core.FailLocal, core.InFlight(inFlight)),
 	}
 	var err error
 	s.free, err = s.limiters[planned].Plan(core.SlidingWindow(quota/5, window))
@@ -102,6 +108,10 @@ func (s *service) observe(_ context.Context, e core.Event) {
 
 // handle notes a request that got past its limiter.
 func (s *service) handle(route, key string, _ int64) {
+	if route == places || route == nearby {
+		s.running.run(route, key)
+		return
+	}
 	if route == flooded && key != exhausted {
 		return
 	}
