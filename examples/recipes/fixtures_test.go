@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/core"
 )
@@ -19,6 +20,10 @@ type (
 )
 
 var nothing = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})
+
+func taking(d time.Duration) http.Handler {
+	return http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(d) })
+}
 
 func newStore() core.Store { return core.NewMemoryStore(core.MemoryConfig{}) }
 

@@ -14,11 +14,12 @@ import (
 	"github.com/sluice/sluice/nethttp"
 )
 
-// complete limits an organisation's tokens and each user's requests. It is charged
-// an estimate, and settles once it knows the true number: here, a token a word.
+// complete limits an organisation's tokens and running completions, and each user's requests. It is
+// charged an estimate, and settles once it knows the true number: here, a token a word.
 func (s *service) complete() http.Handler {
 	limiter := s.newLimiter("tokens",
 		core.FixedWindow(1000, time.Minute).Named("tokens"),
+		core.InFlight(2).Named("running"),
 		core.TokenBucket(20, time.Minute).PerMember().PerRequest().Named("requests"))
 	limit := nethttp.NewWithConfig(limiter, nethttp.Config{
 		Key:        keyfuncs.Value(orgKey{}),

@@ -1,6 +1,6 @@
-// A small SaaS API for organisations and their users, with plans, quotas, true costs,
-// a login ban, a shadow limit, metrics and a support desk. Its accounts and secrets
-// are made up; the pages in docs/recipes explain each part.
+// A small SaaS API for organisations and their users, with plans, quotas, true costs, requests
+// in flight, a login ban, a shadow limit, metrics and a support desk. Its accounts and
+// secrets are made up; the pages in docs/recipes explain each part.
 //
 //	go run ./examples/saas [-redis localhost:6379]
 //	curl -i localhost:8080/api/items -H 'Authorization: Bearer key-ada'

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -158,6 +159,32 @@ func TestTrueCostsAndTheirHeaders(t *testing.T) {
 	for i := range 21 {
 		assert.Equal(t, i < 20, c.do("POST /api/complete", "key-bob", "short").status == 200)
 	}
+}
+
+func TestAnOrganisationRunsTwoCompletionsAtOnce(t *testing.T) {
+	c, _ := start(t)
+	running := func(n string) func() bool {
+		return func() bool {
+			return strings.Contains(c.do("GET /support/usage?limiter=tokens&key=acme", desk, "").body, "running: "+n+" of 2 used")
+		}
+	}
+	var uploads []net.Conn
+	for _, token := range []string{"key-ada", "key-amy"} {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(c.url, "http://"))
+		require.NoError(t, err)
+		defer conn.Close()
+		_, err = io.WriteString(conn, "POST /api/complete HTTP/1.1\r\nHost: saas\r\nContent-Length: 99\r\nAuthorization: Bearer "+token+"\r\n\r\nslow")
+		require.NoError(t, err)
+		uploads = append(uploads, conn)
+	}
+	require.Eventually(t, running("2"), 30*time.Second, 50*time.Millisecond)
+	assert.Contains(t, c.do("POST /api/complete", "key-ada", "a third").body, "too many requests in flight")
+	assert.Equal(t, 200, c.do("POST /api/complete", "key-bob", "another organisation").status)
+	assert.Contains(t, c.do("GET /metrics", "", "").body, `sluice_decisions_total{limit="running",limiter="tokens",outcome="refused"} 1`+"\n")
+
+	uploads[0].Close()
+	require.Eventually(t, running("1"), 30*time.Second, 50*time.Millisecond)
+	assert.Equal(t, 200, c.do("POST /api/complete", "key-ada", "a third").status)
 }
 
 func TestFailedLoginsBanTheAddressAndNotTheUser(t *testing.T) {
