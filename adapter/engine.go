@@ -144,9 +144,9 @@ type verdict struct {
 
 func (v *verdict) holdsPlaces() bool { return v.Ticket != nil && traits.Of(v.limiter).InFlight }
 
-// refusedInFlight reports whether the binding limit of a refusal is an InFlight.
+// refusedInFlight reports whether a request was refused for want of a place.
 func (v *verdict) refusedInFlight() bool {
-	return traits.Of(v.limiter).InFlight && !v.Allowed &&
+	return traits.Of(v.limiter).InFlight && !v.Allowed && !v.Blocked &&
 		slices.ContainsFunc(v.limiter.Rules(), func(r core.Rule) bool { return r.InFlight && r.Name == v.Name })
 }
 

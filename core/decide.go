@@ -40,10 +40,19 @@ func (l *Limiter) decide(ctx context.Context, key string, req *request, d *Decis
 	if l.family.observe == nil {
 		return l.take(ctx, key, req, d)
 	}
+	elapsed, err := l.timedTake(ctx, key, req, d)
+	l.report(ctx, key, req, d, err, elapsed)
+	return err
+}
+
+// timedTake reads the clock only if an observer will be told the time.
+func (l *Limiter) timedTake(ctx context.Context, key string, req *request, d *Decision) (time.Duration, error) {
+	if l.family.observe == nil {
+		return 0, l.take(ctx, key, req, d)
+	}
 	start := time.Now()
 	err := l.take(ctx, key, req, d)
-	l.report(ctx, key, req, d, err, time.Since(start))
-	return err
+	return time.Since(start), err
 }
 
 // take makes one decision, and tells no observer.
@@ -122,12 +131,11 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 
 // finish turns the answer of p's store into the decision and its ticket.
 func (l *Limiter) finish(p *plan, key string, req *request, d *Decision, a *answer) {
-	if p.leases {
-		a.hideLeases(p.rules)
-	}
-	req.at, req.queue = a.at, d.conclude(p.rules, req.cost, a)
-	if req.sureWait = d.RetryAfter; p.leases && !d.Allowed {
-		req.noteShortage(p.rules, d, a)
+	if req.at = a.at; p.leases {
+		req.concludeWithPlaces(p.rules, d, a)
+	} else {
+		req.queue = d.conclude(p.rules, req.cost, a)
+		req.sureWait = d.RetryAfter
 	}
 	if d.Allowed && d.Remaining == 0 {
 		for i := range p.rules {

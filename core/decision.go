@@ -47,7 +47,6 @@ type Decision struct {
 // length of the leaky bucket's queue, which d shows only if it is allowed.
 func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Duration) {
 	blocked, out := a.blocks.Wait(), a.outcomes[:len(rules)]
-	var binding *rule
 	for i := range rules {
 		r, o := &rules[i], &out[i]
 		if r.Shadow {
@@ -57,8 +56,7 @@ func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Dur
 			continue
 		}
 		o.Wait = max(o.Wait, blocked)
-		if binding == nil || d.isLooserThan(r, o.Outcome, binding) {
-			binding = r
+		if d.Name == "" || d.isLooserThan(r, o.Outcome) {
 			d.describe(r, o.Outcome)
 		}
 		queue = max(queue, o.Delay)
@@ -83,12 +81,10 @@ func (d *Decision) describe(r *rule, o algorithm.Outcome) {
 
 // isLooserThan reports whether r, whose counter said o, binds before the limit
 // that d describes.
-func (d *Decision) isLooserThan(r *rule, o algorithm.Outcome, described *rule) bool {
+func (d *Decision) isLooserThan(r *rule, o algorithm.Outcome) bool {
 	switch {
 	case o.Wait != d.RetryAfter:
 		return o.Wait > d.RetryAfter
-	case r.InFlight != described.InFlight:
-		return described.InFlight
 	case r.remaining(o) != d.Remaining:
 		return r.remaining(o) < d.Remaining
 	}

@@ -93,7 +93,7 @@ func TestGateDefaults(t *testing.T) {
 		time.Sleep(500*time.Millisecond - 1)
 		synctest.Wait()
 		assert.Equal(t, core.GateStats{Slots: 1, Running: 1, Waiting: 1000, Admitted: 1, Shed: 1}, g.Stats())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		synctest.Wait()
 		assert.Equal(t, core.GateStats{Slots: 1, Running: 1, Admitted: 1, Shed: 1001}, g.Stats())
 	})

@@ -45,6 +45,28 @@ func (a *answer) hideLeases(rules []rule) {
 	}
 }
 
+// concludeWithPlaces is conclude for a plan that has an InFlight rule.
+func (req *request) concludeWithPlaces(rules []rule, d *Decision, a *answer) {
+	a.hideLeases(rules)
+	if req.queue = d.conclude(rules, req.cost, a); d.Allowed {
+		d.describeARate(rules, a)
+	} else {
+		req.noteShortage(rules, d, a)
+	}
+}
+
+// describeARate makes the tightest rate the binding limit, if there is one. A client paces
+// itself by the units that are left, and would slow down for nothing if they were places.
+func (d *Decision) describeARate(rules []rule, a *answer) {
+	found := false
+	for i := range rules {
+		if r, o := &rules[i], a.outcomes[i].Outcome; !r.Shadow && !r.InFlight && (!found || d.isLooserThan(r, o)) {
+			found = true
+			d.describe(r, o)
+		}
+	}
+}
+
 // noteShortage tells apart the two things that a refused request can lack: places, which may
 // be free at any moment, and whatever else it is sure to wait for.
 func (req *request) noteShortage(rules []rule, d *Decision, a *answer) {
@@ -65,10 +87,9 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 	var w *waiter
 	defer func() { w.leave() }()
 	for end := time.Now().Add(grace); ; {
-		start := time.Now()
-		err := l.take(ctx, key, req, d)
-		elapsed := time.Since(start)
-		if err == nil && req.full != nil && req.sureWait == 0 && start.Before(end) {
+		isLast := !time.Now().Before(end)
+		elapsed, err := l.timedTake(ctx, key, req, d)
+		if err == nil && req.full != nil && req.sureWait == 0 && !isLast {
 			if w = l.family.waiters.orNew(w); w.sleep(ctx, l.lineFor(key, req), time.Until(end)) == nil {
 				req.answered, *d = answered{}, Decision{}
 				continue

@@ -281,12 +281,12 @@ func TestTicketsAllocateLittle(t *testing.T) {
 			_ = ticket.Settle(ctx, cost)
 		}), 4.0)
 	}
-	assert.EqualValues(t, 1e6-101*29, unitsLeft(t, l, "key"))
+	assert.EqualValues(t, 1_000_000-101*29, unitsLeft(t, l, "key"))
 
 	l = limiterOf(core.Daily(1e6, nil), core.InFlight(1))
 	assert.LessOrEqual(t, testing.AllocsPerRun(100, func() {
 		ticket, _ := l.Reserve(ctx, "key", 1)
 		ticket.Release()
 	}), 8.0)
-	assert.EqualValues(t, 1e6-101, unitsLeft(t, l, "key"))
+	assert.EqualValues(t, 1_000_000-101, unitsLeft(t, l, "key"))
 }

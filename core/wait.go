@@ -68,12 +68,11 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 	var in line
 	var retryAt, promisedAt time.Time
 	for err = ctx.Err(); err == nil; err = w.sleep(ctx, in, time.Until(retryAt)) {
-		start := time.Now()
 		// Until the wait that the store named is over, a try only looks whether something
 		// has come back. An outage must then neither let the caller in nor end its wait.
-		req.answered, req.maxDelay, req.storeOnly, *d = answered{}, l.maxDelay(ctx), start.Before(promisedAt), Decision{}
-		err = l.take(ctx, key, req, d)
-		elapsed = time.Since(start)
+		req.storeOnly = w != nil && time.Now().Before(promisedAt)
+		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
+		elapsed, err = l.timedTake(ctx, key, req, d)
 		if err != nil && req.storeOnly {
 			continue
 		}

@@ -55,17 +55,17 @@ func inFlightRules() []rule {
 			b.left(l, 1, 90)
 		}},
 		{"places and rates are all or nothing, and an admission describes the rate", func(b *bench) {
-			l := b.limiter(core.InFlight(1), core.FixedWindow(2, hour))
+			l := b.limiter(core.InFlight(1), core.FixedWindow(2, hour), core.FixedWindow(9, minute))
 			first := b.starts(l, 1)
 			assert.Equal(b, core.Decision{Allowed: true, Name: "1h", Limit: 2, Remaining: 1, ResetAfter: hour}, first.Decision())
 			b.findsFull(l, "inflight")
-			b.left(l, 0, 1)
+			b.left(l, 0, 1, 8)
 			first.Release()
 			second := b.starts(l, 1)
 			assert.Equal(b, hour, b.reserve(l, 1).Decision().RetryAfter, "a rate's longer wait binds")
 			second.Release()
 			assert.False(b, b.reserve(l, 1).Decision().Allowed)
-			b.left(l, 1, 0)
+			b.left(l, 1, 0, 7)
 		}},
 		{"plans share their places", func(b *bench) {
 			small, large := b.limiter(core.InFlight(1)), b.limiter(core.InFlight(3))

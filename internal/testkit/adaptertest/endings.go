@@ -37,18 +37,18 @@ func placeHolder(t *testing.T) holder {
 	return holder{l, func() int { return 2 - int(left(t, l)) }}
 }
 
-// holds waits until so many requests are running, since a reply can leave before its request ends.
-func (h holder) holds(t *testing.T, want int) {
+// becomesFree waits, since a reply can leave before its request ends.
+func (h holder) becomesFree(t *testing.T) {
 	t.Helper()
-	require.Eventually(t, func() bool { return h.held() == want }, patience, time.Millisecond, "%d should be running", want)
+	require.Eventually(t, func() bool { return h.held() == 0 }, patience, time.Millisecond, "no request should be running")
 }
 
 // goesOnHolding gives a release that is not due the time to happen.
-func (h holder) goesOnHolding(t *testing.T, want int) {
+func (h holder) goesOnHolding(t *testing.T) {
 	t.Helper()
 	runtime.GC()
 	time.Sleep(20 * time.Millisecond)
-	assert.Equal(t, want, h.held(), "requests running")
+	assert.Equal(t, 1, h.held(), "requests running")
 }
 
 // recovering is middleware that answers a panic with 500.
@@ -93,7 +93,7 @@ func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
 	rule(t, "a request ends when an inner limiter refuses it", func(t *testing.T) {
 		h := newHolder(t)
 		s.serve(t, hello, limit(h.policy), limitWith(frozen(perMinute(1)), Config{Headers: reply.Late})).expect("/", 200, 429, 429, 429)
-		h.holds(t, 0)
+		h.becomesFree(t)
 	})
 
 	rule(t, "a skipped request holds nothing", func(t *testing.T) {
@@ -102,7 +102,7 @@ func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
 			assert.Zero(t, h.held())
 			return hello(c)
 		}, limitWith(h.policy, Config{Skip: func(Context) bool { return true }})).expect("/", 200)
-		h.holds(t, 0)
+		h.becomesFree(t)
 	})
 
 	for name, outer := range map[string][]Middleware{"alone": nil, "under Count": {limitWith(perMinute(5), Config{Count: failures})}} {
@@ -117,20 +117,20 @@ func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
 			defer res.Body.Close()
 			_, err = bufio.NewReader(res.Body).ReadString('\n')
 			require.NoError(t, err)
-			first.goesOnHolding(t, 1)
+			first.goesOnHolding(t)
 			assert.Equal(t, 1, second.held())
 			end()
-			first.holds(t, 0)
-			second.holds(t, 0)
+			first.becomesFree(t)
+			second.becomesFree(t)
 		})
 	}
 
 	rule(t, "a WebSocket runs until it is closed", func(t *testing.T) {
 		h := newHolder(t)
 		socket := s.serve(t, func(c Context) error { return c.Upgrade("hello") }, limit(h.policy)).openWebSocket("hello")
-		h.goesOnHolding(t, 1)
+		h.goesOnHolding(t)
 		socket.Close()
-		h.holds(t, 0)
+		h.becomesFree(t)
 	})
 
 	rule(t, "a request ends though its upgrade fails", func(t *testing.T) {
@@ -161,8 +161,8 @@ func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
 		}), limit(h.policy))
 		c.leave(running)
 		endContext()
-		h.goesOnHolding(t, 1)
+		h.goesOnHolding(t)
 		letFinish()
-		h.holds(t, 0)
+		h.becomesFree(t)
 	})
 }
