@@ -1,16 +1,25 @@
 package adapter
 
 import (
+	"context"
+	"errors"
 	"io"
 	"runtime"
 )
 
-// end frees what the request holds. A client that hangs up must never lead here, or
-// hanging up would be a way to have more handlers running than are allowed.
-func (p *Pass) end() {
-	if p.release != nil {
-		p.release()
-	}
+// runToEnd frees what the request holds when handler is done. A client that hangs up frees
+// nothing, or that would be a way to have more handlers running than are allowed.
+func (p *Pass) runToEnd(handler func() (status int)) int {
+	defer func() {
+		if p.release != nil {
+			p.release()
+		}
+	}()
+	status := handler()
+	// A deadline is the server's own doing. It is read now, since some middleware
+	// cancels the context on its way out.
+	p.clientLeft = errors.Is(p.ctx.Err(), context.Canceled)
+	return status
 }
 
 // Holds reports whether the request holds something until it ends: a gate's slot, or InFlight places.

@@ -2,7 +2,6 @@ package adapter
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 
@@ -46,20 +45,16 @@ func (p *Pass) Ticket() *core.Ticket {
 }
 
 // Run calls handler, which runs the rest of the chain and returns the reply's status.
-// Then it writes any late headers that have not gone out, and applies Config.Count. Last,
-// even after a panic, it ends the request, which frees its slot in a gate, or its InFlight places.
+// Then, even after a panic, it ends the request, which frees its slot in a gate or its InFlight
+// places. Last, it applies Config.Count and writes any late headers that have not gone out.
 //
 // If the status is not known yet, as for an error that outer layers will answer,
 // handler returns 0. The request then stays counted, unless [Pass.Count] is called.
 // So does a request whose handler panics.
 func (p *Pass) Run(handler func() (status int)) {
 	status := 0
-	defer p.end()
 	defer func() { p.writeHeaders(status) }() // recovery middleware sends a reply too
-	status = handler()
-	// A deadline is the server's own doing. It is read now, since some middleware
-	// cancels the context on its way out.
-	p.clientLeft = errors.Is(p.ctx.Err(), context.Canceled)
+	status = p.runToEnd(handler)
 	if status != 0 {
 		p.Count(status)
 	}

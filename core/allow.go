@@ -65,8 +65,8 @@ type Admission struct {
 // refuses, spending nothing, a request whose Delay would outlast ctx's deadline
 // or opts.MaxDelay.
 //
-// A request that lacks only a place under an [InFlight] limit waits 25 ms for one, since
-// its client may have had the last reply a moment before that request's handler returned.
+// A request that lacks only a place under an [InFlight] limit waits for one for 25 ms and three round trips,
+// since its client may have had the last reply a moment before that request's handler returned.
 func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
 	req := request{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, canRelease: true, logger: opts.Logger}
 	if opts.MaxDelay > 0 {

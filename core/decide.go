@@ -28,11 +28,8 @@ type answered struct {
 	queue    time.Duration // the length of a leaky bucket's queue, even after a refusal
 	next     time.Duration // see Admission.NextAfter
 	ticket   *Ticket
-	storeErr error // why the decision is Degraded
-
-	// After a refusal: how much of RetryAfter is a promise, and the binding limit if that is InFlight.
-	sureWait time.Duration
-	full     *rule
+	storeErr error         // why the decision is Degraded
+	sureWait time.Duration // how much of RetryAfter is a promise, which the wait for a place is not
 }
 
 // decide makes one decision, and reports it to Config.Observe.

@@ -11,8 +11,12 @@ import (
 const askAgainIn = time.Second
 
 // A reply can reach its client a moment before the handler returns and the place is
-// released. So that the client's next request is not refused, middleware waits this long for a place.
-const grace = 25 * time.Millisecond
+// released. So that the client's next request is not refused, middleware waits this long for a
+// place. It adds some round trips, since a renewal or a Settle can come before the release.
+const (
+	grace      = 25 * time.Millisecond
+	graceTrips = 3
+)
 
 var errNoTicket = errors.New("sluice: the limiter has an InFlight limit, whose place Allow and Wait could not release: " +
 	"use Reserve or WaitReserve, and Release the ticket")
@@ -50,8 +54,13 @@ func (req *request) concludeWithPlaces(rules []rule, d *Decision, a *answer) {
 	a.hideLeases(rules)
 	if req.queue = d.conclude(rules, req.cost, a); d.Allowed {
 		d.describeARate(rules, a)
-	} else {
-		req.noteShortage(rules, d, a)
+		return
+	}
+	req.sureWait = a.blocks.Wait()
+	for i := range rules {
+		if r := &rules[i]; !r.Shadow && !r.InFlight {
+			req.sureWait = max(req.sureWait, a.outcomes[i].Wait)
+		}
 	}
 }
 
@@ -67,30 +76,20 @@ func (d *Decision) describeARate(rules []rule, a *answer) {
 	}
 }
 
-// noteShortage tells apart the two things that a refused request can lack: places, which may
-// be free at any moment, and whatever else it is sure to wait for.
-func (req *request) noteShortage(rules []rule, d *Decision, a *answer) {
-	req.sureWait = a.blocks.Wait()
-	for i := range rules {
-		switch r := &rules[i]; {
-		case r.Shadow:
-		case !r.InFlight:
-			req.sureWait = max(req.sureWait, a.outcomes[i].Wait)
-		case r.Name == d.Name && d.RetryAfter > a.blocks.Wait():
-			req.full = r
-		}
-	}
-}
-
 // decideWithGrace is decide for middleware.
 func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request, d *Decision) error {
 	var w *waiter
 	defer func() { w.leave() }()
-	for end := time.Now().Add(grace); ; {
-		isLast := !time.Now().Before(end)
+	var end time.Time
+	for {
+		start := time.Now()
 		elapsed, err := l.timedTake(ctx, key, req, d)
-		if err == nil && req.full != nil && req.sureWait == 0 && !isLast {
-			if w = l.family.waiters.orNew(w); w.sleep(ctx, l.lineFor(key, req), time.Until(end)) == nil {
+		lacksOnlyAPlace := err == nil && !d.Allowed && req.sureWait == 0
+		if lacksOnlyAPlace && w == nil {
+			end = start.Add(grace + graceTrips*time.Since(start))
+		}
+		if lacksOnlyAPlace && start.Before(end) {
+			if w = l.standInLine(w, key, req.cost, d); w.sleep(ctx, time.Until(end)) == nil {
 				req.answered, *d = answered{}, Decision{}
 				continue
 			}

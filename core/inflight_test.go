@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -185,20 +186,57 @@ func TestFailedReleaseIsRepeatedOnlyIfItCannotHaveRun(t *testing.T) {
 	}
 }
 
-func TestPlaceOutlastsARenewalThatFails(t *testing.T) {
+func TestPlaceOutlastsAnOutageOfEightSeconds(t *testing.T) {
+	for begins := time.Duration(0); begins < 6*time.Second; begins += 700 * time.Millisecond {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(100 * time.Millisecond)
+			ticket := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
+			time.AfterFunc(begins, func() { store.fail(errNotSent) })
+			time.AfterFunc(begins+8*time.Second, store.heal)
+			for range 300 {
+				time.Sleep(100 * time.Millisecond)
+				require.Positive(t, store.held(t), "in an outage from %v", begins)
+			}
+			ticket.Release()
+			assert.Zero(t, store.held(t))
+		})
+	}
+}
+
+func TestFailedReleaseIsGivenUpOnceTheLeaseHasLapsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
 		ticket := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
-		store.fail(io.EOF)
-		time.Sleep(9 * time.Second)
-		store.heal()
-		for range 20 {
-			time.Sleep(1100 * time.Millisecond)
-			synctest.Wait()
-			require.EqualValues(t, 1, store.held(t))
-		}
+		store.fail(errNotSent)
 		ticket.Release()
-		assert.Zero(t, store.held(t))
+		time.Sleep(15 * time.Second)
+		calls := store.calls.Load()
+		time.Sleep(time.Minute)
+		assert.Equal(t, calls, store.calls.Load())
+	})
+}
+
+func TestRequestThatAShadowWouldHaveRefusedNeverTakesAPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(1).Shadow())
+		first, second := ticketFor(t, l, 1), ticketFor(t, l, 1)
+		defer second.Release()
+		first.Release()
+		time.Sleep(6 * time.Second)
+		assert.EqualValues(t, 1, unitsLeft(t, l, "k"))
+	})
+}
+
+func TestAdmitWaitsForAReleaseThatIsBehindARenewal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(60 * time.Millisecond)
+		longPoll := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
+		time.Sleep(5*time.Second + time.Millisecond)
+		go longPoll.Release()
+		a, err := limiterIn(store, core.InFlight(1)).Admit(t.Context(), "k", 1, core.AdmitOptions{})
+		require.NoError(t, err)
+		assert.True(t, a.Allowed)
+		a.Ticket.Release()
 	})
 }
 

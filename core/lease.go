@@ -11,10 +11,11 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// A lease outlasts one renewal that fails.
+// A lease has 10 s left when it is due for renewal, and so outlasts an outage of nearly that.
 const (
 	leaseTime  = 15 * time.Second
 	renewEvery = leaseTime / 3
+	retryEvery = time.Second
 )
 
 // lease is how a running request holds its place under each [InFlight] limit.
@@ -98,10 +99,13 @@ func (s *lease) renew() {
 
 	if s.renewIn(&s.inStore) {
 		s.giveBack(&s.inShare)
-	} else if s.inShare.plan != nil {
+		s.timer.Reset(renewEvery)
+		return
+	}
+	if s.inShare.plan != nil {
 		s.renewIn(&s.inShare)
 	}
-	s.timer.Reset(renewEvery)
+	s.timer.Reset(retryEvery)
 }
 
 // renewIn reports whether the store took the new units. If its reply is lost, they lapse by themselves.
@@ -146,13 +150,13 @@ func (s *lease) giveBack(h *holding) {
 	s.refund(h.plan, refunds, leaseTime)
 }
 
-// refund tries again each second until the units have lapsed, so that a short outage does not keep
+// refund tries again until the units have lapsed, so that a short outage does not keep
 // places from their key. It repeats only what was not carried out, or it could free another's place.
 func (s *lease) refund(p *plan, refunds []receipt, lapseIn time.Duration) {
 	switch err := p.adjust(context.Background(), s.owner, refunds); {
 	case err == nil:
-		s.waiters.placeFreed(s.owner)
-	case errors.Is(err, ErrUnavailable) && lapseIn > time.Second:
-		time.AfterFunc(time.Second, func() { s.refund(p, refunds, lapseIn-time.Second) })
+		s.waiters.freed(s.owner)
+	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:
+		time.AfterFunc(retryEvery, func() { s.refund(p, refunds, lapseIn-retryEvery) })
 	}
 }

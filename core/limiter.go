@@ -91,7 +91,7 @@ func New(cfg Config) (*Limiter, error) {
 		onError:  cfg.OnStoreError,
 		replicas: int64(max(cfg.Replicas, 1)),
 		observe:  cfg.Observe,
-		waiters:  waiters{seed: maphash.MakeSeed(), shared: cfg.Store != nil},
+		waiters:  waiters{seed: maphash.MakeSeed(), shared: cfg.Store != nil, lines: map[party]map[lack]*line{}},
 	}
 	if f.store == nil {
 		f.store = NewMemoryStore(MemoryConfig{})

@@ -40,7 +40,8 @@ func ParseLimit(s string) (Limit, error) {
 		err = l.check()
 	}
 	if err != nil {
-		return Limit{}, fmt.Errorf(`%w; a limit reads like "100/m", "token 100/1m burst=20" or "calendar 5000/day tz=Europe/Paris"`, err)
+		return Limit{}, fmt.Errorf(`%w; a limit reads like "100/m", "token 100/1m burst=20", `+
+			`"calendar 5000/day tz=Europe/Paris" or "inflight 5"`, err)
 	}
 	return l, nil
 }
@@ -50,8 +51,9 @@ func ParseLimit(s string) (Limit, error) {
 var rateSyntax = regexp.MustCompile(`^([a-z _-]*?) ?([-+]?\d(?:[\d_.,' ]*\d)?[^/ ]*?)(?: ?(?:r|reqs?|requests?))?` +
 	`(?: ?/ ?| ?per ?)((?:[-+]?[\d_.,]+ ?[a-zµμ]+ ?)*[-+]?[\d_.,]+ ?[a-zµμ]+|[^ ]*)(?: |$)`)
 
-// inFlightSyntax cuts lower-case text into an amount, and the start of a period if it has one by mistake.
-var inFlightSyntax = regexp.MustCompile(`^in[ _-]?flight ?[=:]? ?([-+]?\d(?:[\d_.,' ]*\d)?[^/ ]*)?(?: (?:reqs?|requests?)\b)?( ?/| per (?:member|request)?)?`)
+// inFlightSyntax finds the amount in lower-case text, before the word or after it.
+var inFlightSyntax = regexp.MustCompile(`^(?:([-+]?\d[\d_.,' ]*?) ?(?:reqs? |requests? )?in[ _-]?flight\b|` +
+	`in[ _-]?flight ?[=:]? ?([-+]?\d(?:[\d_.,' ]*\d)?[^/ ]*)?(?: (?:reqs?|requests?)\b)?)`)
 
 // periodPart is one number and unit of a period such as "1h30m".
 var periodPart = regexp.MustCompile(`([-+\d_.,]*) ?([^-+\d_., ]+) ?|.+`)
@@ -62,7 +64,7 @@ func parseLimit(s string) (Limit, error) {
 	text = strings.ReplaceAll(text, ", ", " ") // as in "5/m, per-member"
 	lower := strings.Map(lowerASCII, text)
 	if m := inFlightSyntax.FindStringSubmatch(lower); m != nil && len(lower) == len(text) {
-		return parseInFlight(text, m)
+		return parseInFlight(m[1]+m[2], text[len(m[0]):])
 	}
 	m := rateSyntax.FindStringSubmatch(lower)
 	if m == nil || len(lower) != len(text) {
@@ -79,18 +81,20 @@ func parseLimit(s string) (Limit, error) {
 	return parseOptions(l, text[len(m[0]):])
 }
 
-func parseInFlight(text string, m []string) (Limit, error) {
-	switch {
-	case m[1] == "":
-		return Limit{}, errors.New(`it needs a whole number in digits, as in "inflight 5"`)
-	case m[2] == " per " || strings.HasSuffix(m[2], "/"):
-		return Limit{}, errors.New(`requests in flight have no period: write "inflight 5"`)
+func parseInFlight(amount, options string) (Limit, error) {
+	if amount == "" {
+		return Limit{}, errors.New("it needs a whole number in digits")
 	}
-	n, err := parseAmount(m[1])
+	n, err := parseAmount(amount)
 	if err != nil {
 		return Limit{}, err
 	}
-	return parseOptions(InFlight(n), text[len(m[0])-len(m[2]):])
+	if m := rateSyntax.FindStringSubmatch("1" + strings.ToLower(options)); m != nil {
+		if _, err := parsePeriod(m[3]); err == nil {
+			return Limit{}, errors.New("requests in flight have no period")
+		}
+	}
+	return parseOptions(InFlight(n), options)
 }
 
 // lowerASCII keeps every character's length, so that offsets hold in the original.

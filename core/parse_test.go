@@ -40,7 +40,7 @@ func TestParseLimit(t *testing.T) {
 			"sliding 5/15m per-member ban=90m", "sliding 5 / 15 min BAN = 1H30M per member", "sliding 5/15m ban=1 hour 30 minutes per-member", "sliding 5/15m per-member ban=1.5 h",
 		},
 		core.Monthly(7, nil): {"calendar 7/month", "calendar 7/Month tz=utc"},
-		core.InFlight(5):     {"inflight 5", " In-Flight\t5\r\n", "\uFEFFin flight 5", "IN_FLIGHT = 5", "inflight: 5", "inflight5", "inflight 5 requests"},
+		core.InFlight(5):     {"inflight 5", " In-Flight\t5\r\n", "\uFEFFin flight 5", "IN_FLIGHT = 5", "inflight: 5", "inflight5", "inflight 5 requests", "5 in flight", "5 requests in-flight"},
 		core.InFlight(1000).PerMember().Named("Streams").Shadow(): {
 			"inflight 1000 name=Streams per-member shadow", "inflight 1_000 per member, shadow, name=Streams",
 		},
@@ -74,6 +74,9 @@ func TestParseLimitNamesWhatIsWrong(t *testing.T) {
 		"inflight five":                  "needs a whole number",
 		"inflight 5/m":                   "have no period",
 		"inflight 5 per minute":          "have no period",
+		"inflight 5 per user":            `"per user"`,
+		"concurrent 5":                   `"inflight 5"`,
+		"1 000 in flight":                `"1 000" is ambiguous`,
 		"inflight 1,000":                 `"1,000" is ambiguous`,
 		"inflight 5k":                    `"5k"`,
 		"inflight 0":                     "n is 0",

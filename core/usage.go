@@ -55,8 +55,7 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	if l.member != "" && !l.family.extended {
 		return nil // the store keeps nothing for a member, and would forget the whole key
 	}
-	defer l.family.waiters.unitsFreed(l.owner(key))
-	defer l.family.waiters.placeFreed(l.owner(key))
+	defer l.family.waiters.freed(l.owner(key))
 	if l.share != nil {
 		defer l.resetShare(key) // afterwards, when the store can no longer report the block
 	}

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/internal/sleep"
@@ -34,7 +35,7 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (d Decision
 
 // WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, that
 // is nil. For a place under an [InFlight] limit it waits until ctx ends, since one may be
-// released at any moment.
+// released at any moment. On each replica, places go to those who wait in order of arrival.
 func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
 	req := request{cost: cost, wantTicket: true, canRelease: true}
 	if err := l.wait(ctx, key, &req, new(Decision)); err != nil {
@@ -65,15 +66,25 @@ func (l *Limiter) wait(ctx context.Context, key string, req *request, d *Decisio
 func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *Decision) (elapsed time.Duration, err error) {
 	var w *waiter
 	defer func() { w.leave() }()
-	var in line
-	var retryAt, promisedAt time.Time
-	for err = ctx.Err(); err == nil; err = w.sleep(ctx, in, time.Until(retryAt)) {
-		// Until the wait that the store named is over, a try only looks whether something
-		// has come back. An outage must then neither let the caller in nor end its wait.
-		req.storeOnly = w != nil && time.Now().Before(promisedAt)
+	if err = ctx.Err(); err == nil && l.plan.leases && req.canRelease && l.plan.holds(req.cost) {
+		// A caller that has just released a place would otherwise take it again, ahead of all who wait.
+		if at, ok := l.family.waiters.lineForPlaces(l.owner(key), l.plan.rules); ok {
+			w = l.family.waiters.orNew(w)
+			w.stand(at)
+			err = w.sleep(ctx, anyDelay)
+		}
+	}
+	var promised time.Time // when the wait is over that the store has named
+	for pause := anyDelay; err == nil; err = w.sleep(ctx, pause) {
+		// While the store's last word stands, a try only looks whether something has come
+		// back. An outage must then neither let the caller in nor end its wait.
+		req.storeOnly = w != nil && (time.Now().Before(promised) || w.isKnownFull())
 		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
 		elapsed, err = l.timedTake(ctx, key, req, d)
 		if err != nil && req.storeOnly {
+			if !w.spot.lack.InFlight {
+				pause = time.Until(promised)
+			}
 			continue
 		}
 		if err != nil || d.Allowed {
@@ -82,11 +93,27 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		if wait := max(req.sureWait, req.queue); wait > timeLeft(ctx) {
 			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
 		}
-		now := time.Now()
-		w, in, retryAt = l.family.waiters.orNew(w), l.lineFor(key, req), now.Add(d.RetryAfter)
+		w = l.standInLine(w, key, req.cost, d)
+		if pause = d.RetryAfter; w.spot.lack.InFlight {
+			pause = anyDelay // Its turn comes by the line, and not by the clock.
+		}
 		if !d.Degraded {
-			promisedAt = now.Add(req.sureWait)
+			promised = time.Now().Add(req.sureWait)
 		}
 	}
 	return elapsed, err
+}
+
+// standInLine puts a caller whom d refused in the line for what it lacks. w is nil the first time.
+func (l *Limiter) standInLine(w *waiter, key string, cost int64, d *Decision) *waiter {
+	var lacks *rule
+	if !d.Blocked {
+		lacks = &l.plan.rules[slices.IndexFunc(l.plan.rules, func(r rule) bool { return r.Name == d.Name })]
+	}
+	w = l.family.waiters.orNew(w)
+	w.stand(l.family.waiters.spotFor(l.owner(key), lacks, cost))
+	if w.spot.lack.InFlight && !d.Degraded {
+		w.noteFull()
+	}
+	return w
 }

@@ -3,6 +3,7 @@ package core_test
 import (
 	"context"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -75,11 +76,7 @@ func TestRefundReachesASmallCostBehindALargeOne(t *testing.T) {
 func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterIn(newDistantStore(10*time.Millisecond), core.InFlight(1))
-		first := ticketFor(t, l, 1)
-		go first.Release()
-		synctest.Wait()
-		second := ticketFor(t, l, 1)
-		time.AfterFunc(time.Millisecond, second.Release)
+		time.AfterFunc(time.Millisecond, ticketFor(t, l, 1).Release)
 		_, waited := timedWaitReserve(t, l)
 		assert.Equal(t, 20*time.Millisecond, waited)
 	})
@@ -135,15 +132,20 @@ func TestWaiterForAPlaceGivesUpOnlyAtItsDeadline(t *testing.T) {
 	})
 }
 
-// countingStore counts decisions.
+// countingStore counts decisions and adjustments.
 type countingStore struct {
 	distantStore
-	takes *atomic.Int64
+	calls *atomic.Int64
 }
 
 func (s countingStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
-	s.takes.Add(1)
+	s.calls.Add(1)
 	return s.distantStore.Take(ctx, step)
+}
+
+func (s countingStore) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
+	s.calls.Add(1)
+	return s.distantStore.Adjust(ctx, step)
 }
 
 // hold has each caller wait for a place and hold it for 50 ms, and returns how long all took.
@@ -170,7 +172,7 @@ func TestReleaseWakesOneOfACrowd(t *testing.T) {
 			callers[i] = l
 		}
 		assert.Equal(t, 500*time.Millisecond, hold(t, callers))
-		assert.Less(t, store.takes.Load(), int64(5*len(callers)), "waking them all would take over 9,000")
+		assert.Less(t, store.calls.Load(), int64(6*len(callers)), "waking them all would take over 9,000")
 	})
 }
 
@@ -186,4 +188,129 @@ func TestPlaceGoesPastAWaiterWhoseMemberIsFull(t *testing.T) {
 		_, waited := timedWaitReserve(t, l.Member("cy"))
 		assert.Equal(t, time.Millisecond, waited)
 	})
+}
+
+func TestWorkersWhoAskAgainAtOnceTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, ctx, calls := limiterOf(core.InFlight(4)), contextFor(t, 2*time.Second), make([]int, 20)
+		var wg sync.WaitGroup
+		for i := range calls {
+			wg.Go(func() {
+				for ticket, err := l.WaitReserve(ctx, "k", 1); err == nil; ticket, err = l.WaitReserve(ctx, "k", 1) {
+					calls[i]++
+					time.Sleep(20 * time.Millisecond)
+					ticket.Release()
+				}
+			})
+		}
+		wg.Wait()
+		assert.GreaterOrEqual(t, slices.Min(calls), 17, "each is due 20: %v", calls)
+	})
+}
+
+func TestCallerBehindALineStillHearsOfAMistakeAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(1), core.Daily(5, nil))
+		defer ticketFor(t, l, 1).Release()
+		go func() { _, _ = l.WaitReserve(t.Context(), "k", 1) }()
+		synctest.Wait()
+		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 6)
+		assert.ErrorIs(t, err, core.ErrCostTooHigh)
+		_, err = l.Wait(contextFor(t, time.Second), "k")
+		assert.ErrorContains(t, err, "use Reserve")
+	})
+}
+
+func TestPlaceReachesAWaiterBehindAnotherPlans(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		large := limiterOf(core.InFlight(2))
+		small, err := large.Plan(core.InFlight(1))
+		require.NoError(t, err)
+		defer ticketFor(t, large, 1).Release()
+		time.AfterFunc(10*time.Millisecond, ticketFor(t, large, 1).Release)
+		go func() { _, _ = small.WaitReserve(t.Context(), "k", 1) }()
+		synctest.Wait()
+		_, waited := timedWaitReserve(t, large)
+		assert.Equal(t, 10*time.Millisecond, waited)
+	})
+}
+
+func TestFirstInLineLooksForAPlaceEvery50ms(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.InFlight(1))
+		time.AfterFunc(2010*time.Millisecond, ticketFor(t, limiterIn(store, core.InFlight(1)), 1).Release)
+		go func() { _, _ = l.WaitReserve(contextFor(t, time.Second), "k", 1) }() // The second in line takes over from it.
+		synctest.Wait()
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, 2050*time.Millisecond, waited)
+	})
+}
+
+func TestCrowdCostsTheStoreLittleAndSoonFollowsAReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const crowd, lag = 500, 10 * time.Millisecond
+		store, quota := countingStore{newDistantStore(lag), new(atomic.Int64)}, core.FixedWindow(crowd*10, time.Hour)
+		l := limiterIn(store, quota)
+		ticket := ticketFor(t, l, crowd*10)
+		var wg sync.WaitGroup
+		for range crowd {
+			wg.Go(func() {
+				_, err := l.WaitN(t.Context(), "k", 10)
+				assert.NoError(t, err)
+			})
+		}
+		time.Sleep(time.Second)
+		before := store.calls.Load()
+		for refund := range int64(9) {
+			time.Sleep(time.Second)
+			require.NoError(t, ticket.Settle(t.Context(), crowd*10-1-refund))
+		}
+		assert.Less(t, store.calls.Load()-before, int64(40), "nine refunds, a try after each, and the looks of the first in line")
+
+		start := time.Now()
+		require.NoError(t, limiterIn(store, quota).Reset(t.Context(), "k"))
+		wg.Wait()
+		assert.Less(t, time.Since(start), time.Second)
+	})
+}
+
+func TestResetWakesWhoeverItsBlockHeld(t *testing.T) {
+	for _, blocked := range []string{"", "ada"} {
+		synctest.Test(t, func(t *testing.T) {
+			l := limiterOf(core.InFlight(5))
+			for _, member := range []string{"bob", blocked} {
+				require.NoError(t, l.Member(member).Block(t.Context(), "k", time.Hour))
+			}
+			go func() { _, _ = l.Member("bob").WaitReserve(t.Context(), "k", 1) }()
+			synctest.Wait()
+			time.AfterFunc(time.Second, func() { _ = l.Member(blocked).Reset(t.Context(), "k") })
+			_, waited := timedWaitReserve(t, l.Member("ada"))
+			assert.Equal(t, time.Second, waited)
+		})
+	}
+}
+
+func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.InFlight(1)}})
+			defer ticketFor(t, l, 1).Release()
+			var done atomic.Int64
+			for range 5 {
+				go func() {
+					_, _ = l.WaitReserve(t.Context(), "k", 1)
+					done.Add(1)
+				}()
+			}
+			time.Sleep(time.Minute + 2*time.Second)
+			store.fail(errNotSent)
+			time.Sleep(4 * time.Second)
+			assert.Zero(t, done.Load(), mode)
+			time.Sleep(2 * time.Second)
+			// Under FailLocal, the running request has filled this replica's share by now.
+			assert.Equal(t, map[core.FailureMode]int64{core.FailOpen: 5, core.FailClosed: 5}[mode], done.Load(), mode)
+		})
+	}
 }

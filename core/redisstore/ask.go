@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/internal/overload"
@@ -21,6 +22,9 @@ type question struct {
 	caller *pipe.Caller
 	visit  *clients.Visit
 	result core.Result // set by receive
+
+	orphaned *core.Step // see orphans.go
+	ends     atomic.Int32
 }
 
 // ask takes a request to its server. A decision brings the room that its key is known to have.
@@ -32,6 +36,9 @@ func (s *Store) ask(ctx context.Context, req request, room *clients.Room) (core.
 	q.visit = s.clients.Enter(q.id, q.caller.Lane, q.caller, room)
 	result, err := q.askInTurn()
 	if metCrowd := q.visit.Leave(pipe.MayHaveRun(err)); err != nil {
+		if pipe.MayHaveRun(err) {
+			q.abandon(&req.Step)
+		}
 		return core.Result{}, q.explain(err, metCrowd)
 	}
 	return result, nil
@@ -93,6 +100,7 @@ func (q *question) receive(reply string) (wrote bool, err error) {
 	result, verdict := q.replay(&state)
 	q.visit.Learn(&q.Step, &state, verdict)
 	q.result = result
+	q.noteEnd()
 	return slices.ContainsFunc(result.Outcomes, func(o core.Outcome) bool { return o.Charged > 0 }), nil
 }
 

@@ -202,3 +202,27 @@ func TestFloodOfAFullKeyIsRefusedFromMemoryAndSoonSeesAFreedPlace(t *testing.T) 
 		ticket.Release()
 	})
 }
+
+func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
+	for name, freezes := range map[string]time.Duration{"decisions": time.Second, "and a renewal": 4990 * ms} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+				s := far.site(core.InFlight(5), core.InFlight(5).PerMember(), core.Daily(100, nil)).as("ada")
+				running := s.spend(t, "a", 1)
+				time.Sleep(freezes)
+				far.Freeze()
+				together(3, func(int) {
+					_, err := s.Reserve(t.Context(), "a", 1)
+					assert.ErrorIs(t, err, core.ErrUnavailable)
+				})
+				time.Sleep(200 * ms)
+				far.Thaw()
+				time.Sleep(2500 * ms)
+				running.Release()
+				usage, err := s.Usage(t.Context(), "a")
+				require.NoError(t, err)
+				assert.Equal(t, []int64{0, 0, 4}, []int64{usage[0].Used, usage[1].Used, usage[2].Used}, "the calls ran, and only their rate stays charged")
+			})
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package fiberlimit
 
 import (
+	"context"
 	"io"
 	"runtime"
 	"time"
@@ -12,13 +13,14 @@ import (
 	"github.com/sluice/sluice/adapter"
 )
 
-// prolong keeps a request from ending when c.Next returns, if it really goes on.
-func prolong(c fiber.Ctx, native *fasthttp.RequestCtx, pass *adapter.Pass) {
+// prolong keeps a request from ending when c.Next returns, if it really goes on. ctx is the
+// context that the request had on its way in.
+func prolong(ctx context.Context, c fiber.Ctx, native *fasthttp.RequestCtx, pass *adapter.Pass) {
 	timedOut := func() bool { return native.LastTimeoutErrorResponse() != nil }
 	switch {
 	case !pass.Holds():
-	case c.IsAbandoned() && timedOut():
-		// Timeout middleware has answered, and the handler may still run. Only for its own
+	case ctx.Err() == nil && c.IsAbandoned() && timedOut():
+		// Timeout middleware further in has answered, and the handler may still run. Only for its own
 		// type of context does Fiber show when that ends.
 		if own, ok := c.(*fiber.DefaultCtx); ok {
 			closeAfterHandler(weak.Make(own), native, pass.Prolong())

@@ -147,3 +147,19 @@ func TestStreamEndsUnderTheAdaptorForNetHTTP(t *testing.T) {
 		assert.Zero(t, held())
 	})
 }
+
+func TestRequestInsideATimeoutEndsAtOnceWithItsHandler(t *testing.T) {
+	underEachHolder(t, func(t *testing.T, limit fiber.Handler, held func() int) {
+		app, finish, heldAfter := fiber.New(), make(chan struct{}), make(chan int)
+		app.Get("/", timeout.New(func(c fiber.Ctx) error {
+			defer func() { heldAfter <- held() }()
+			return c.Next()
+		}, timeout.Config{Timeout: 100 * time.Millisecond}), limit, func(fiber.Ctx) error {
+			<-finish
+			return nil
+		})
+		assert.Equal(t, 503, statusFrom(t, app.Handler()))
+		close(finish)
+		assert.Zero(t, <-heldAfter)
+	})
+}

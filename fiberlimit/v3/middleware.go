@@ -61,7 +61,7 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 	ctx, native := c.Context(), c.RequestCtx()
 	pass.Run(func() int {
 		err = c.Next()
-		prolong(c, native, pass)
+		prolong(ctx, c, native, pass)
 		if err == nil {
 			return c.Response().StatusCode()
 		}

@@ -2,6 +2,7 @@ package adaptertest
 
 import (
 	"context"
+	"strconv"
 	"testing"
 	"time"
 
@@ -60,6 +61,27 @@ func (s suite) inFlight(t *testing.T) {
 		c := s.serve(t, hello, limit(frozen(core.InFlight(1), perMinute(1))))
 		c.expect("/", 200)
 		c.get("/").isProblem(t, 429, "The rate limit is used up.")
+	})
+
+	rule(t, "OnRefused learns whether a place was lacking", func(t *testing.T) {
+		l := frozen(core.InFlight(1))
+		c := s.serve(t, hello, limitWith(l, Config{OnRefused: func(c Context, r reply.Refusal) error { return c.Write(strconv.FormatBool(r.InFlight)) }}))
+		takePlace(t, l)
+		assert.Equal(t, "true", c.get("/").body)
+		require.NoError(t, l.Block(t.Context(), "127.0.0.1", time.Hour))
+		assert.Equal(t, "false", c.get("/").body)
+	})
+
+	rule(t, "the place is released before Count is asked", func(t *testing.T) {
+		h := placeHolder(t)
+		var held record[int]
+		outermost, done := finishing()
+		s.serve(t, hello, outermost, limitWith(h.policy, Config{Count: func(int) bool {
+			held.add(h.held())
+			return false
+		}})).expect("/", 200)
+		receive(t, done)
+		assert.Equal(t, []int{0}, held.all())
 	})
 
 	rule(t, "the places of a plan from LimiterFor, and of a member, are released", func(t *testing.T) {
