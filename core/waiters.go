@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"hash/maphash"
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"sync"
@@ -16,7 +17,7 @@ import (
 // It does so often enough to notice within a second, round trip included. For a place it looks
 // more often, since places come back all the time.
 const (
-	lookEvery         = 800 * time.Millisecond
+	lookEvery         = 850 * time.Millisecond
 	lookForPlaceEvery = 50 * time.Millisecond
 )
 
@@ -214,7 +215,7 @@ func (w *waiter) lieDown() time.Duration {
 	case w.spot.lack.InFlight: // Even in a store that is not shared, a lease can lapse.
 		return lookForPlaceEvery
 	case w.all.shared:
-		return lookEvery
+		return lookEvery - rand.N(lookEvery/8) // Those who began to wait together should not all look together.
 	}
 	return anyDelay
 }
