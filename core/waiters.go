@@ -215,7 +215,9 @@ func (w *waiter) lieDown() time.Duration {
 	case w.spot.lack.InFlight: // Even in a store that is not shared, a lease can lapse.
 		return lookForPlaceEvery
 	case w.all.shared:
-		return lookEvery - rand.N(lookEvery/8) // Those who began to wait together should not all look together.
+		// Those who began to wait together should not all look together. A store counts in whole
+		// microseconds, so a finer time would make the last sleep end late.
+		return lookEvery - rand.N(lookEvery/8).Truncate(time.Microsecond)
 	}
 	return anyDelay
 }

@@ -143,3 +143,31 @@ func TestLateCountsItsSecondsFromWhenTheReplyGoesOut(t *testing.T) {
 		assert.Equal(t, `"default.1m";a=4;w=40;r=4;t=40`, w.Header().Get("RateLimit"))
 	})
 }
+
+// flushSignal tells when a whole reply has reached its client.
+type flushSignal struct {
+	*httptest.ResponseRecorder
+	arrived chan<- int
+}
+
+func (w flushSignal) Flush() { w.arrived <- w.Code }
+
+func TestClientWhoseReplyCameBeforeItsHandlerReturnedIsNotRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		handler := nethttp.New(core.InFlight(1))(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.(http.Flusher).Flush()
+			time.Sleep(10 * time.Millisecond)
+		}))
+		arrived := make(chan int)
+		for range 5 {
+			go func() {
+				w := flushSignal{httptest.NewRecorder(), arrived}
+				if handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)); w.Code != http.StatusOK {
+					w.Flush()
+				}
+			}()
+			assert.Equal(t, http.StatusOK, <-arrived)
+		}
+		time.Sleep(time.Second)
+	})
+}

@@ -81,21 +81,11 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 
 	rule(t, "a client that waits for each reply is never refused by InFlight(1), on either of two replicas", func(t *testing.T) {
 		b := newBackend(t)
-		replica := func() *client {
-			return s.serve(t, func(c Context) error {
-				if w, ok := c.(HTTPContext); ok && number(c, "early") == 1 { // The whole reply leaves before the handler returns.
-					c.SetHeader("Content-Length", "5")
-					defer w.Writer().(http.Flusher).Flush()
-				}
-				return hello(c)
-			}, limit(on(b, core.FailClosed, core.InFlight(1))))
-		}
+		replica := func() *client { return s.serve(t, hello, limit(on(b, core.FailClosed, core.InFlight(1)))) }
 		first, second := replica(), replica()
 		for range 25 {
-			for _, target := range []string{"/", "/?early=1"} {
-				first.expect(target, 200)
-				second.expect(target, 200)
-			}
+			first.expect("/", 200, 200)
+			second.expect("/", 200)
 		}
 	})
 
