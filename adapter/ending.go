@@ -16,8 +16,8 @@ func (p *Pass) runToEnd(handler func() (status int)) int {
 		}
 	}()
 	status := handler()
-	// A deadline is the server's own doing. It is read now, since some middleware
-	// cancels the context on its way out.
+	// A deadline is the server's own doing, so only a cancellation counts. The context is
+	// read now, since some middleware cancels it on its way out.
 	p.clientLeft = errors.Is(p.ctx.Err(), context.Canceled)
 	return status
 }

@@ -24,12 +24,13 @@ type request struct {
 
 // answered is what comes back, besides the Decision.
 type answered struct {
-	at       int64         // the store's clock, in Unix microseconds
-	queue    time.Duration // the length of a leaky bucket's queue, even after a refusal
-	next     time.Duration // see Admission.NextAfter
-	ticket   *Ticket
-	storeErr error         // why the decision is Degraded
-	sureWait time.Duration // how much of RetryAfter is a promise, which the wait for a place is not
+	at         int64         // the store's clock, in Unix microseconds
+	queue      time.Duration // the length of a leaky bucket's queue, even after a refusal
+	next       time.Duration // see Admission.NextAfter
+	ticket     *Ticket
+	storeErr   error // why the decision is Degraded
+	blockedFor time.Duration
+	sureWait   time.Duration // how much of RetryAfter is a promise, which the wait for a place is not
 }
 
 // decide makes one decision, and reports it to Config.Observe.
@@ -133,6 +134,9 @@ func (l *Limiter) finish(p *plan, key string, req *request, d *Decision, a *answ
 	} else {
 		req.queue = d.conclude(p.rules, req.cost, a)
 		req.sureWait = d.RetryAfter
+	}
+	if d.Blocked {
+		req.blockedFor = a.blocks.Wait()
 	}
 	if d.Allowed && d.Remaining == 0 {
 		for i := range p.rules {

@@ -11,8 +11,8 @@ import (
 const askAgainIn = time.Second
 
 // A reply can reach its client a moment before the handler returns and the place is
-// released. So that the client's next request is not refused, middleware waits this long for a
-// place. It adds some round trips, since a renewal or a Settle can come before the release.
+// released. So that the client's next request is not refused, middleware waits for a place. It
+// waits longer by a few round trips, since a renewal or a Settle can come before the release.
 const (
 	grace      = 25 * time.Millisecond
 	graceTrips = 3
@@ -86,10 +86,13 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 		elapsed, err := l.timedTake(ctx, key, req, d)
 		lacksOnlyAPlace := err == nil && !d.Allowed && req.sureWait == 0
 		if lacksOnlyAPlace && w == nil {
-			end = start.Add(grace + graceTrips*time.Since(start))
+			w, end = l.family.waiters.orNew(w), start.Add(grace)
+			if !d.Degraded { // How long a store took to fail says nothing of a round trip.
+				end = end.Add(graceTrips * time.Since(start))
+			}
 		}
 		if lacksOnlyAPlace && start.Before(end) {
-			if w = l.standInLine(w, key, req.cost, d); w.sleep(ctx, time.Until(end)) == nil {
+			if l.standInLine(w, key, req, d); w.sleep(ctx, time.Until(end)) == nil {
 				req.answered, *d = answered{}, Decision{}
 				continue
 			}

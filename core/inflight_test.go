@@ -188,19 +188,47 @@ func TestFailedReleaseIsRepeatedOnlyIfItCannotHaveRun(t *testing.T) {
 
 func TestPlaceOutlastsAnOutageOfEightSeconds(t *testing.T) {
 	for begins := time.Duration(0); begins < 6*time.Second; begins += 700 * time.Millisecond {
-		synctest.Test(t, func(t *testing.T) {
-			store := newDistantStore(100 * time.Millisecond)
-			ticket := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
-			time.AfterFunc(begins, func() { store.fail(errNotSent) })
-			time.AfterFunc(begins+8*time.Second, store.heal)
-			for range 300 {
-				time.Sleep(100 * time.Millisecond)
-				require.Positive(t, store.held(t), "in an outage from %v", begins)
-			}
-			ticket.Release()
-			assert.Zero(t, store.held(t))
-		})
+		for _, fault := range []error{errNotSent, io.EOF} {
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(100 * time.Millisecond)
+				ticket := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
+				time.AfterFunc(begins, func() { store.fail(fault) })
+				time.AfterFunc(begins+8*time.Second, store.heal)
+				for range 300 {
+					time.Sleep(100 * time.Millisecond)
+					require.Positive(t, store.held(t), "in an outage from %v", begins)
+				}
+				ticket.Release()
+				assert.Zero(t, store.held(t))
+			})
+		}
 	}
+}
+
+func TestRenewalsWhoseRepliesAreLostLeaveFewUnitsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		ticket := ticketFor(t, limiterIn(store, core.InFlight(5)), 1)
+		store.loseReplies(io.EOF)
+		time.Sleep(11 * time.Second)
+		store.heal()
+		ticket.Release()
+		assert.EqualValues(t, 2, store.held(t))
+	})
+}
+
+func TestGraceDoesNotGrowWithTheTimeThatAStoreTakesToFail(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(100 * time.Millisecond)
+		store.fail(io.EOF)
+		l := limiterIn(store, core.InFlight(1))
+		defer ticketFor(t, l, 1).Release()
+		start := time.Now()
+		a, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{})
+		require.NoError(t, err)
+		assert.False(t, a.Allowed)
+		assert.Equal(t, 200*time.Millisecond, time.Since(start))
+	})
 }
 
 func TestFailedReleaseIsGivenUpOnceTheLeaseHasLapsed(t *testing.T) {

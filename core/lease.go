@@ -11,11 +11,13 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// A lease has 10 s left when it is due for renewal, and so outlasts an outage of nearly that.
+// A lease has 10 s left when it is due for renewal, and so outlasts an outage of 8 s. A renewal
+// that may have run is retried less often, since each such try can leave a unit behind.
 const (
-	leaseTime  = 15 * time.Second
-	renewEvery = leaseTime / 3
-	retryEvery = time.Second
+	leaseTime         = 15 * time.Second
+	renewEvery        = leaseTime / 3
+	retryEvery        = time.Second
+	retryInDoubtEvery = 4 * time.Second
 )
 
 // lease is how a running request holds its place under each [InFlight] limit.
@@ -97,29 +99,33 @@ func (s *lease) renew() {
 	s.mu.Unlock()
 	defer s.renewing.Done()
 
-	if s.renewIn(&s.inStore) {
+	err := s.renewIn(&s.inStore)
+	if err != nil && s.inShare.plan != nil {
+		_ = s.renewIn(&s.inShare) // Memory cannot fail.
+	}
+	switch {
+	case err == nil:
 		s.giveBack(&s.inShare)
 		s.timer.Reset(renewEvery)
-		return
+	case errors.Is(err, ErrUnavailable):
+		s.timer.Reset(retryEvery)
+	default:
+		s.timer.Reset(retryInDoubtEvery)
 	}
-	if s.inShare.plan != nil {
-		s.renewIn(&s.inShare)
-	}
-	s.timer.Reset(retryEvery)
 }
 
-// renewIn reports whether the store took the new units. If its reply is lost, they lapse by themselves.
-func (s *lease) renewIn(h *holding) bool {
+// renewIn keeps the old units if it fails. New ones whose reply was lost lapse by themselves.
+func (s *lease) renewIn(h *holding) error {
 	fresh := make([]receipt, len(h.plan.rules))
 	for i := range fresh {
 		fresh[i].units = int64(s.rules >> i & 1)
 	}
-	if h.plan.adjust(context.Background(), s.owner, fresh) != nil {
-		return false
+	if err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
+		return err
 	}
 	s.giveBack(h)
 	h.units = fresh
-	return true
+	return nil
 }
 
 // release waits for a renewal that is under way, so that nothing is held when it returns.

@@ -35,7 +35,8 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (d Decision
 
 // WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, that
 // is nil. For a place under an [InFlight] limit it waits until ctx ends, since one may be
-// released at any moment. On each replica, places go to those who wait in order of arrival.
+// released at any moment. On each replica, places go to those who wait roughly in order of arrival.
+// So a caller that joins others meets its other limits only when its turn comes.
 func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
 	req := request{cost: cost, wantTicket: true, canRelease: true}
 	if err := l.wait(ctx, key, &req, new(Decision)); err != nil {
@@ -71,12 +72,12 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		if at, ok := l.family.waiters.lineForPlaces(l.owner(key), l.plan.rules); ok {
 			w = l.family.waiters.orNew(w)
 			w.stand(at)
-			err = w.sleep(ctx, anyDelay)
+			err = w.sleep(ctx, forever)
 		}
 	}
-	var promised time.Time // when the wait is over that the store has named
-	for pause := anyDelay; err == nil; err = w.sleep(ctx, pause) {
-		// While the store's last word stands, a try only looks whether something has come
+	var promised time.Time // when the store's RetryAfter ends
+	for pause := forever; err == nil; err = w.sleep(ctx, pause) {
+		// While the store's last refusal holds, a try only asks whether something has come
 		// back. An outage must then neither let the caller in nor end its wait.
 		req.storeOnly = w != nil && (time.Now().Before(promised) || w.isKnownFull())
 		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
@@ -93,10 +94,8 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		if wait := max(req.sureWait, req.queue); wait > timeLeft(ctx) {
 			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
 		}
-		w = l.standInLine(w, key, req.cost, d)
-		if pause = d.RetryAfter; w.spot.lack.InFlight {
-			pause = anyDelay // Its turn comes by the line, and not by the clock.
-		}
+		w = l.family.waiters.orNew(w)
+		pause = l.standInLine(w, key, req, d)
 		if !d.Degraded {
 			promised = time.Now().Add(req.sureWait)
 		}
@@ -104,16 +103,25 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 	return elapsed, err
 }
 
-// standInLine puts a caller whom d refused in the line for what it lacks. w is nil the first time.
-func (l *Limiter) standInLine(w *waiter, key string, cost int64, d *Decision) *waiter {
+// standInLine puts a caller whom d refused in the line for what it lacks. It returns how
+// long the caller should sleep if nothing wakes it.
+func (l *Limiter) standInLine(w *waiter, key string, req *request, d *Decision) (pause time.Duration) {
 	var lacks *rule
-	if !d.Blocked {
-		lacks = &l.plan.rules[slices.IndexFunc(l.plan.rules, func(r rule) bool { return r.Name == d.Name })]
+	if pause = req.blockedFor; !d.Blocked {
+		pause, lacks = d.RetryAfter, &l.plan.rules[slices.IndexFunc(l.plan.rules, func(r rule) bool { return r.Name == d.Name })]
 	}
-	w = l.family.waiters.orNew(w)
-	w.stand(l.family.waiters.spotFor(l.owner(key), lacks, cost))
-	if w.spot.lack.InFlight && !d.Degraded {
-		w.noteFull()
+	at := w.all.spotFor(l.owner(key), l.plan.rules, lacks, req.cost)
+	switch {
+	case at.lack.InFlight:
+		if w.stand(at); !d.Degraded {
+			w.noteFull()
+		}
+		return forever
+	case w.spot.lack.InFlight && !d.Blocked && !lacks.PerMember && pause <= askAgainIn:
+		// It keeps its turn for a place. Those behind it would only meet the same rate.
+	default:
+		at.lack.inShare = d.Degraded
+		w.stand(at)
 	}
-	return w
+	return pause
 }

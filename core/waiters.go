@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"hash/maphash"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sort"
@@ -13,36 +14,42 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// No store says when another replica has given something back, so the first in each line looks.
-// It does so often enough to notice within a second, round trip included. For a place it looks
-// more often, since places come back all the time.
-const (
-	lookEvery         = 850 * time.Millisecond
-	lookForPlaceEvery = 50 * time.Millisecond
-)
-
 // waiters lets the callers who wait under a limiter's plans notice what comes back early.
 //
 // Those who lack the same thing stand in one line, with the smallest need first and equal needs
-// in order of arrival. If there is no room for the first, there is none for the others. So only the
-// first is woken when something comes back, and a crowd costs the store no more than one caller.
-// If it leaves, it wakes the next two, and so do they: a whole line empties quickly if there is room.
+// in order of arrival. If there is no room for the first, there is none for the others. So when
+// something comes back only the first asks the store, and a crowd costs no more than one caller.
+// If it gets in, it alerts the next two, and so does each of them. By that doubling, a long
+// line empties in a few round trips if there is room for all.
 type waiters struct {
 	seed   maphash.Seed
 	shared bool         // others may use the store too
 	count  atomic.Int32 // spares the lock while nobody waits
 
-	mu    sync.Mutex
-	lines map[party]map[lack]*line
+	mu       sync.Mutex
+	lines    map[party]map[lack]*line
+	arrivals uint64
 }
+
+// No store says when another replica has given something back, so the first in each line polls.
+// It does so often enough to notice within a second, round trip included. For a place it polls
+// more often, since places come back all the time.
+const (
+	pollEvery         = 850 * time.Millisecond
+	pollForPlaceEvery = 50 * time.Millisecond
+
+	forever time.Duration = math.MaxInt64
+)
 
 // party is a key, or one of its members. It holds hashes, since a framework may reuse a key's buffer.
 type party struct{ key, member uint64 }
 
-// lack is what a line waits for: room under a rule or, with the zero Rule, the end of a member's blocks.
+// lack is what a line waits for: room under a rule or, with the zero Rule, the end of a block.
 type lack struct {
 	Rule
-	blocked uint64
+	blockedMember uint64 // its hash
+	plan          uint64 // for a place: a hash of all the rules, since the first in line may wait there for a rate
+	inShare       bool   // FailLocal's counter refused, and not the store's
 }
 
 // spot says which line a caller belongs in, and where.
@@ -54,30 +61,35 @@ type spot struct {
 
 type line struct {
 	waiters []*waiter
-
-	// fullUntil is how long the store's word stands, that no place is free.
-	fullUntil time.Time
+	fullAt  time.Time // in a line for places: when the store last said that none is free
 }
 
 // waiter is one call that waits.
 type waiter struct {
-	all    *waiters
-	woken  chan struct{} // holds one wake-up, which may come while the waiter is awake
-	spot   spot
-	line   *line // nil while it is in none
-	called bool  // it has been woken, and has not gone back to sleep
+	all     *waiters
+	wakeUp  chan struct{} // holds one wake-up, which may come while the waiter is awake
+	alerted bool          // it has had a wake-up, and has not gone back to sleep
+	arrived uint64
+	spot    spot
+	line    *line // nil while it is in none
 }
 
-// spotFor returns the spot of a request that r has refused, or a block if r is nil.
-func (ws *waiters) spotFor(o memory.Owner, r *rule, cost int64) spot {
+// spotFor returns the spot of a request that r, one of the rules, has refused; or a block, if r is nil.
+func (ws *waiters) spotFor(o memory.Owner, rules []rule, r *rule, cost int64) spot {
 	key, member := ws.partiesOf(o)
-	switch {
-	case r == nil: // A Reset of the key or of the member may lift it, and both wake the key's lines.
-		return spot{party: key, lack: lack{blocked: member.member}}
-	case r.PerMember:
-		return spot{member, lack{Rule: r.Rule}, r.units(cost)}
+	if r == nil { // A Reset of the key or of the member may lift it, and both alert the key's lines.
+		return spot{party: key, lack: lack{blockedMember: member.member}}
 	}
-	return spot{key, lack{Rule: r.Rule}, r.units(cost)}
+	at := spot{key, lack{Rule: r.Rule}, r.units(cost)}
+	if r.PerMember {
+		at.party = member
+	}
+	if r.InFlight {
+		for i := range rules {
+			at.lack.plan ^= maphash.Comparable(ws.seed, rules[i])
+		}
+	}
+	return at
 }
 
 func (ws *waiters) partiesOf(o memory.Owner) (key, member party) {
@@ -90,7 +102,10 @@ func (ws *waiters) orNew(w *waiter) *waiter {
 	if w != nil {
 		return w
 	}
-	return &waiter{all: ws, woken: make(chan struct{}, 1)}
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	ws.arrivals++
+	return &waiter{all: ws, wakeUp: make(chan struct{}, 1), arrived: ws.arrivals}
 }
 
 // lineForPlaces returns a spot if callers already wait for one of the places that a request needs.
@@ -102,7 +117,7 @@ func (ws *waiters) lineForPlaces(o memory.Owner, rules []rule) (spot, bool) {
 	defer ws.mu.Unlock()
 	for i := range rules {
 		if rules[i].InFlight {
-			if s := ws.spotFor(o, &rules[i], 1); ws.lines[s.party][s.lack] != nil {
+			if s := ws.spotFor(o, rules, &rules[i], 1); ws.lines[s.party][s.lack] != nil {
 				return s, true
 			}
 		}
@@ -120,32 +135,32 @@ func (ws *waiters) freed(o memory.Owner) {
 	defer ws.mu.Unlock()
 	for _, p := range []party{key, member} {
 		for _, l := range ws.lines[p] {
-			l.wake(1)
+			l.alert(1)
 		}
 	}
 }
 
-// wake calls the first n who have not been called yet. The first in line always asks once more,
-// since a try that it has under way may have come too early.
-func (l *line) wake(n int) {
+// alert wakes the first n who are not alerted already. The first in line always gets a
+// wake-up, since a try that it has under way may have come too early.
+func (l *line) alert(n int) {
 	for i := 0; i < len(l.waiters) && n > 0; i++ {
 		w := l.waiters[i]
-		if w.called && i > 0 {
+		if w.alerted && i > 0 {
 			continue
 		}
-		if !w.called {
-			w.called = true
+		if !w.alerted {
+			w.alerted = true
 			n--
 		}
 		select {
-		case w.woken <- struct{}{}:
+		case w.wakeUp <- struct{}{}:
 		default:
 		}
 	}
 }
 
 // stand puts the waiter in a spot, unless it is there already. If that makes it the first, it is
-// woken: something may have come back since it was refused, and nobody else would ask.
+// alerted: something may have come back since it was refused, and nobody else would ask.
 func (w *waiter) stand(at spot) {
 	if w.line != nil && w.spot == at {
 		return
@@ -162,10 +177,13 @@ func (w *waiter) stand(at spot) {
 		ws.lines[at.party][at.lack] = &line{}
 	}
 	l := ws.lines[at.party][at.lack]
-	i := sort.Search(len(l.waiters), func(i int) bool { return l.waiters[i].spot.need > at.need })
-	w.spot, w.line, w.called, l.waiters = at, l, false, slices.Insert(l.waiters, i, w)
+	i := sort.Search(len(l.waiters), func(i int) bool {
+		other := l.waiters[i]
+		return other.spot.need > at.need || other.spot.need == at.need && other.arrived > w.arrived
+	})
+	w.spot, w.line, w.alerted, l.waiters = at, l, false, slices.Insert(l.waiters, i, w)
 	if i == 0 {
-		l.wake(1)
+		l.alert(1)
 	}
 }
 
@@ -181,8 +199,8 @@ func (w *waiter) leave() {
 	i := slices.Index(l.waiters, w)
 	copy(l.waiters[1:], l.waiters[:i]) // It is mostly the first that leave.
 	w.line, l.waiters[0], l.waiters = nil, nil, l.waiters[1:]
-	if i == 0 || w.called {
-		l.wake(2)
+	if i == 0 || w.alerted {
+		l.alert(2)
 	}
 	if len(l.waiters) == 0 {
 		delete(ws.lines[w.spot.party], w.spot.lack)
@@ -194,44 +212,40 @@ func (w *waiter) leave() {
 
 // sleep returns when the waiter should ask again, which is after d at the latest.
 func (w *waiter) sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(min(d, w.lieDown()))
+	w.all.mu.Lock()
+	w.alerted = len(w.wakeUp) > 0
+	isFirst := w.line.waiters[0] == w
+	w.all.mu.Unlock()
+
+	switch {
+	case isFirst && w.spot.lack.InFlight: // Even in a store that is not shared, a lease can lapse.
+		d = min(d, pollForPlaceEvery)
+	case isFirst && w.all.shared:
+		// Those who began to wait together should not all poll together. A store counts in whole
+		// microseconds, so a finer time would make the last sleep end late.
+		d = min(d, pollEvery-rand.N(pollEvery/8).Truncate(time.Microsecond))
+	}
+	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
-	case <-w.woken:
+	case <-w.wakeUp:
 	case <-timer.C:
 	case <-ctx.Done():
 	}
 	return ctx.Err()
 }
 
-// lieDown returns how long the waiter may sleep before it looks.
-func (w *waiter) lieDown() time.Duration {
-	w.all.mu.Lock()
-	defer w.all.mu.Unlock()
-	w.called = len(w.woken) > 0
-	switch {
-	case w.line.waiters[0] != w:
-		return anyDelay
-	case w.spot.lack.InFlight: // Even in a store that is not shared, a lease can lapse.
-		return lookForPlaceEvery
-	case w.all.shared:
-		// Those who began to wait together should not all look together. A store counts in whole
-		// microseconds, so a finer time would make the last sleep end late.
-		return lookEvery - rand.N(lookEvery/8).Truncate(time.Microsecond)
-	}
-	return anyDelay
-}
-
-// noteFull and isKnownFull carry the store's last refusal of a place to all who wait for it.
-// It stands until this replica's running requests would be in its FailLocal share.
+// noteFull records, for the whole line, that the store has just refused a place.
 func (w *waiter) noteFull() {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	w.line.fullUntil = time.Now().Add(renewEvery)
+	w.line.fullAt = time.Now()
 }
 
+// isKnownFull trusts that refusal for the first 5 s of an outage. By then each running request
+// has renewed its place in the FailLocal share, which would otherwise admit as many again.
 func (w *waiter) isKnownFull() bool {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	return time.Now().Before(w.line.fullUntil)
+	return time.Since(w.line.fullAt) < renewEvery
 }

@@ -73,13 +73,27 @@ func TestRefundReachesASmallCostBehindALargeOne(t *testing.T) {
 	})
 }
 
+// slowToRefuse delays the replies to decisions, so that a release can overtake one.
+type slowToRefuse struct {
+	core.Store
+	lag time.Duration
+}
+
+func (s slowToRefuse) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	defer time.Sleep(s.lag)
+	return s.Store.Take(ctx, step)
+}
+
 func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := limiterIn(newDistantStore(10*time.Millisecond), core.InFlight(1))
-		time.AfterFunc(time.Millisecond, ticketFor(t, l, 1).Release)
-		_, waited := timedWaitReserve(t, l)
-		assert.Equal(t, 20*time.Millisecond, waited)
-	})
+	const lag = 10 * time.Millisecond
+	for try := range time.Duration(2) {
+		synctest.Test(t, func(t *testing.T) {
+			l := limiterIn(slowToRefuse{newDistantStore(0), lag}, core.InFlight(1))
+			time.AfterFunc(try*lag+time.Millisecond, ticketFor(t, l, 1).Release)
+			_, waited := timedWaitReserve(t, l)
+			assert.Equal(t, (try+2)*lag, waited)
+		})
+	}
 }
 
 func TestOutageNeitherEndsAWaitNorLetsTheWaiterIn(t *testing.T) {
@@ -99,8 +113,11 @@ func TestOutageNeitherEndsAWaitNorLetsTheWaiterIn(t *testing.T) {
 func TestWaiterUnderFailLocalNoticesALocalRefund(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
-		store.fail(io.EOF)
 		l := limiterIn(store, core.FixedWindow(1, time.Minute))
+		decide(t, l, "k", 1)
+		go func() { _, _ = l.Wait(t.Context(), "k") }() // This one keeps to the store's word.
+		synctest.Wait()
+		store.fail(io.EOF)
 		ticket := ticketFor(t, l, 1)
 		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 0) })
 		_, waited := timedWaitReserve(t, l)
@@ -167,10 +184,7 @@ func hold(t *testing.T, callers []*core.Limiter) time.Duration {
 func TestReleaseWakesOneOfACrowd(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := countingStore{newDistantStore(0), new(atomic.Int64)}
-		l, callers := limiterIn(store, core.InFlight(20)), make([]*core.Limiter, 200)
-		for i := range callers {
-			callers[i] = l
-		}
+		callers := slices.Repeat([]*core.Limiter{limiterIn(store, core.InFlight(20))}, 200)
 		assert.Equal(t, 500*time.Millisecond, hold(t, callers))
 		assert.Less(t, store.calls.Load(), int64(6*len(callers)), "waking them all would take over 9,000")
 	})
@@ -313,4 +327,103 @@ func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
 			assert.Equal(t, map[core.FailureMode]int64{core.FailOpen: 5, core.FailClosed: 5}[mode], done.Load(), mode)
 		})
 	}
+}
+
+func TestOutageDoesNotMakeAWaiterLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.FixedWindow(1, 500*time.Millisecond))
+		ticket := ticketFor(t, l, 1)
+		time.AfterFunc(400*time.Millisecond, func() {
+			store.fail(io.EOF)
+			_ = ticket.Settle(t.Context(), 0) // It may have run, so the waiter asks.
+		})
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, 500*time.Millisecond, waited)
+	})
+}
+
+func TestWaiterForAPlaceInTheShareGetsOneThatIsFreedThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		store.fail(errNotSent)
+		l := limiterIn(store, core.InFlight(1))
+		time.AfterFunc(time.Second, ticketFor(t, l, 1).Release)
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Second, waited)
+	})
+}
+
+func TestMembersWaitForTheirOwnPlaces(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(1).PerMember())
+		ada, bob := l.Member("ada"), l.Member("bob")
+		defer ticketFor(t, ada, 1).Release()
+		go func() { _, _ = ada.WaitReserve(t.Context(), "k", 1) }()
+		synctest.Wait()
+		first, waited := timedWaitReserve(t, bob)
+		assert.Zero(t, waited)
+		time.AfterFunc(time.Millisecond, first.Release)
+		_, waited = timedWaitReserve(t, bob)
+		assert.Equal(t, time.Millisecond, waited)
+	})
+}
+
+func TestWaiterAsksAgainWhenItsBlockEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.FixedWindow(10, time.Hour))
+		ticket := ticketFor(t, l, 10)
+		require.NoError(t, l.Block(t.Context(), "k", 10*time.Second))
+		go func() { _, _ = l.WaitN(t.Context(), "k", 10) }()
+		synctest.Wait()
+		time.AfterFunc(5*time.Second, func() { _ = ticket.Settle(t.Context(), 9) })
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, 10*time.Second, waited)
+	})
+}
+
+func TestCrowdUnderARateAndInFlightDoesNotHopBetweenThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
+		l := limiterIn(store, core.InFlight(3), core.TokenBucket(55, time.Second).WithBurst(2))
+		assert.Less(t, hold(t, slices.Repeat([]*core.Limiter{l}, 400)), 8*time.Second)
+		assert.Less(t, store.calls.Load(), int64(20*400))
+	})
+}
+
+func TestWaiterThatChangesLinesKeepsItsAge(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.InFlight(1).PerMember(), core.InFlight(2))
+		adas, bobs := ticketFor(t, l.Member("ada"), 1), ticketFor(t, l.Member("bob"), 1)
+		served := make(chan string, 3)
+		for _, member := range []string{"ada", "cy", "dee", "eve", "fay"} {
+			go func() {
+				if _, err := l.Member(member).WaitReserve(t.Context(), "k", 1); err == nil {
+					served <- member
+				}
+			}()
+			synctest.Wait()
+		}
+		// Ada's own place is freed, but a caller that does not wait takes the key's.
+		large, err := l.Plan(core.InFlight(3))
+		require.NoError(t, err)
+		defer ticketFor(t, large, 1).Release()
+		adas.Release()
+		synctest.Wait()
+		bobs.Release()
+		assert.Equal(t, "ada", <-served)
+	})
+}
+
+func TestWaiterIsNotHeldUpByAnotherPlansRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := limiterOf(core.InFlight(1), core.FixedWindow(1, 500*time.Millisecond))
+		fast, err := slow.Plan(core.InFlight(1))
+		require.NoError(t, err)
+		time.AfterFunc(time.Millisecond, ticketFor(t, slow, 1).Release)
+		go func() { _, _ = slow.WaitReserve(t.Context(), "k", 1) }()
+		synctest.Wait()
+		_, waited := timedWaitReserve(t, fast)
+		assert.Equal(t, time.Millisecond, waited)
+	})
 }

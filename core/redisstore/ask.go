@@ -23,8 +23,8 @@ type question struct {
 	visit  *clients.Visit
 	result core.Result // set by receive
 
-	orphaned *core.Step // see orphans.go
-	ends     atomic.Int32
+	orphaned     *core.Step  // set by abandon
+	halfOrphaned atomic.Bool // one of result and orphaned is set
 }
 
 // ask takes a request to its server. A decision brings the room that its key is known to have.
@@ -100,7 +100,7 @@ func (q *question) receive(reply string) (wrote bool, err error) {
 	result, verdict := q.replay(&state)
 	q.visit.Learn(&q.Step, &state, verdict)
 	q.result = result
-	q.noteEnd()
+	q.freeOrphans()
 	return slices.ContainsFunc(result.Outcomes, func(o core.Outcome) bool { return o.Charged > 0 }), nil
 }
 

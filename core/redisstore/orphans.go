@@ -12,23 +12,23 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// A step whose caller has timed out can still run. If it takes InFlight places, nobody has their
-// marks, and they would stay taken for a whole lease: one short freeze of the server could shut
-// a busy key out for 15 s. So such orphans are given back when their reply comes.
-//
-// The reply and the giving up can come in either order. Whichever is second gives the places back.
+// A step whose caller has timed out can still run. If it takes InFlight places, the caller cannot
+// give them back, since a refund needs the mark in the reply. They would stay taken for a whole lease,
+// and one short freeze of the server could shut a busy key out for 15 s. So the store gives such
+// orphans back when their reply comes.
 
 // abandon is called with the caller's step, if that may have run and the caller has no result.
 func (q *question) abandon(step *core.Step) {
 	if slices.ContainsFunc(step.Charges, func(c core.Charge) bool { return c.InFlight }) {
 		q.orphaned = &core.Step{Limiter: step.Limiter, Key: strings.Clone(step.Key), Member: strings.Clone(step.Member)}
-		q.noteEnd()
+		q.freeOrphans()
 	}
 }
 
-// noteEnd is called once when q.result is set, and once when q.orphaned is.
-func (q *question) noteEnd() {
-	if q.ends.Add(1) < 2 {
+// freeOrphans is called when the reply has set q.result, and when the caller has set q.orphaned.
+// Those can come in either order, and only the second call does anything.
+func (q *question) freeOrphans() {
+	if !q.halfOrphaned.Swap(true) {
 		return
 	}
 	for i, o := range q.result.Outcomes {
