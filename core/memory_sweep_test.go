@@ -160,7 +160,7 @@ func TestHeapIsReleasedOnceKeysExpire(t *testing.T) {
 		keys, rounds int
 	}{
 		"slots": {core.TokenBucket(5, time.Minute), 100_000, 1},
-		"logs":  {core.SlidingWindow(100, time.Minute), 5_000, 16},
+		"logs":  {core.SlidingWindow(100, time.Minute), 7_000, 16},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -171,6 +171,7 @@ func TestHeapIsReleasedOnceKeysExpire(t *testing.T) {
 					flood(t, limiterIn(store, c.limit), "", c.keys)
 					idleFor(time.Second)
 				}
+				// This can be a little low: a stopped timer keeps an earlier test's store alive for a while.
 				peak := liveHeap() - before
 				require.Greater(t, peak, int64(2<<20))
 
