@@ -83,7 +83,7 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
 		elapsed, err = l.timedTake(ctx, key, req, d)
 		if err != nil && req.storeOnly {
-			if !w.spot.lack.InFlight {
+			if pause = forever; !w.spot.lack.InFlight {
 				pause = time.Until(promised)
 			}
 			continue

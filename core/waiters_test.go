@@ -427,3 +427,15 @@ func TestWaiterIsNotHeldUpByAnotherPlansRate(t *testing.T) {
 		assert.Equal(t, time.Millisecond, waited)
 	})
 }
+
+func TestWaiterThatKeptItsTurnDoesNotSpinInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
+		l := limiterIn(store, core.InFlight(1), core.FixedWindow(1, 10*time.Millisecond))
+		time.AfterFunc(9*time.Millisecond, ticketFor(t, l, 1).Release)
+		time.AfterFunc(9500*time.Microsecond, func() { store.fail(errNotSent) })
+		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Less(t, store.calls.Load(), int64(30), "a try every 50 ms")
+	})
+}
