@@ -203,25 +203,32 @@ func TestFloodOfAFullKeyIsRefusedFromMemoryAndSoonSeesAFreedPlace(t *testing.T) 
 	})
 }
 
+// Each case has one call, since the store holds back those that come behind a call that is stuck.
 func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
-	for name, freezes := range map[string]time.Duration{"decisions": time.Second, "and a renewal": 4990 * ms} {
+	for name, c := range map[string]struct {
+		timeOut  func(*testing.T, *site)
+		requests int64
+	}{
+		"a renewal": {func(*testing.T, *site) { time.Sleep(time.Second) }, 1},
+		"a decision": {func(t *testing.T, s *site) {
+			_, err := s.Reserve(t.Context(), "a", 1)
+			assert.ErrorIs(t, err, core.ErrUnavailable)
+		}, 2},
+	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
 				s := far.site(core.InFlight(5), core.InFlight(5).PerMember(), core.Daily(100, nil)).as("ada")
 				running := s.spend(t, "a", 1)
-				time.Sleep(freezes)
+				time.Sleep(4500 * ms)
 				far.Freeze()
-				together(3, func(int) {
-					_, err := s.Reserve(t.Context(), "a", 1)
-					assert.ErrorIs(t, err, core.ErrUnavailable)
-				})
-				time.Sleep(200 * ms)
+				c.timeOut(t, s)
+				s.openBreaker(t)
 				far.Thaw()
 				time.Sleep(2500 * ms)
 				running.Release()
 				usage, err := s.Usage(t.Context(), "a")
 				require.NoError(t, err)
-				assert.Equal(t, []int64{0, 0, 4}, []int64{usage[0].Used, usage[1].Used, usage[2].Used}, "the calls ran, and only their rate stays charged")
+				assert.Equal(t, []int64{0, 0, c.requests}, []int64{usage[0].Used, usage[1].Used, usage[2].Used}, "only the rate stays charged")
 			})
 		})
 	}
