@@ -224,6 +224,9 @@ func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
 				c.timeOut(t, s)
 				s.openBreaker(t)
 				far.Thaw()
+				far.Kill() // The late reply still comes, but the first tries to give its places back cannot be sent.
+				time.Sleep(300 * ms)
+				far.Restart()
 				time.Sleep(2500 * ms)
 				running.Release()
 				usage, err := s.Usage(t.Context(), "a")
