@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
-// idleFor lets a bubble's time pass, and any sweep that is then due finish.
+// idleFor lets a bubble's time pass, and any sweep or renewal that is then due finish.
 func idleFor(d time.Duration) {
 	time.Sleep(d)
 	synctest.Wait()

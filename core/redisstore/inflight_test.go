@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -224,6 +225,7 @@ func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
 				c.timeOut(t, s)
 				s.openBreaker(t)
 				far.Thaw()
+				synctest.Wait()
 				far.Kill() // The late reply still comes, but the first tries to give its places back cannot be sent.
 				time.Sleep(300 * ms)
 				far.Restart()
