@@ -76,7 +76,8 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		}
 	}
 	var promised time.Time // when the store's RetryAfter ends
-	for pause := forever; err == nil; err = w.sleep(ctx, pause) {
+	var pause time.Duration
+	for ; err == nil; err = w.sleep(ctx, pause) {
 		// While the store's last refusal holds, a try only asks whether something has come
 		// back. An outage must then neither let the caller in nor end its wait.
 		req.storeOnly = w != nil && (time.Now().Before(promised) || w.isKnownFull())
