@@ -16,7 +16,6 @@ type request struct {
 	maxDelay   time.Duration
 	wantTicket bool
 	canRelease bool // the caller gets the ticket of a request that holds places
-	storeOnly  bool // if the store fails, no FailureMode decides
 	logger     *slog.Logger
 
 	answered

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// askAgainIn stands for every span of an InFlight limit. Nobody knows when a request will
-// end, and the store's own spans only say when its lease would lapse.
+// askAgainIn is the RetryAfter and the ResetAfter of an InFlight limit. Nobody knows when a
+// request will end, and the store's own figures only say when its lease would lapse.
 const askAgainIn = time.Second
 
 // A reply can reach its client a moment before the handler returns and the place is
@@ -30,7 +30,7 @@ var errNoTicket = errors.New("sluice: the limiter has an InFlight limit, whose p
 // a ban and [Limit.PerRequest] are errors.
 func InFlight(n int64) Limit { return Limit{kind: KindSliding, n: n, per: leaseTime, inFlight: true} }
 
-// hideLeases puts askAgainIn in place of the spans of each InFlight rule.
+// hideLeases puts askAgainIn in place of the times that the store gave for each InFlight rule.
 func (a *answer) hideLeases(rules []rule) {
 	for i := range rules {
 		r, o := &rules[i], &a.outcomes[i]
@@ -83,7 +83,8 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 	var end time.Time
 	for {
 		start := time.Now()
-		elapsed, err := l.timedTake(ctx, key, req, d)
+		// A store that has failed this request may have counted it, and so is not asked again.
+		elapsed, err := l.try(ctx, key, req, d, req.storeErr)
 		lacksOnlyAPlace := err == nil && !d.Allowed && req.sureWait == 0
 		if lacksOnlyAPlace && w == nil {
 			w, end = l.family.waiters.orNew(w), start.Add(grace)
@@ -93,7 +94,6 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 		}
 		if lacksOnlyAPlace && start.Before(end) {
 			if l.standInLine(w, key, req, d); w.sleep(ctx, time.Until(end)) == nil {
-				req.answered, *d = answered{}, Decision{}
 				continue
 			}
 		}

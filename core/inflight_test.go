@@ -41,6 +41,11 @@ func (s distantStore) Adjust(ctx context.Context, step core.Step) (core.Result, 
 	return s.faultyStore.Adjust(ctx, step)
 }
 
+func (s distantStore) Peek(ctx context.Context, step core.Step) (core.Result, error) {
+	defer time.Sleep(s.lag)
+	return s.faultyStore.Peek(ctx, step)
+}
+
 // held is how many of the key's places the store counts, even while it is cut off.
 func (s distantStore) held(t *testing.T) int64 {
 	t.Helper()
@@ -205,6 +210,24 @@ func TestPlaceOutlastsAnOutageOfEightSeconds(t *testing.T) {
 	}
 }
 
+func TestRenewalInDoubtIsTriedAgainBeforeTheLeaseLapses(t *testing.T) {
+	for inDoubtAt := 5 * time.Second; inDoubtAt <= 13*time.Second; inDoubtAt += time.Second {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			defer ticketFor(t, limiterIn(store, core.InFlight(1)), 1).Release()
+			for range 2 { // The second outage must not go by the lease that the first one met.
+				store.fail(errNotSent)
+				time.AfterFunc(inDoubtAt-time.Millisecond, func() { store.fail(io.EOF) })
+				time.AfterFunc(inDoubtAt+time.Millisecond, store.heal)
+				for range 200 {
+					idleFor(100 * time.Millisecond)
+					require.Positive(t, store.held(t), "after a try in doubt at %v", inDoubtAt)
+				}
+			}
+		})
+	}
+}
+
 func TestRenewalsWhoseRepliesAreLostLeaveFewUnitsBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
@@ -227,7 +250,7 @@ func TestGraceDoesNotGrowWithTheTimeThatAStoreTakesToFail(t *testing.T) {
 		a, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{})
 		require.NoError(t, err)
 		assert.False(t, a.Allowed)
-		assert.Equal(t, 200*time.Millisecond, time.Since(start))
+		assert.Equal(t, 100*time.Millisecond, time.Since(start))
 	})
 }
 

@@ -11,11 +11,11 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// A lease has 10 s left when it is due for renewal, and so outlasts an outage of 8 s. A renewal
-// that may have run is retried less often, since each such try can leave a unit behind.
+// A lease has 10 s left when it is due for renewal, and so outlasts an outage of 8 s.
 const (
 	leaseTime         = 15 * time.Second
 	renewEvery        = leaseTime / 3
+	allRenewedIn      = renewEvery + 500*time.Millisecond // with time for the renewals' own round trips
 	retryEvery        = time.Second
 	retryInDoubtEvery = 4 * time.Second
 )
@@ -47,8 +47,9 @@ type lease struct {
 	timer    *time.Timer
 	renewing sync.WaitGroup
 
-	// These belong to the renewal that is under way, and once the lease has ended, to release.
+	// These need no lock. Only one renewal runs at a time, and release waits for it to end.
 	inStore, inShare holding
+	failingSince     time.Time // when the first of the renewals that have failed in a row began
 }
 
 // holding is the units that a lease has in one plan's store.
@@ -99,18 +100,32 @@ func (s *lease) renew() {
 	s.mu.Unlock()
 	defer s.renewing.Done()
 
-	err := s.renewIn(&s.inStore)
-	if err != nil && s.inShare.plan != nil {
-		_ = s.renewIn(&s.inShare) // Memory cannot fail.
+	if s.failingSince.IsZero() {
+		s.failingSince = time.Now()
 	}
+	if err := s.renewIn(&s.inStore); err != nil {
+		if s.inShare.plan != nil {
+			_ = s.renewIn(&s.inShare) // Memory cannot fail.
+		}
+		s.timer.Reset(s.retryIn(err))
+		return
+	}
+	s.failingSince = time.Time{}
+	s.giveBack(&s.inShare)
+	s.timer.Reset(renewEvery)
+}
+
+// retryIn waits longer after a renewal that may have run, since each such try can leave a unit
+// behind. But it does not wait so long that the lease lapses, with less than two tries to spare.
+func (s *lease) retryIn(err error) time.Duration {
+	lapsesIn := leaseTime - renewEvery - time.Since(s.failingSince)
 	switch {
-	case err == nil:
-		s.giveBack(&s.inShare)
-		s.timer.Reset(renewEvery)
 	case errors.Is(err, ErrUnavailable):
-		s.timer.Reset(retryEvery)
+		return retryEvery
+	case lapsesIn <= 0:
+		return retryInDoubtEvery
 	default:
-		s.timer.Reset(retryInDoubtEvery)
+		return min(max(lapsesIn-2*retryEvery, retryEvery), retryInDoubtEvery)
 	}
 }
 
@@ -128,7 +143,7 @@ func (s *lease) renewIn(h *holding) error {
 	return nil
 }
 
-// release waits for a renewal that is under way, so that nothing is held when it returns.
+// release waits for a renewal that is under way, so that nothing is held when its first call returns.
 func (s *lease) release() {
 	s.mu.Lock()
 	ended := s.ended

@@ -112,8 +112,8 @@ func (t *Ticket) Usage() []Usage {
 // Release frees the request's places under [InFlight] limits, and changes no cost. It is
 // safe to repeat, and does nothing for a nil ticket, or for one that holds no place.
 //
-// It returns once the store has answered. If that fails, the places come back by themselves
-// within about 15 s. So do those of a ticket that is garbage collected without Release.
+// The first call returns once the store has answered. If the store fails, the places come back
+// by themselves within about 15 s. So do those of a ticket that is garbage collected without Release.
 func (t *Ticket) Release() {
 	if t != nil && t.lease != nil {
 		t.lease.release()

@@ -33,10 +33,12 @@ func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (d Decision
 	return d, err
 }
 
-// WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, that
-// is nil. For a place under an [InFlight] limit it waits until ctx ends, since one may be
-// released at any moment. On each replica, places go to those who wait roughly in order of arrival.
-// So a caller that joins others meets its other limits only when its turn comes.
+// WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, the
+// ticket is nil.
+//
+// For a place under an [InFlight] limit it waits until ctx ends, since one may be released at
+// any moment. On each replica, places go to those who wait roughly in order of arrival. So a
+// caller that joins others is checked against its other limits only when its turn comes.
 func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
 	req := request{cost: cost, wantTicket: true, canRelease: true}
 	if err := l.wait(ctx, key, &req, new(Decision)); err != nil {
@@ -69,37 +71,34 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 	defer func() { w.leave() }()
 	if err = ctx.Err(); err == nil && l.plan.leases && req.canRelease && l.plan.holds(req.cost) {
 		// A caller that has just released a place would otherwise take it again, ahead of all who wait.
-		if at, ok := l.family.waiters.lineForPlaces(l.owner(key), l.plan.rules); ok {
+		if at, ok := l.family.waiters.lineForPlaces(l.owner(key), l.plan.rules, req.cost); ok {
 			w = l.family.waiters.orNew(w)
 			w.stand(at)
 			err = w.sleep(ctx, forever)
 		}
 	}
-	var promised time.Time // when the store's RetryAfter ends
+	var due time.Time // when the last refusal runs out, but for its lack of a place
 	var pause time.Duration
 	for ; err == nil; err = w.sleep(ctx, pause) {
-		// While the store's last refusal holds, a try only asks whether something has come
-		// back. An outage must then neither let the caller in nor end its wait.
-		req.storeOnly = w != nil && (time.Now().Before(promised) || w.isKnownFull())
-		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
-		elapsed, err = l.timedTake(ctx, key, req, d)
-		if err != nil && req.storeOnly {
-			if pause = forever; !w.spot.lack.InFlight {
-				pause = time.Until(promised)
+		var failure error
+		if w != nil {
+			var retry bool
+			if retry, failure = l.shouldRetry(ctx, key, w, d, due); !retry {
+				if pause = time.Until(due); w.spot.lack.InFlight && pause <= 0 {
+					pause = forever
+				}
+				continue
 			}
-			continue
 		}
-		if err != nil || d.Allowed {
+		req.maxDelay = l.maxDelay(ctx)
+		if elapsed, err = l.try(ctx, key, req, d, failure); err != nil || d.Allowed {
 			return elapsed, err
 		}
 		if wait := max(req.sureWait, req.queue); wait > timeLeft(ctx) {
 			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
 		}
 		w = l.family.waiters.orNew(w)
-		pause = l.standInLine(w, key, req, d)
-		if !d.Degraded {
-			promised = time.Now().Add(req.sureWait)
-		}
+		pause, due = l.standInLine(w, key, req, d), time.Now().Add(req.sureWait)
 	}
 	return elapsed, err
 }
@@ -115,11 +114,11 @@ func (l *Limiter) standInLine(w *waiter, key string, req *request, d *Decision) 
 	switch {
 	case at.lack.InFlight:
 		if w.stand(at); !d.Degraded {
-			w.noteFull()
+			w.noteAnswer()
 		}
 		return forever
-	case w.spot.lack.InFlight && !d.Blocked && !lacks.PerMember && pause <= askAgainIn:
-		// It keeps its turn for a place. Those behind it would only meet the same rate.
+	case w.spot.lack.InFlight && !d.Blocked && !lacks.PerMember && pause <= askAgainIn && w.isCheapest():
+		// It keeps its turn for a place, since the same rate would refuse all who are behind it.
 	default:
 		at.lack.inShare = d.Degraded
 		w.stand(at)

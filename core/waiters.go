@@ -19,8 +19,8 @@ import (
 // Those who lack the same thing stand in one line, with the smallest need first and equal needs
 // in order of arrival. If there is no room for the first, there is none for the others. So when
 // something comes back only the first asks the store, and a crowd costs no more than one caller.
-// If it gets in, it alerts the next two, and so does each of them. By that doubling, a long
-// line empties in a few round trips if there is room for all.
+// Under a rate it then alerts as many others as there is room for. A waiter that leaves alerts the
+// next two, and by that doubling a long line soon empties even if something else refuses them all.
 type waiters struct {
 	seed   maphash.Seed
 	shared bool         // others may use the store too
@@ -48,20 +48,27 @@ type party struct{ key, member uint64 }
 type lack struct {
 	Rule
 	blockedMember uint64 // its hash
-	plan          uint64 // for a place: a hash of all the rules, since the first in line may wait there for a rate
 	inShare       bool   // FailLocal's counter refused, and not the store's
+
+	// Each plan has its own line for places, named by a hash of its rules. The first in that
+	// line keeps its turn while it waits for a rate, which must not hold up other plans.
+	plan uint64
 }
 
 // spot says which line a caller belongs in, and where.
 type spot struct {
 	party party
 	lack  lack
-	need  int64
+	need  int64 // how many units of the rule that it lacks
+	cost  int64
 }
 
 type line struct {
 	waiters []*waiter
-	fullAt  time.Time // in a line for places: when the store last said that none is free
+
+	// These are kept only in a line for places.
+	answered     bool      // the store has told somebody in it how many are free
+	failingSince time.Time // when the store began to fail those in it; zero once it answers
 }
 
 // waiter is one call that waits.
@@ -80,7 +87,7 @@ func (ws *waiters) spotFor(o memory.Owner, rules []rule, r *rule, cost int64) sp
 	if r == nil { // A Reset of the key or of the member may lift it, and both alert the key's lines.
 		return spot{party: key, lack: lack{blockedMember: member.member}}
 	}
-	at := spot{key, lack{Rule: r.Rule}, r.units(cost)}
+	at := spot{key, lack{Rule: r.Rule}, r.units(cost), cost}
 	if r.PerMember {
 		at.party = member
 	}
@@ -109,7 +116,7 @@ func (ws *waiters) orNew(w *waiter) *waiter {
 }
 
 // lineForPlaces returns a spot if callers already wait for one of the places that a request needs.
-func (ws *waiters) lineForPlaces(o memory.Owner, rules []rule) (spot, bool) {
+func (ws *waiters) lineForPlaces(o memory.Owner, rules []rule, cost int64) (spot, bool) {
 	if ws.count.Load() == 0 {
 		return spot{}, false
 	}
@@ -117,7 +124,7 @@ func (ws *waiters) lineForPlaces(o memory.Owner, rules []rule) (spot, bool) {
 	defer ws.mu.Unlock()
 	for i := range rules {
 		if rules[i].InFlight {
-			if s := ws.spotFor(o, rules, &rules[i], 1); ws.lines[s.party][s.lack] != nil {
+			if s := ws.spotFor(o, rules, &rules[i], cost); ws.lines[s.party][s.lack] != nil {
 				return s, true
 			}
 		}
@@ -135,16 +142,19 @@ func (ws *waiters) freed(o memory.Owner) {
 	defer ws.mu.Unlock()
 	for _, p := range []party{key, member} {
 		for _, l := range ws.lines[p] {
-			l.alert(1)
+			ws.alert(l.waiters, 1)
 		}
 	}
 }
 
-// alert wakes the first n who are not alerted already. The first in line always gets a
-// wake-up, since a try that it has under way may have come too early.
-func (l *line) alert(n int) {
-	for i := 0; i < len(l.waiters) && n > 0; i++ {
-		w := l.waiters[i]
+// alert wakes the first n of some waiters who are not alerted already. The very first always gets
+// a wake-up: if it is asking right now, the store may have answered before the room was there.
+func (ws *waiters) alert(some []*waiter, n int64) {
+	if !ws.shared { // The limiter's own memory answers at once, so they can go one by one, in exact order.
+		some = some[:min(len(some), 1)]
+	}
+	for i := 0; i < len(some) && n > 0; i++ {
+		w := some[i]
 		if w.alerted && i > 0 {
 			continue
 		}
@@ -183,7 +193,7 @@ func (w *waiter) stand(at spot) {
 	})
 	w.spot, w.line, w.alerted, l.waiters = at, l, false, slices.Insert(l.waiters, i, w)
 	if i == 0 {
-		l.alert(1)
+		ws.alert(l.waiters, 1)
 	}
 }
 
@@ -200,7 +210,7 @@ func (w *waiter) leave() {
 	copy(l.waiters[1:], l.waiters[:i]) // It is mostly the first that leave.
 	w.line, l.waiters[0], l.waiters = nil, nil, l.waiters[1:]
 	if i == 0 || w.alerted {
-		l.alert(2)
+		ws.alert(l.waiters, 2)
 	}
 	if len(l.waiters) == 0 {
 		delete(ws.lines[w.spot.party], w.spot.lack)
@@ -235,17 +245,37 @@ func (w *waiter) sleep(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// noteFull records, for the whole line, that the store has just refused a place.
-func (w *waiter) noteFull() {
+// alertOthers wakes n more waiters. Only the first in line does so, or each would wake another n.
+func (w *waiter) alertOthers(n int64) {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	w.line.fullAt = time.Now()
+	if w.line.waiters[0] == w {
+		w.all.alert(w.line.waiters[1:], n)
+	}
 }
 
-// isKnownFull trusts that refusal for the first 5 s of an outage. By then each running request
-// has renewed its place in the FailLocal share, which would otherwise admit as many again.
-func (w *waiter) isKnownFull() bool {
+// isCheapest reports whether nobody in the line has a smaller cost.
+func (w *waiter) isCheapest() bool {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	return time.Since(w.line.fullAt) < renewEvery
+	return !slices.ContainsFunc(w.line.waiters, func(other *waiter) bool { return other.spot.cost < w.spot.cost })
+}
+
+// noteAnswer records, for a whole line that waits for places, that the store has just answered.
+func (w *waiter) noteAnswer() {
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	w.line.answered, w.line.failingSince = true, time.Time{}
+}
+
+// isStillTakenForFull is called when the store has failed a line that waits for places. Early in an
+// outage the line goes by the store's last answer. FailLocal's share does not yet count the requests
+// that are running, and so would hand out their places a second time.
+func (w *waiter) isStillTakenForFull() bool {
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	if w.line.failingSince.IsZero() {
+		w.line.failingSince = time.Now()
+	}
+	return w.line.answered && time.Since(w.line.failingSince) < allRenewedIn
 }

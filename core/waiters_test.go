@@ -2,7 +2,6 @@ package core_test
 
 import (
 	"context"
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -73,7 +72,7 @@ func TestRefundReachesASmallCostBehindALargeOne(t *testing.T) {
 	})
 }
 
-// slowToRefuse delays the replies to decisions, so that a release can overtake one.
+// slowToRefuse delays the replies to decisions and looks, so that a release can overtake one.
 type slowToRefuse struct {
 	core.Store
 	lag time.Duration
@@ -84,6 +83,11 @@ func (s slowToRefuse) Take(ctx context.Context, step core.Step) (core.Result, er
 	return s.Store.Take(ctx, step)
 }
 
+func (s slowToRefuse) Peek(ctx context.Context, step core.Step) (core.Result, error) {
+	defer time.Sleep(s.lag)
+	return s.Store.Peek(ctx, step)
+}
+
 func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 	const lag = 10 * time.Millisecond
 	for try := range time.Duration(2) {
@@ -91,38 +95,9 @@ func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 			l := limiterIn(slowToRefuse{newDistantStore(0), lag}, core.InFlight(1))
 			time.AfterFunc(try*lag+time.Millisecond, ticketFor(t, l, 1).Release)
 			_, waited := timedWaitReserve(t, l)
-			assert.Equal(t, (try+2)*lag, waited)
+			assert.Equal(t, (try+3)*lag, waited, "after the reply that was overtaken, it takes a look and a decision")
 		})
 	}
-}
-
-func TestOutageNeitherEndsAWaitNorLetsTheWaiterIn(t *testing.T) {
-	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
-		synctest.Test(t, func(t *testing.T) {
-			store := newDistantStore(0)
-			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.FixedWindow(1, time.Minute)}})
-			decide(t, l, "k", 1)
-			time.AfterFunc(time.Second, func() { store.fail(io.EOF) })
-			time.AfterFunc(30*time.Second, store.heal)
-			_, waited := timedWaitReserve(t, l)
-			assert.Equal(t, time.Minute, waited, mode)
-		})
-	}
-}
-
-func TestWaiterUnderFailLocalNoticesALocalRefund(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
-		l := limiterIn(store, core.FixedWindow(1, time.Minute))
-		decide(t, l, "k", 1)
-		go func() { _, _ = l.Wait(t.Context(), "k") }() // This one keeps to the store's word.
-		synctest.Wait()
-		store.fail(io.EOF)
-		ticket := ticketFor(t, l, 1)
-		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 0) })
-		_, waited := timedWaitReserve(t, l)
-		assert.Equal(t, time.Second, waited)
-	})
 }
 
 func TestWaiterForAPlaceGivesUpOnlyAtItsDeadline(t *testing.T) {
@@ -149,7 +124,7 @@ func TestWaiterForAPlaceGivesUpOnlyAtItsDeadline(t *testing.T) {
 	})
 }
 
-// countingStore counts decisions and adjustments.
+// countingStore counts every call but Reset.
 type countingStore struct {
 	distantStore
 	calls *atomic.Int64
@@ -163,6 +138,11 @@ func (s countingStore) Take(ctx context.Context, step core.Step) (core.Result, e
 func (s countingStore) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
 	s.calls.Add(1)
 	return s.distantStore.Adjust(ctx, step)
+}
+
+func (s countingStore) Peek(ctx context.Context, step core.Step) (core.Result, error) {
+	s.calls.Add(1)
+	return s.distantStore.Peek(ctx, step)
 }
 
 // hold has each caller wait for a place and hold it for 50 ms, and returns how long all took.
@@ -218,7 +198,7 @@ func TestWorkersWhoAskAgainAtOnceTakeTurns(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		assert.GreaterOrEqual(t, slices.Min(calls), 17, "each is due 20: %v", calls)
+		assert.GreaterOrEqual(t, slices.Min(calls), 20, "%v", calls)
 	})
 }
 
@@ -305,55 +285,6 @@ func TestResetWakesWhoeverItsBlockHeld(t *testing.T) {
 	}
 }
 
-func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
-	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
-		synctest.Test(t, func(t *testing.T) {
-			store := newDistantStore(0)
-			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.InFlight(1)}})
-			defer ticketFor(t, l, 1).Release()
-			var done atomic.Int64
-			for range 5 {
-				go func() {
-					_, _ = l.WaitReserve(t.Context(), "k", 1)
-					done.Add(1)
-				}()
-			}
-			time.Sleep(time.Minute + 2*time.Second)
-			store.fail(errNotSent)
-			time.Sleep(4 * time.Second)
-			assert.Zero(t, done.Load(), mode)
-			time.Sleep(2 * time.Second)
-			// Under FailLocal, the running request has filled this replica's share by now.
-			assert.Equal(t, map[core.FailureMode]int64{core.FailOpen: 5, core.FailClosed: 5}[mode], done.Load(), mode)
-		})
-	}
-}
-
-func TestOutageDoesNotMakeAWaiterLate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
-		l := limiterIn(store, core.FixedWindow(1, 500*time.Millisecond))
-		ticket := ticketFor(t, l, 1)
-		time.AfterFunc(400*time.Millisecond, func() {
-			store.fail(io.EOF)
-			_ = ticket.Settle(t.Context(), 0) // It may have run, so the waiter asks.
-		})
-		_, waited := timedWaitReserve(t, l)
-		assert.Equal(t, 500*time.Millisecond, waited)
-	})
-}
-
-func TestWaiterForAPlaceInTheShareGetsOneThatIsFreedThere(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
-		store.fail(errNotSent)
-		l := limiterIn(store, core.InFlight(1))
-		time.AfterFunc(time.Second, ticketFor(t, l, 1).Release)
-		_, waited := timedWaitReserve(t, l)
-		assert.Equal(t, time.Second, waited)
-	})
-}
-
 func TestMembersWaitForTheirOwnPlaces(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1).PerMember())
@@ -428,14 +359,60 @@ func TestWaiterIsNotHeldUpByAnotherPlansRate(t *testing.T) {
 	})
 }
 
-func TestWaiterThatKeptItsTurnDoesNotSpinInAnOutage(t *testing.T) {
+func TestCheapCallersPassACostlyOneThatWaitsForItsRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		store, limits := newDistantStore(0), []core.Limit{core.InFlight(1), core.SlidingWindow(100, time.Second)}
+		l, other := limiterIn(store, limits...), limiterIn(store, limits[1])
+		ctx := contextFor(t, 10*time.Second)
+		go func() { // This keeps a cost of 100 less than a second from fitting.
+			for ; ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
+				_, _ = other.Allow(ctx, "k")
+			}
+		}()
+		first := ticketFor(t, l, 1)
+		go func() { _, _ = l.WaitReserve(ctx, "k", 100) }()
+		synctest.Wait()
+		first.Release()
+		time.Sleep(time.Second)
+		ticket, waited := timedWaitReserve(t, l)
+		assert.LessOrEqual(t, waited, 50*time.Millisecond)
+		ticket.Release()
+		time.Sleep(10 * time.Second)
+	})
+}
+
+func TestCrowdAtADistanceFollowsAResetInThreeRoundTrips(t *testing.T) {
+	const crowd, lag = 100, 60 * time.Millisecond
+	for name, shut := range map[string]func(*testing.T, *core.Limiter){
+		"a rate":  func(t *testing.T, l *core.Limiter) { ticketFor(t, l, crowd) },
+		"a block": func(t *testing.T, l *core.Limiter) { require.NoError(t, l.Block(t.Context(), "k", time.Hour)) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l := limiterIn(newDistantStore(lag), core.FixedWindow(crowd, time.Hour))
+			shut(t, l)
+			var wg sync.WaitGroup
+			for range crowd {
+				wg.Go(func() { timedWaitReserve(t, l) })
+			}
+			time.Sleep(5 * lag)
+			start := time.Now()
+			require.NoError(t, l.Reset(t.Context(), "k"))
+			wg.Wait()
+			assert.Equal(t, 3*lag, time.Since(start), name)
+		})
+	}
+}
+
+func TestFreePlacesDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const places, crowd = 50, 100
 		store := countingStore{newDistantStore(0), new(atomic.Int64)}
-		l := limiterIn(store, core.InFlight(1), core.FixedWindow(1, 10*time.Millisecond))
-		time.AfterFunc(9*time.Millisecond, ticketFor(t, l, 1).Release)
-		time.AfterFunc(9500*time.Microsecond, func() { store.fail(errNotSent) })
-		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Less(t, store.calls.Load(), int64(30), "a try every 50 ms")
+		l := limiterIn(store, core.InFlight(places), core.FixedWindow(1, 200*time.Millisecond))
+		other := limiterIn(store.memory, core.InFlight(places))
+		for range places {
+			time.AfterFunc(time.Second, ticketFor(t, other, 1).Release)
+		}
+		hold(t, slices.Repeat([]*core.Limiter{l}, crowd))
+		assert.Less(t, store.calls.Load(), int64(30*crowd))
 	})
 }

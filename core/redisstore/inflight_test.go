@@ -204,6 +204,23 @@ func TestFloodOfAFullKeyIsRefusedFromMemoryAndSoonSeesAFreedPlace(t *testing.T) 
 	})
 }
 
+func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
+	simulateEveryMode(t, ms, func(t *testing.T, far sim) {
+		s := far.site(core.InFlight(1), core.Monthly(1_000_000, nil))
+		running := s.spend(t, "a", 0)
+		time.AfterFunc(500*ms, func() {
+			far.Lag(120 * ms)
+			running.Release()
+		})
+		time.AfterFunc(4*time.Second, func() { far.Lag(ms) })
+		ticket, err := s.WaitReserve(t.Context(), "a", 1000)
+		require.NoError(t, err)
+		defer ticket.Release()
+		require.False(t, ticket.Decision().Degraded)
+		assert.EqualValues(t, 1000, ticket.Usage()[1].Used)
+	})
+}
+
 // Each case has one call, since the store holds back those that come behind a call that is stuck.
 func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
 	for name, c := range map[string]struct {

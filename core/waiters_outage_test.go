@@ -1,0 +1,188 @@
+package core_test
+
+import (
+	"context"
+	"io"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+)
+
+func TestOutageNeitherEndsAWaitNorLetsTheWaiterIn(t *testing.T) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.FixedWindow(1, time.Minute)}})
+			decide(t, l, "k", 1)
+			time.AfterFunc(time.Second, func() { store.fail(io.EOF) })
+			time.AfterFunc(30*time.Second, store.heal)
+			_, waited := timedWaitReserve(t, l)
+			assert.Equal(t, time.Minute, waited, mode)
+		})
+	}
+}
+
+func TestWaiterUnderFailLocalNoticesALocalRefund(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.FixedWindow(1, time.Minute))
+		decide(t, l, "k", 1)
+		go func() { _, _ = l.Wait(t.Context(), "k") }() // This one keeps to the store's word.
+		synctest.Wait()
+		store.fail(io.EOF)
+		ticket := ticketFor(t, l, 1)
+		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 0) })
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Second, waited)
+	})
+}
+
+func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.InFlight(1)}})
+			defer ticketFor(t, l, 1).Release()
+			var done atomic.Int64
+			for range 5 {
+				go func() {
+					_, _ = l.WaitReserve(t.Context(), "k", 1)
+					done.Add(1)
+				}()
+			}
+			time.Sleep(time.Minute + 2*time.Second)
+			store.fail(errNotSent)
+			time.Sleep(4 * time.Second)
+			assert.Zero(t, done.Load(), mode)
+			time.Sleep(2 * time.Second)
+			// Under FailLocal, the running request has filled this replica's share by now.
+			assert.Equal(t, map[core.FailureMode]int64{core.FailOpen: 5, core.FailClosed: 5}[mode], done.Load(), mode)
+		})
+	}
+}
+
+func TestOutageDoesNotMakeAWaiterLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.FixedWindow(1, 500*time.Millisecond))
+		ticket := ticketFor(t, l, 1)
+		time.AfterFunc(400*time.Millisecond, func() {
+			store.fail(io.EOF)
+			_ = ticket.Settle(t.Context(), 0) // It may have run, so the waiter asks.
+		})
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, 500*time.Millisecond, waited)
+	})
+}
+
+func TestWaiterForAPlaceInTheShareGetsOneThatIsFreedThere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		store.fail(errNotSent)
+		l := limiterIn(store, core.InFlight(1))
+		time.AfterFunc(time.Second, ticketFor(t, l, 1).Release)
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Second, waited)
+	})
+}
+
+func TestWaiterThatKeptItsTurnDoesNotSpinInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
+		l := limiterIn(store, core.InFlight(1), core.FixedWindow(1, 10*time.Millisecond))
+		time.AfterFunc(9*time.Millisecond, ticketFor(t, l, 1).Release)
+		time.AfterFunc(9500*time.Microsecond, func() { store.fail(errNotSent) })
+		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Less(t, store.calls.Load(), int64(30), "a try every 50 ms")
+	})
+}
+
+// charged is what the store has counted of the key under a limit, even while it is cut off.
+func (s distantStore) charged(t *testing.T, limit core.Limit) int64 {
+	t.Helper()
+	usage, err := limiterIn(s.memory, limit).Usage(t.Context(), "k")
+	require.NoError(t, err)
+	return usage[0].Used
+}
+
+func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
+	quota := core.FixedWindow(10, time.Hour)
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		for _, limits := range [][]core.Limit{{quota}, {quota, core.InFlight(1)}} {
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(0)
+				l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: limits})
+				defer ticketFor(t, l, 10).Release()
+				time.AfterFunc(500*time.Millisecond, func() {
+					store.loseReplies(io.EOF)
+					_ = l.Reset(t.Context(), "k")
+				})
+				time.AfterFunc(4*time.Second, store.heal)
+				ticket, waited := timedWaitReserve(t, l)
+				defer ticket.Release()
+				assert.Less(t, waited, 5*time.Second)
+				assert.EqualValues(t, 1, store.charged(t, quota), "%v, with %d limits", mode, len(limits))
+			})
+		}
+	}
+}
+
+func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
+	quota := core.FixedWindow(100, time.Hour)
+	wait := func(t *testing.T, l *core.Limiter) { _, _ = l.WaitReserve(contextFor(t, 4*time.Second), "k", 1) }
+	for name, c := range map[string]struct {
+		full core.Limit
+		ask  func(*testing.T, *core.Limiter)
+	}{
+		"waiting for a place": {core.InFlight(1), wait},
+		"waiting for a rate":  {core.FixedWindow(1, 3*time.Second), wait},
+		"middleware":          {core.InFlight(1), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(0)
+				l := limiterIn(store, quota, c.full)
+				store.fail(errNotSent)
+				defer ticketFor(t, l, 1).Release()
+				time.AfterFunc(time.Millisecond, func() { store.loseReplies(io.EOF) })
+				c.ask(t, l)
+				assert.Zero(t, store.charged(t, quota))
+			})
+		})
+	}
+}
+
+func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
+	for begins := 4900 * time.Millisecond; begins < 5300*time.Millisecond; begins += 3 * time.Millisecond {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(40 * time.Millisecond)
+			l := limiterIn(store, core.InFlight(1))
+			defer ticketFor(t, l, 1).Release()
+			time.AfterFunc(begins, func() { store.fail(errNotSent) })
+			_, err := l.WaitReserve(contextFor(t, 12*time.Second), "k", 1)
+			assert.ErrorIs(t, err, context.DeadlineExceeded, "in an outage from %v", begins)
+			store.heal()
+		})
+	}
+}
+
+func TestShortOutagesDoNotAddUpForThoseWhoWaitForAPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: core.FailOpen, Limits: []core.Limit{core.InFlight(1)}})
+		defer ticketFor(t, l, 1).Release()
+		for _, begins := range []time.Duration{time.Second, 11 * time.Second} {
+			time.AfterFunc(begins, func() { store.fail(errNotSent) })
+			time.AfterFunc(begins+3*time.Second, store.heal)
+		}
+		_, err := l.WaitReserve(contextFor(t, 20*time.Second), "k", 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
+}
