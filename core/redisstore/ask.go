@@ -23,8 +23,8 @@ type question struct {
 	visit  *clients.Visit
 	result core.Result // set by receive
 
-	orphaned     *core.Step  // set by abandon
-	halfOrphaned atomic.Bool // one of result and orphaned is set
+	orphaned *core.Step  // set by abandon
+	oneIsSet atomic.Bool // of result and orphaned
 }
 
 // ask takes a request to its server. A decision brings the room that its key is known to have.

@@ -255,3 +255,16 @@ func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
 		})
 	}
 }
+
+// The store stops giving orphans back when it meets this error.
+func TestClosedClientsErrorCanBeTold(t *testing.T) {
+	t.Parallel()
+	client := redis.NewClient(&redis.Options{Addr: testredis.Start(t).Addr})
+	l := strict(open(client), core.InFlight(1))
+	assert.Zero(t, placesHeld(t, l))
+	require.NoError(t, client.Close())
+	for range 5 { // The last calls meet an open breaker.
+		_, err := l.Usage(t.Context(), "a")
+		assert.ErrorIs(t, err, redis.ErrClosed)
+	}
+}

@@ -28,7 +28,7 @@ func (q *question) abandon(step *core.Step) {
 // freeOrphans is called when the reply has set q.result, and when the caller has set q.orphaned.
 // Those can come in either order, and only the second call does anything.
 func (q *question) freeOrphans() {
-	if !q.halfOrphaned.Swap(true) {
+	if !q.oneIsSet.Swap(true) {
 		return
 	}
 	for i, o := range q.result.Outcomes {

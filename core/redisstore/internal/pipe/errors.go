@@ -47,13 +47,22 @@ func (c *call) outcome() error {
 		err = fmt.Errorf("redis: %w", err)
 	case errors.Is(err, os.ErrDeadlineExceeded) && c.trip.wasPaused():
 		err = ErrPaused
-	default: // Only its text is kept, since a deadline of the client's must not pass for the caller's.
-		err = fmt.Errorf("redis: %s", strings.TrimPrefix(err.Error(), "redis: "))
+	default: // A deadline of the client's must not pass for the caller's.
+		err = quote("redis", err)
 	}
 	if c.state.Load() == written && !isRejection(c.err) {
 		return inDoubt{err}
 	}
 	return err
+}
+
+// quote keeps only the text of err, after a prefix that it then has once. A closed client's
+// error is kept as it is, since it tells whoever would try again that there is no point.
+func quote(prefix string, err error) error {
+	if errors.Is(err, redis.ErrClosed) {
+		return redis.ErrClosed
+	}
+	return fmt.Errorf("%s: %s", prefix, strings.TrimPrefix(err.Error(), prefix+": "))
 }
 
 // isRejection reports whether err is a reply that Redis gives instead of running a

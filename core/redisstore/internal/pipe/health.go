@@ -70,7 +70,7 @@ func (h *health) noteFailure(round int64, err error, retryAfter time.Duration) {
 	}
 	h.round++
 	h.failures, h.retryAt = min(h.failures+1, failuresToOpen), time.Now().Add(retryAfter)
-	h.cause = fmt.Errorf("not tried, since the last calls failed: %s", err.Error())
+	h.cause = quote("not tried, since the last calls failed", err)
 	h.failingUntil.Store(new(time.Now().Add(failureMemory)))
 }
 
