@@ -240,6 +240,25 @@ func TestRenewalsWhoseRepliesAreLostLeaveFewUnitsBehind(t *testing.T) {
 	})
 }
 
+func TestRenewalsInDoubtComeCloserOnlyJustBeforeTheLeaseLapses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
+		defer ticketFor(t, limiterIn(store, core.InFlight(1)), 1).Release()
+		store.fail(errNotSent)
+		idleFor(5 * time.Second)
+		store.fail(io.EOF)
+		var tries []int
+		for second := 6; second <= 24; second++ {
+			before := store.calls.Load()
+			if idleFor(time.Second); store.calls.Load() > before {
+				tries = append(tries, second)
+			}
+		}
+		assert.Equal(t, []int{6, 10, 13, 14, 15, 19, 23}, tries)
+		store.heal()
+	})
+}
+
 func TestGraceDoesNotGrowWithTheTimeThatAStoreTakesToFail(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(100 * time.Millisecond)

@@ -77,14 +77,14 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 			err = w.sleep(ctx, forever)
 		}
 	}
-	var due time.Time // when the last refusal runs out, but for its lack of a place
+	var due time.Time // when the rates and blocks behind the last refusal have room again
 	var pause time.Duration
 	for ; err == nil; err = w.sleep(ctx, pause) {
 		var failure error
 		if w != nil {
 			var retry bool
 			if retry, failure = l.shouldRetry(ctx, key, w, d, due); !retry {
-				if pause = time.Until(due); w.spot.lack.InFlight && pause <= 0 {
+				if pause = time.Until(due); w.spot.lack.InFlight {
 					pause = forever
 				}
 				continue

@@ -160,9 +160,9 @@ func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
 }
 
 func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
-	for begins := 4900 * time.Millisecond; begins < 5300*time.Millisecond; begins += 3 * time.Millisecond {
+	for begins := 4900 * time.Millisecond; begins < 5700*time.Millisecond; begins += 7 * time.Millisecond {
 		synctest.Test(t, func(t *testing.T) {
-			store := newDistantStore(40 * time.Millisecond)
+			store := newDistantStore(150 * time.Millisecond)
 			l := limiterIn(store, core.InFlight(1))
 			defer ticketFor(t, l, 1).Release()
 			time.AfterFunc(begins, func() { store.fail(errNotSent) })
@@ -184,5 +184,32 @@ func TestShortOutagesDoNotAddUpForThoseWhoWaitForAPlace(t *testing.T) {
 		}
 		_, err := l.WaitReserve(contextFor(t, 20*time.Second), "k", 1)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
+	})
+}
+
+func TestWaiterThatTheShareRefusedHearsTheStoresWaitOnceItIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(time.Millisecond)
+		l := limiterIn(store, core.FixedWindow(1, time.Second))
+		store.fail(errNotSent)
+		ticketFor(t, l, 1)
+		time.AfterFunc(900*time.Millisecond, func() {
+			ticketFor(t, limiterIn(store.memory, core.FixedWindow(1, time.Second)), 1)
+			store.heal()
+		})
+		_, err := l.Wait(contextFor(t, 1500*time.Millisecond), "k")
+		assert.ErrorContains(t, err, "would outlast the deadline")
+	})
+}
+
+func TestOutageRightAfterTheRefusalOfAPlaceLetsNobodyIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(10 * time.Millisecond)
+		l := limiterIn(store, core.InFlight(1))
+		defer ticketFor(t, l, 1).Release()
+		time.AfterFunc(time.Millisecond, func() { store.fail(errNotSent) })
+		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		store.heal()
 	})
 }

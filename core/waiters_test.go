@@ -416,3 +416,50 @@ func TestFreePlacesDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
 		assert.Less(t, store.calls.Load(), int64(30*crowd))
 	})
 }
+
+func TestRefundThatIsTooSmallStillShortensAWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(core.TokenBucket(10, 10*time.Second))
+		ticket := ticketFor(t, l, 10)
+		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 6) })
+		start := time.Now()
+		_, err := l.WaitN(t.Context(), "k", 10)
+		require.NoError(t, err)
+		assert.Equal(t, 6*time.Second, time.Since(start))
+	})
+}
+
+func TestShortWaitCostsTwoDecisionsAndALook(t *testing.T) {
+	for _, cost := range []int64{0, 1} {
+		for _, blocked := range []bool{false, true} {
+			synctest.Test(t, func(t *testing.T) {
+				store := countingStore{newDistantStore(0), new(atomic.Int64)}
+				l := limiterIn(store, core.FixedWindow(1, 700*time.Millisecond))
+				if ticketFor(t, l, 1); blocked {
+					require.NoError(t, limiterIn(store.memory, core.FixedWindow(1, 700*time.Millisecond)).Block(t.Context(), "k", 720*time.Millisecond))
+				}
+				before := store.calls.Load()
+				_, err := l.WaitN(t.Context(), "k", cost)
+				require.NoError(t, err)
+				assert.EqualValues(t, 3, store.calls.Load()-before)
+			})
+		}
+	}
+}
+
+func TestRoomForAFewWakesFewOfACrowd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const crowd, room, lag = 1000, 20, 10 * time.Millisecond
+		store := countingStore{newDistantStore(lag), new(atomic.Int64)}
+		l := limiterIn(store, core.FixedWindow(crowd, time.Hour))
+		ticket := ticketFor(t, l, crowd)
+		for range crowd {
+			go func() { _, _ = l.Wait(t.Context(), "k") }()
+		}
+		time.Sleep(10 * lag)
+		before := store.calls.Load()
+		require.NoError(t, ticket.Settle(t.Context(), crowd-room))
+		time.Sleep(20 * lag)
+		assert.Less(t, store.calls.Load()-before, int64(6*room))
+	})
+}
