@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"time"
 
@@ -16,7 +17,12 @@ type request struct {
 	maxDelay   time.Duration
 	wantTicket bool
 	canRelease bool // the caller gets the ticket of a request that holds places
+	storeOnly  bool // if the store fails, no FailureMode decides
 	logger     *slog.Logger
+
+	// doubt is the error of a try that the store may have counted all the same. While it is set,
+	// further tries fail with it and are not sent, or a slow store would charge the request at each.
+	doubt error
 
 	answered
 }
@@ -94,6 +100,9 @@ func (l *Limiter) takeFromMemory(p *plan, key string, req *request, d *Decision)
 }
 
 func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d *Decision) error {
+	if req.doubt != nil {
+		return l.degrade(ctx, key, req, d, req.doubt)
+	}
 	p, step := l.plan, l.step(key)
 	step.MaxDelay = req.maxDelay
 	for i := range step.Charges {
@@ -114,6 +123,9 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	resets := l.family.resets.Load()
 	result, err := run(storeCtx, p.store.Take, step)
 	if err != nil {
+		if !errors.Is(err, ErrUnavailable) {
+			req.doubt = err
+		}
 		return l.degrade(ctx, key, req, d, err)
 	}
 	if !result.Impaired {

@@ -33,6 +33,9 @@ func (m FailureMode) String() string {
 // degrade answers a request whose store returned err.
 func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Decision, err error) error {
 	f := l.family
+	if req.storeOnly {
+		return err
+	}
 	// Hanging up must not be a way around the store, nor look like an outage.
 	if gone := callerError(ctx); gone != nil {
 		if l.plan.enforces {

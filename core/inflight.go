@@ -83,8 +83,7 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 	var end time.Time
 	for {
 		start := time.Now()
-		// A store that has failed this request may have counted it, and so is not asked again.
-		elapsed, err := l.try(ctx, key, req, d, req.storeErr)
+		elapsed, err := l.timedTake(ctx, key, req, d)
 		lacksOnlyAPlace := err == nil && !d.Allowed && req.sureWait == 0
 		if lacksOnlyAPlace && w == nil {
 			w, end = l.family.waiters.orNew(w), start.Add(grace)
@@ -94,6 +93,7 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 		}
 		if lacksOnlyAPlace && start.Before(end) {
 			if l.standInLine(w, key, req, d); w.sleep(ctx, time.Until(end)) == nil {
+				req.answered, *d = answered{}, Decision{}
 				continue
 			}
 		}

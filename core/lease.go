@@ -116,7 +116,7 @@ func (s *lease) renew() {
 }
 
 // retryIn waits longer after a renewal that may have run, since each such try can leave a unit
-// behind. But it does not wait so long that the lease lapses, with less than two tries to spare.
+// behind. But it leaves time for two more tries before the lease lapses.
 func (s *lease) retryIn(err error) time.Duration {
 	lapsesIn := leaseTime - renewEvery - time.Since(s.failingSince)
 	switch {

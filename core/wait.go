@@ -77,30 +77,53 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 			err = w.sleep(ctx, forever)
 		}
 	}
-	var due time.Time // when the rates and blocks behind the last refusal have room again
+	var promised time.Time // when the store's RetryAfter ends
 	var pause time.Duration
 	for ; err == nil; err = w.sleep(ctx, pause) {
-		var failure error
-		if w != nil {
-			var retry bool
-			if retry, failure = l.shouldRetry(ctx, key, w, d, due); !retry {
-				if pause = time.Until(due); w.spot.lack.InFlight {
-					pause = forever
-				}
-				continue
-			}
+		if req.doubt != nil && l.mayAskAgain(ctx, key, w) {
+			req.doubt = nil
 		}
-		req.maxDelay = l.maxDelay(ctx)
-		if elapsed, err = l.try(ctx, key, req, d, failure); err != nil || d.Allowed {
+		// While the store's last refusal holds, a try only asks whether something has come
+		// back. An outage must then neither let the caller in nor end its wait.
+		req.storeOnly = w != nil && (time.Now().Before(promised) || w.isKnownFull())
+		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
+		elapsed, err = l.timedTake(ctx, key, req, d)
+		if err != nil && req.storeOnly {
+			if pause = forever; !w.spot.lack.InFlight {
+				pause = time.Until(promised)
+			}
+			continue
+		}
+		if err != nil || d.Allowed {
 			return elapsed, err
 		}
 		if wait := max(req.sureWait, req.queue); wait > timeLeft(ctx) {
 			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
 		}
 		w = l.family.waiters.orNew(w)
-		pause, due = l.standInLine(w, key, req, d), time.Now().Add(req.sureWait)
+		pause = l.standInLine(w, key, req, d)
+		if !d.Degraded {
+			promised, w.quietUntil = time.Now().Add(req.sureWait), time.Time{}
+		}
 	}
 	return elapsed, err
+}
+
+// mayAskAgain reports whether a waiter whose last try is in doubt may send the store another. It may
+// when its wait is over. To try earlier, the store must first answer a call that charges nothing.
+func (l *Limiter) mayAskAgain(ctx context.Context, key string, w *waiter) bool {
+	if w.isDue {
+		return true
+	}
+	if time.Now().Before(w.quietUntil) {
+		return false
+	}
+	if _, err := l.Usage(ctx, key); err != nil {
+		return false
+	}
+	// A store may answer that and still lose the replies to decisions. If so, tries must be rare.
+	w.quietUntil = time.Now().Add(retryInDoubtEvery)
+	return true
 }
 
 // standInLine puts a caller whom d refused in the line for what it lacks. It returns how
@@ -114,7 +137,7 @@ func (l *Limiter) standInLine(w *waiter, key string, req *request, d *Decision) 
 	switch {
 	case at.lack.InFlight:
 		if w.stand(at); !d.Degraded {
-			w.noteAnswer()
+			w.noteFull()
 		}
 		return forever
 	case w.spot.lack.InFlight && !d.Blocked && !lacks.PerMember && pause <= askAgainIn && w.isCheapest():

@@ -19,8 +19,8 @@ import (
 // Those who lack the same thing stand in one line, with the smallest need first and equal needs
 // in order of arrival. If there is no room for the first, there is none for the others. So when
 // something comes back only the first asks the store, and a crowd costs no more than one caller.
-// Under a rate it then alerts as many others as there is room for. A waiter that leaves alerts the
-// next two, and by that doubling a long line soon empties even if something else refuses them all.
+// If it gets in, it alerts the next two, and so does each of them. By that doubling, a long
+// line empties in a few round trips if there is room for all.
 type waiters struct {
 	seed   maphash.Seed
 	shared bool         // others may use the store too
@@ -65,10 +65,7 @@ type spot struct {
 
 type line struct {
 	waiters []*waiter
-
-	// These are kept only in a line for places.
-	answered     bool      // the store has told somebody in it how many are free
-	failingSince time.Time // when the store began to fail those in it; zero once it answers
+	fullAt  time.Time // in a line for places: when the store last said that none is free
 }
 
 // waiter is one call that waits.
@@ -79,6 +76,10 @@ type waiter struct {
 	arrived uint64
 	spot    spot
 	line    *line // nil while it is in none
+
+	// These say when a try that is in doubt may be followed by another.
+	isDue      bool      // it last woke because its wait was over
+	quietUntil time.Time // no early try is sent before this
 }
 
 // spotFor returns the spot of a request that r, one of the rules, has refused; or a block, if r is nil.
@@ -142,14 +143,15 @@ func (ws *waiters) freed(o memory.Owner) {
 	defer ws.mu.Unlock()
 	for _, p := range []party{key, member} {
 		for _, l := range ws.lines[p] {
-			ws.alert(l.waiters, 1)
+			ws.alert(l, 1)
 		}
 	}
 }
 
-// alert wakes the first n of some waiters who are not alerted already. The very first always gets
-// a wake-up: if it is asking right now, the store may have answered before the room was there.
-func (ws *waiters) alert(some []*waiter, n int64) {
+// alert wakes the first n who are not alerted already. The first in line always gets a wake-up:
+// if it is asking right now, the store may have answered before the room was there.
+func (ws *waiters) alert(l *line, n int) {
+	some := l.waiters
 	if !ws.shared { // The limiter's own memory answers at once, so they can go one by one, in exact order.
 		some = some[:min(len(some), 1)]
 	}
@@ -193,7 +195,7 @@ func (w *waiter) stand(at spot) {
 	})
 	w.spot, w.line, w.alerted, l.waiters = at, l, false, slices.Insert(l.waiters, i, w)
 	if i == 0 {
-		ws.alert(l.waiters, 1)
+		ws.alert(l, 1)
 	}
 }
 
@@ -210,7 +212,7 @@ func (w *waiter) leave() {
 	copy(l.waiters[1:], l.waiters[:i]) // It is mostly the first that leave.
 	w.line, l.waiters[0], l.waiters = nil, nil, l.waiters[1:]
 	if i == 0 || w.alerted {
-		ws.alert(l.waiters, 2)
+		ws.alert(l, 2)
 	}
 	if len(l.waiters) == 0 {
 		delete(ws.lines[w.spot.party], w.spot.lack)
@@ -222,6 +224,7 @@ func (w *waiter) leave() {
 
 // sleep returns when the waiter should ask again, which is after d at the latest.
 func (w *waiter) sleep(ctx context.Context, d time.Duration) error {
+	start, whole := time.Now(), d
 	w.all.mu.Lock()
 	w.alerted = len(w.wakeUp) > 0
 	isFirst := w.line.waiters[0] == w
@@ -242,16 +245,8 @@ func (w *waiter) sleep(ctx context.Context, d time.Duration) error {
 	case <-timer.C:
 	case <-ctx.Done():
 	}
+	w.isDue = time.Since(start) >= whole
 	return ctx.Err()
-}
-
-// alertOthers wakes n more waiters. Only the first in line does so, or each would wake another n.
-func (w *waiter) alertOthers(n int64) {
-	w.all.mu.Lock()
-	defer w.all.mu.Unlock()
-	if w.line.waiters[0] == w {
-		w.all.alert(w.line.waiters[1:], n)
-	}
 }
 
 // isCheapest reports whether nobody in the line has a smaller cost.
@@ -261,21 +256,18 @@ func (w *waiter) isCheapest() bool {
 	return !slices.ContainsFunc(w.line.waiters, func(other *waiter) bool { return other.spot.cost < w.spot.cost })
 }
 
-// noteAnswer records, for a whole line that waits for places, that the store has just answered.
-func (w *waiter) noteAnswer() {
+// noteFull records, for the whole line, that the store has just refused a place.
+func (w *waiter) noteFull() {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	w.line.answered, w.line.failingSince = true, time.Time{}
+	w.line.fullAt = time.Now()
 }
 
-// isStillTakenForFull is called when the store has failed a line that waits for places. Early in an
-// outage the line goes by the store's last answer. FailLocal's share does not yet count the requests
-// that are running, and so would hand out their places a second time.
-func (w *waiter) isStillTakenForFull() bool {
+// isKnownFull reports whether the store has lately refused this line a place. Early in an outage
+// the line goes by that. FailLocal's share does not count the running requests until each has
+// renewed its lease, and so would hand out their places a second time.
+func (w *waiter) isKnownFull() bool {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	if w.line.failingSince.IsZero() {
-		w.line.failingSince = time.Now()
-	}
-	return w.line.answered && time.Since(w.line.failingSince) < allRenewedIn
+	return time.Since(w.line.fullAt) < allRenewedIn
 }

@@ -112,10 +112,10 @@ func (s distantStore) charged(t *testing.T, limit core.Limit) int64 {
 	return usage[0].Used
 }
 
-func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
+func TestLostRepliesCostAWaiterOneTry(t *testing.T) {
 	quota := core.FixedWindow(10, time.Hour)
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
-		for _, limits := range [][]core.Limit{{quota}, {quota, core.InFlight(1)}} {
+		for _, limits := range [][]core.Limit{{quota}, {quota, core.InFlight(2)}} {
 			synctest.Test(t, func(t *testing.T) {
 				store := newDistantStore(0)
 				l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: limits})
@@ -128,32 +128,34 @@ func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
 				ticket, waited := timedWaitReserve(t, l)
 				defer ticket.Release()
 				assert.Less(t, waited, 5*time.Second)
-				assert.EqualValues(t, 1, store.charged(t, quota), "%v, with %d limits", mode, len(limits))
+				assert.EqualValues(t, 2, store.charged(t, quota), "the try that met the fault, and the one that got in: %v, %v", mode, limits)
 			})
 		}
 	}
 }
 
-func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
-	quota := core.FixedWindow(100, time.Hour)
+func TestCallerThatTheShareRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T) {
+	quota := core.FixedWindow(1000, time.Hour)
 	wait := func(t *testing.T, l *core.Limiter) { _, _ = l.WaitReserve(contextFor(t, 4*time.Second), "k", 1) }
 	for name, c := range map[string]struct {
-		full core.Limit
-		ask  func(*testing.T, *core.Limiter)
+		full  core.Limit
+		ask   func(*testing.T, *core.Limiter)
+		tries int64
 	}{
-		"waiting for a place": {core.InFlight(1), wait},
-		"waiting for a rate":  {core.FixedWindow(1, 3*time.Second), wait},
-		"middleware":          {core.InFlight(1), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }},
+		"waiting for a place": {core.InFlight(100), wait, 1},
+		"waiting for a rate":  {core.FixedWindow(100, 3*time.Second), wait, 2}, // The second comes when its wait is over.
+		"middleware":          {core.InFlight(100), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := newDistantStore(0)
-				l := limiterIn(store, quota, c.full)
+				// The share is a hundredth, so the store itself has room for every try.
+				l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 100, Limits: []core.Limit{quota, c.full}})
 				store.fail(errNotSent)
 				defer ticketFor(t, l, 1).Release()
-				time.AfterFunc(time.Millisecond, func() { store.loseReplies(io.EOF) })
+				store.loseReplies(io.EOF)
 				c.ask(t, l)
-				assert.Zero(t, store.charged(t, quota))
+				assert.Equal(t, c.tries, store.charged(t, quota))
 			})
 		})
 	}
@@ -162,7 +164,7 @@ func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
 func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
 	for begins := 4900 * time.Millisecond; begins < 5700*time.Millisecond; begins += 7 * time.Millisecond {
 		synctest.Test(t, func(t *testing.T) {
-			store := newDistantStore(150 * time.Millisecond)
+			store := newDistantStore(80 * time.Millisecond)
 			l := limiterIn(store, core.InFlight(1))
 			defer ticketFor(t, l, 1).Release()
 			time.AfterFunc(begins, func() { store.fail(errNotSent) })
@@ -211,5 +213,60 @@ func TestOutageRightAfterTheRefusalOfAPlaceLetsNobodyIn(t *testing.T) {
 		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		store.heal()
+	})
+}
+
+// losesDecisions carries out each Take, and while told to, returns err in place of its reply. It answers all else.
+type losesDecisions struct {
+	distantStore
+	losing *atomic.Bool
+	err    error
+}
+
+func (s losesDecisions) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	result, err := s.distantStore.Take(ctx, step)
+	if s.losing.Load() {
+		return core.Result{}, s.err
+	}
+	return result, err
+}
+
+func TestStoreThatLosesOnlyDecisionsGetsAnEarlyTryEveryFourSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, quota := losesDecisions{newDistantStore(0), new(atomic.Bool), io.EOF}, core.FixedWindow(1000, time.Hour)
+		l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 1000, Limits: []core.Limit{quota}})
+		store.losing.Store(true)
+		ticketFor(t, l, 1) // This uses up the share.
+		go func() { _, _ = l.Wait(t.Context(), "k") }()
+		time.Sleep(11 * time.Second)
+		assert.EqualValues(t, 1+4, store.charged(t, quota), "two tries at once, and two more 4 to 5 s apart")
+	})
+}
+
+func TestWaiterSoonAsksAgainAfterEachOfTwoLostReplies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := losesDecisions{newDistantStore(0), new(atomic.Bool), io.EOF}
+		l := limiterIn(store, core.InFlight(1))
+		for _, at := range []time.Duration{time.Second, 2 * time.Second} {
+			time.AfterFunc(at-time.Millisecond, func() { store.losing.Store(true) })
+			time.AfterFunc(at+time.Millisecond, func() { store.losing.Store(false) })
+		}
+		time.AfterFunc(2510*time.Millisecond, ticketFor(t, l, 1).Release)
+		ticket, waited := timedWaitReserve(t, l)
+		defer ticket.Release()
+		assert.Equal(t, 2510*time.Millisecond, waited)
+	})
+}
+
+func TestWaiterKeepsAskingAStoreThatCertainlyCountedNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := losesDecisions{newDistantStore(0), new(atomic.Bool), errNotSent} // as a read-only Redis
+		l := limiterIn(store, core.InFlight(1))
+		time.AfterFunc(1010*time.Millisecond, func() { store.losing.Store(true) })
+		time.AfterFunc(2010*time.Millisecond, func() { store.losing.Store(false) })
+		time.AfterFunc(2020*time.Millisecond, ticketFor(t, l, 1).Release)
+		ticket, waited := timedWaitReserve(t, l)
+		defer ticket.Release()
+		assert.Equal(t, 2020*time.Millisecond, waited)
 	})
 }

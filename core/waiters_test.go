@@ -72,7 +72,7 @@ func TestRefundReachesASmallCostBehindALargeOne(t *testing.T) {
 	})
 }
 
-// slowToRefuse delays the replies to decisions and looks, so that a release can overtake one.
+// slowToRefuse delays the replies to decisions, so that a release can overtake one.
 type slowToRefuse struct {
 	core.Store
 	lag time.Duration
@@ -83,11 +83,6 @@ func (s slowToRefuse) Take(ctx context.Context, step core.Step) (core.Result, er
 	return s.Store.Take(ctx, step)
 }
 
-func (s slowToRefuse) Peek(ctx context.Context, step core.Step) (core.Result, error) {
-	defer time.Sleep(s.lag)
-	return s.Store.Peek(ctx, step)
-}
-
 func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 	const lag = 10 * time.Millisecond
 	for try := range time.Duration(2) {
@@ -95,7 +90,7 @@ func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 			l := limiterIn(slowToRefuse{newDistantStore(0), lag}, core.InFlight(1))
 			time.AfterFunc(try*lag+time.Millisecond, ticketFor(t, l, 1).Release)
 			_, waited := timedWaitReserve(t, l)
-			assert.Equal(t, (try+3)*lag, waited, "after the reply that was overtaken, it takes a look and a decision")
+			assert.Equal(t, (try+2)*lag, waited)
 		})
 	}
 }
@@ -381,28 +376,6 @@ func TestCheapCallersPassACostlyOneThatWaitsForItsRate(t *testing.T) {
 	})
 }
 
-func TestCrowdAtADistanceFollowsAResetInThreeRoundTrips(t *testing.T) {
-	const crowd, lag = 100, 60 * time.Millisecond
-	for name, shut := range map[string]func(*testing.T, *core.Limiter){
-		"a rate":  func(t *testing.T, l *core.Limiter) { ticketFor(t, l, crowd) },
-		"a block": func(t *testing.T, l *core.Limiter) { require.NoError(t, l.Block(t.Context(), "k", time.Hour)) },
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			l := limiterIn(newDistantStore(lag), core.FixedWindow(crowd, time.Hour))
-			shut(t, l)
-			var wg sync.WaitGroup
-			for range crowd {
-				wg.Go(func() { timedWaitReserve(t, l) })
-			}
-			time.Sleep(5 * lag)
-			start := time.Now()
-			require.NoError(t, l.Reset(t.Context(), "k"))
-			wg.Wait()
-			assert.Equal(t, 3*lag, time.Since(start), name)
-		})
-	}
-}
-
 func TestFreePlacesDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const places, crowd = 50, 100
@@ -419,7 +392,7 @@ func TestFreePlacesDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
 
 func TestRefundThatIsTooSmallStillShortensAWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		l := limiterOf(core.TokenBucket(10, 10*time.Second))
+		l := limiterIn(newDistantStore(0), core.TokenBucket(10, 10*time.Second))
 		ticket := ticketFor(t, l, 10)
 		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 6) })
 		start := time.Now()
@@ -429,7 +402,7 @@ func TestRefundThatIsTooSmallStillShortensAWait(t *testing.T) {
 	})
 }
 
-func TestShortWaitCostsTwoDecisionsAndALook(t *testing.T) {
+func TestShortWaitCostsThreeCalls(t *testing.T) {
 	for _, cost := range []int64{0, 1} {
 		for _, blocked := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -445,21 +418,4 @@ func TestShortWaitCostsTwoDecisionsAndALook(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestRoomForAFewWakesFewOfACrowd(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const crowd, room, lag = 1000, 20, 10 * time.Millisecond
-		store := countingStore{newDistantStore(lag), new(atomic.Int64)}
-		l := limiterIn(store, core.FixedWindow(crowd, time.Hour))
-		ticket := ticketFor(t, l, crowd)
-		for range crowd {
-			go func() { _, _ = l.Wait(t.Context(), "k") }()
-		}
-		time.Sleep(10 * lag)
-		before := store.calls.Load()
-		require.NoError(t, ticket.Settle(t.Context(), crowd-room))
-		time.Sleep(20 * lag)
-		assert.Less(t, store.calls.Load()-before, int64(6*room))
-	})
 }

@@ -204,7 +204,7 @@ func TestFloodOfAFullKeyIsRefusedFromMemoryAndSoonSeesAFreedPlace(t *testing.T) 
 	})
 }
 
-func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
+func TestServerThatAnswersTooLateCostsAWaiterOneTry(t *testing.T) {
 	simulateEveryMode(t, ms, func(t *testing.T, far sim) {
 		s := far.site(core.InFlight(1), core.Monthly(1_000_000, nil))
 		running := s.spend(t, "a", 0)
@@ -217,7 +217,7 @@ func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
 		require.NoError(t, err)
 		defer ticket.Release()
 		require.False(t, ticket.Decision().Degraded)
-		assert.EqualValues(t, 1000, ticket.Usage()[1].Used)
+		assert.EqualValues(t, 2000, ticket.Usage()[1].Used, "the try that met the fault, and the one that got in")
 	})
 }
 

@@ -56,8 +56,8 @@ func (c *call) outcome() error {
 	return err
 }
 
-// quote keeps only the text of err, after a prefix that it then has once. A closed client's
-// error is kept as it is, since it tells whoever would try again that there is no point.
+// quote returns a new error with the text of err, and puts prefix before it unless it is there.
+// A closed client's error is kept as it is, since it tells a caller that trying again is pointless.
 func quote(prefix string, err error) error {
 	if errors.Is(err, redis.ErrClosed) {
 		return redis.ErrClosed
