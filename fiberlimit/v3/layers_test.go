@@ -1,11 +1,13 @@
 package fiberlimit_test
 
 import (
+	"cmp"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/gofiber/fiber/v3"
@@ -13,6 +15,7 @@ import (
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/valyala/fasthttp"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
@@ -36,15 +39,23 @@ func TestLateHeadersStayOutOfAnInnerCache(t *testing.T) {
 	assert.Equal(t, 1, calls)
 }
 
+// On real time, a busy processor could time a request out before the limiter has seen it.
 func TestCountLeavesATimeoutToOuterMiddleware(t *testing.T) {
-	app := fiber.New()
-	app.Use(timeout.New(func(c fiber.Ctx) error { return c.Next() }, timeout.Config{Timeout: time.Millisecond}))
-	app.Use(once(fiberlimit.Config{Count: func(int) bool { return false }}))
-	app.Get("/", func(c fiber.Ctx) error {
-		<-c.Context().Done()
-		return c.Context().Err()
+	synctest.Test(t, func(t *testing.T) {
+		app := fiber.New()
+		app.Use(timeout.New(func(c fiber.Ctx) error { return c.Next() }, timeout.Config{Timeout: time.Second}))
+		app.Use(once(fiberlimit.Config{Count: func(int) bool { return false }}))
+		app.Get("/", func(c fiber.Ctx) error {
+			<-c.Context().Done()
+			return c.Context().Err()
+		})
+		for _, want := range []int{503, 429} {
+			var native fasthttp.RequestCtx
+			app.Handler()(&native)
+			synctest.Wait() // The handler outlives its reply.
+			assert.Equal(t, want, cmp.Or(native.LastTimeoutErrorResponse(), &native.Response).StatusCode())
+		}
 	})
-	assert.Equal(t, []int{503, 429}, statuses(t, app, "/", "/"))
 }
 
 func TestPreforkOnMemoryWarnsOnce(t *testing.T) {
