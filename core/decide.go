@@ -20,9 +20,9 @@ type request struct {
 	storeOnly  bool // if the store fails, no FailureMode decides
 	logger     *slog.Logger
 
-	// doubt is the error of a try that the store may have counted all the same. While it is set,
-	// further tries fail with it and are not sent, or a slow store would charge the request at each.
-	doubt error
+	// While failure is set, tries fail with it and are not sent. A try that the store may have
+	// counted all the same sets it, or a slow store would charge the request at each further one.
+	failure error
 
 	answered
 }
@@ -100,8 +100,8 @@ func (l *Limiter) takeFromMemory(p *plan, key string, req *request, d *Decision)
 }
 
 func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d *Decision) error {
-	if req.doubt != nil {
-		return l.degrade(ctx, key, req, d, req.doubt)
+	if req.failure != nil {
+		return l.degrade(ctx, key, req, d, req.failure)
 	}
 	p, step := l.plan, l.step(key)
 	step.MaxDelay = req.maxDelay
@@ -124,7 +124,7 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	result, err := run(storeCtx, p.store.Take, step)
 	if err != nil {
 		if !errors.Is(err, ErrUnavailable) {
-			req.doubt = err
+			req.failure = err
 		}
 		return l.degrade(ctx, key, req, d, err)
 	}

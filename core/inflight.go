@@ -93,6 +93,8 @@ func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request,
 		}
 		if lacksOnlyAPlace && start.Before(end) {
 			if l.standInLine(w, key, req, d); w.sleep(ctx, time.Until(end)) == nil {
+				// A store that has failed this request is not asked again so soon.
+				req.failure = req.storeErr
 				req.answered, *d = answered{}, Decision{}
 				continue
 			}

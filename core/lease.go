@@ -176,7 +176,7 @@ func (s *lease) giveBack(h *holding) {
 func (s *lease) refund(p *plan, refunds []receipt, lapseIn time.Duration) {
 	switch err := p.adjust(context.Background(), s.owner, refunds); {
 	case err == nil:
-		s.waiters.freed(s.owner)
+		s.waiters.freed(s.owner, nil)
 	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:
 		time.AfterFunc(retryEvery, func() { s.refund(p, refunds, lapseIn-retryEvery) })
 	}

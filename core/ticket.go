@@ -190,7 +190,7 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 		refunded = refunded || c.units < 0
 	}
 	if refunded {
-		t.family.waiters.freed(t.owner)
+		t.family.waiters.freed(t.owner, err)
 	}
 	return refunded, err
 }

@@ -51,11 +51,11 @@ func (r *rule) usage(used int64, resetAfter, blockedFor time.Duration) Usage {
 //
 // It also clears this process's [FailLocal] counters. If the store fails, the error
 // wraps [ErrUnavailable].
-func (l *Limiter) Reset(ctx context.Context, key string) error {
+func (l *Limiter) Reset(ctx context.Context, key string) (err error) {
 	if l.member != "" && !l.family.extended {
 		return nil // the store keeps nothing for a member, and would forget the whole key
 	}
-	defer l.family.waiters.freed(l.owner(key))
+	defer func() { l.family.waiters.freed(l.owner(key), err) }()
 	if l.share != nil {
 		defer l.resetShare(key) // afterwards, when the store can no longer report the block
 	}

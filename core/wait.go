@@ -80,8 +80,9 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 	var promised time.Time // when the store's RetryAfter ends
 	var pause time.Duration
 	for ; err == nil; err = w.sleep(ctx, pause) {
-		if req.doubt != nil && l.mayAskAgain(ctx, key, w) {
-			req.doubt = nil
+		if w != nil && !l.lookFirst(ctx, key, w, req) {
+			pause = w.pauseUntil(promised)
+			continue
 		}
 		// While the store's last refusal holds, a try only asks whether something has come
 		// back. An outage must then neither let the caller in nor end its wait.
@@ -89,9 +90,8 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
 		elapsed, err = l.timedTake(ctx, key, req, d)
 		if err != nil && req.storeOnly {
-			if pause = forever; !w.spot.lack.InFlight {
-				pause = time.Until(promised)
-			}
+			w.noteStore(true)
+			pause = w.pauseUntil(promised)
 			continue
 		}
 		if err != nil || d.Allowed {
@@ -109,23 +109,6 @@ func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *De
 	return elapsed, err
 }
 
-// mayAskAgain reports whether a waiter whose last try is in doubt may send the store another. It may
-// when its wait is over. To try earlier, the store must first answer a call that charges nothing.
-func (l *Limiter) mayAskAgain(ctx context.Context, key string, w *waiter) bool {
-	if w.isDue {
-		return true
-	}
-	if time.Now().Before(w.quietUntil) {
-		return false
-	}
-	if _, err := l.Usage(ctx, key); err != nil {
-		return false
-	}
-	// A store may answer that and still lose the replies to decisions. If so, tries must be rare.
-	w.quietUntil = time.Now().Add(retryInDoubtEvery)
-	return true
-}
-
 // standInLine puts a caller whom d refused in the line for what it lacks. It returns how
 // long the caller should sleep if nothing wakes it.
 func (l *Limiter) standInLine(w *waiter, key string, req *request, d *Decision) (pause time.Duration) {
@@ -136,15 +119,14 @@ func (l *Limiter) standInLine(w *waiter, key string, req *request, d *Decision) 
 	at := w.all.spotFor(l.owner(key), l.plan.rules, lacks, req.cost)
 	switch {
 	case at.lack.InFlight:
-		if w.stand(at); !d.Degraded {
-			w.noteFull()
-		}
-		return forever
+		w.stand(at)
+		pause = forever
 	case w.spot.lack.InFlight && !d.Blocked && !lacks.PerMember && pause <= askAgainIn && w.isCheapest():
 		// It keeps its turn for a place, since the same rate would refuse all who are behind it.
 	default:
 		at.lack.inShare = d.Degraded
 		w.stand(at)
 	}
+	w.noteStore(d.Degraded)
 	return pause
 }

@@ -20,7 +20,7 @@ import (
 // in order of arrival. If there is no room for the first, there is none for the others. So when
 // something comes back only the first asks the store, and a crowd costs no more than one caller.
 // If it gets in, it alerts the next two, and so does each of them. By that doubling, a long
-// line empties in a few round trips if there is room for all.
+// line soon empties if there is room for all.
 type waiters struct {
 	seed   maphash.Seed
 	shared bool         // others may use the store too
@@ -40,6 +40,10 @@ const (
 
 	forever time.Duration = math.MaxInt64
 )
+
+// Only this many at the front of a line are alerted. If thousands asked at once, their
+// decisions would time out behind each other, and some would be counted all the same.
+const mostAsking = 256
 
 // party is a key, or one of its members. It holds hashes, since a framework may reuse a key's buffer.
 type party struct{ key, member uint64 }
@@ -65,8 +69,25 @@ type spot struct {
 
 type line struct {
 	waiters []*waiter
-	fullAt  time.Time // in a line for places: when the store last said that none is free
+
+	refused      bool      // the store itself has refused somebody in it
+	failingSince time.Time // when the store began to fail those in it; zero once it decides again
 }
+
+func (l *line) noteFailure() {
+	if l.failingSince.IsZero() {
+		l.failingSince = time.Now()
+	}
+}
+
+// wakening is why a waiter woke.
+type wakening int
+
+const (
+	alerted wakening = iota // something may have come back
+	polling
+	due // its wait is over
+)
 
 // waiter is one call that waits.
 type waiter struct {
@@ -77,9 +98,8 @@ type waiter struct {
 	spot    spot
 	line    *line // nil while it is in none
 
-	// These say when a try that is in doubt may be followed by another.
-	isDue      bool      // it last woke because its wait was over
-	quietUntil time.Time // no early try is sent before this
+	woke       wakening
+	quietUntil time.Time // until then, no early try follows one that is in doubt
 }
 
 // spotFor returns the spot of a request that r, one of the rules, has refused; or a block, if r is nil.
@@ -134,7 +154,8 @@ func (ws *waiters) lineForPlaces(o memory.Owner, rules []rule, cost int64) (spot
 }
 
 // freed is called after this process has given something back to an owner, or reset it.
-func (ws *waiters) freed(o memory.Owner) {
+// err is the store's, if that call failed and so may or may not have been carried out.
+func (ws *waiters) freed(o memory.Owner, err error) {
 	if ws.count.Load() == 0 {
 		return
 	}
@@ -143,6 +164,9 @@ func (ws *waiters) freed(o memory.Owner) {
 	defer ws.mu.Unlock()
 	for _, p := range []party{key, member} {
 		for _, l := range ws.lines[p] {
+			if err != nil {
+				l.noteFailure()
+			}
 			ws.alert(l, 1)
 		}
 	}
@@ -151,12 +175,12 @@ func (ws *waiters) freed(o memory.Owner) {
 // alert wakes the first n who are not alerted already. The first in line always gets a wake-up:
 // if it is asking right now, the store may have answered before the room was there.
 func (ws *waiters) alert(l *line, n int) {
-	some := l.waiters
-	if !ws.shared { // The limiter's own memory answers at once, so they can go one by one, in exact order.
-		some = some[:min(len(some), 1)]
+	front := 1 // The limiter's own memory answers at once, so they can go one by one, in exact order.
+	if ws.shared {
+		front = mostAsking
 	}
-	for i := 0; i < len(some) && n > 0; i++ {
-		w := some[i]
+	for i := 0; i < min(front, len(l.waiters)) && n > 0; i++ {
+		w := l.waiters[i]
 		if w.alerted && i > 0 {
 			continue
 		}
@@ -242,11 +266,23 @@ func (w *waiter) sleep(ctx context.Context, d time.Duration) error {
 	defer timer.Stop()
 	select {
 	case <-w.wakeUp:
+		w.woke = alerted
 	case <-timer.C:
+		w.woke = polling
 	case <-ctx.Done():
 	}
-	w.isDue = time.Since(start) >= whole
+	if time.Since(start) >= whole {
+		w.woke = due
+	}
 	return ctx.Err()
+}
+
+// pauseUntil returns how long to sleep after an early try or a look that changed nothing.
+func (w *waiter) pauseUntil(promised time.Time) time.Duration {
+	if w.spot.lack.InFlight {
+		return forever
+	}
+	return time.Until(promised)
 }
 
 // isCheapest reports whether nobody in the line has a smaller cost.
@@ -256,18 +292,29 @@ func (w *waiter) isCheapest() bool {
 	return !slices.ContainsFunc(w.line.waiters, func(other *waiter) bool { return other.spot.cost < w.spot.cost })
 }
 
-// noteFull records, for the whole line, that the store has just refused a place.
-func (w *waiter) noteFull() {
+// noteStore records, for the whole line, that the store has just failed a try, or else refused it.
+func (w *waiter) noteStore(failed bool) {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	w.line.fullAt = time.Now()
+	if failed {
+		w.line.noteFailure()
+	} else {
+		w.line.refused, w.line.failingSince = true, time.Time{}
+	}
 }
 
-// isKnownFull reports whether the store has lately refused this line a place. Early in an outage
-// the line goes by that. FailLocal's share does not count the running requests until each has
-// renewed its lease, and so would hand out their places a second time.
+func (w *waiter) isStoreFailing() bool {
+	w.all.mu.Lock()
+	defer w.all.mu.Unlock()
+	return !w.line.failingSince.IsZero()
+}
+
+// isKnownFull reports whether a line for places still goes by the store's refusal, as it does early
+// in an outage. FailLocal's share does not count the running requests until each has renewed its
+// lease, and so would hand out their places a second time.
 func (w *waiter) isKnownFull() bool {
 	w.all.mu.Lock()
 	defer w.all.mu.Unlock()
-	return time.Since(w.line.fullAt) < allRenewedIn
+	l := w.line
+	return w.spot.lack.InFlight && l.refused && (l.failingSince.IsZero() || time.Since(l.failingSince) < allRenewedIn)
 }

@@ -112,10 +112,10 @@ func (s distantStore) charged(t *testing.T, limit core.Limit) int64 {
 	return usage[0].Used
 }
 
-func TestLostRepliesCostAWaiterOneTry(t *testing.T) {
+func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
 	quota := core.FixedWindow(10, time.Hour)
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
-		for _, limits := range [][]core.Limit{{quota}, {quota, core.InFlight(2)}} {
+		for _, limits := range [][]core.Limit{{quota}, {quota, core.InFlight(1)}} {
 			synctest.Test(t, func(t *testing.T) {
 				store := newDistantStore(0)
 				l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: limits})
@@ -128,9 +128,39 @@ func TestLostRepliesCostAWaiterOneTry(t *testing.T) {
 				ticket, waited := timedWaitReserve(t, l)
 				defer ticket.Release()
 				assert.Less(t, waited, 5*time.Second)
-				assert.EqualValues(t, 2, store.charged(t, quota), "the try that met the fault, and the one that got in: %v, %v", mode, limits)
+				assert.EqualValues(t, 1, store.charged(t, quota), "%v, with %d limits", mode, len(limits))
 			})
 		}
+	}
+}
+
+func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
+	quota := core.FixedWindow(100, time.Hour)
+	wait := func(t *testing.T, l *core.Limiter) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(4*time.Second, cancel)
+		_, err := l.WaitReserve(ctx, "k", 1)
+		assert.ErrorIs(t, err, context.Canceled)
+	}
+	for name, c := range map[string]struct {
+		full core.Limit
+		ask  func(*testing.T, *core.Limiter)
+	}{
+		"waiting for a place": {core.InFlight(1), wait},
+		"waiting for a rate":  {core.FixedWindow(1, time.Minute), wait},
+		"middleware":          {core.InFlight(1), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(0)
+				l := limiterIn(store, quota, c.full)
+				store.fail(errNotSent)
+				defer ticketFor(t, l, 1).Release()
+				time.AfterFunc(time.Millisecond, func() { store.loseReplies(io.EOF) })
+				c.ask(t, l)
+				assert.Zero(t, store.charged(t, quota))
+			})
+		})
 	}
 }
 
@@ -164,7 +194,7 @@ func TestCallerThatTheShareRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T) {
 func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
 	for begins := 4900 * time.Millisecond; begins < 5700*time.Millisecond; begins += 7 * time.Millisecond {
 		synctest.Test(t, func(t *testing.T) {
-			store := newDistantStore(80 * time.Millisecond)
+			store := newDistantStore(150 * time.Millisecond)
 			l := limiterIn(store, core.InFlight(1))
 			defer ticketFor(t, l, 1).Release()
 			time.AfterFunc(begins, func() { store.fail(errNotSent) })
@@ -246,12 +276,16 @@ func TestStoreThatLosesOnlyDecisionsGetsAnEarlyTryEveryFourSeconds(t *testing.T)
 func TestWaiterSoonAsksAgainAfterEachOfTwoLostReplies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := losesDecisions{newDistantStore(0), new(atomic.Bool), io.EOF}
-		l := limiterIn(store, core.InFlight(1))
-		for _, at := range []time.Duration{time.Second, 2 * time.Second} {
-			time.AfterFunc(at-time.Millisecond, func() { store.losing.Store(true) })
+		l := limiterIn(store, core.InFlight(1), core.FixedWindow(100, time.Hour))
+		running := ticketFor(t, l, 10)
+		for i, at := range []time.Duration{time.Second, 2 * time.Second} {
+			time.AfterFunc(at-time.Millisecond, func() {
+				store.losing.Store(true)
+				assert.NoError(t, running.Settle(t.Context(), int64(9-i))) // A refund makes the waiter ask.
+			})
 			time.AfterFunc(at+time.Millisecond, func() { store.losing.Store(false) })
 		}
-		time.AfterFunc(2510*time.Millisecond, ticketFor(t, l, 1).Release)
+		time.AfterFunc(2510*time.Millisecond, running.Release)
 		ticket, waited := timedWaitReserve(t, l)
 		defer ticket.Release()
 		assert.Equal(t, 2510*time.Millisecond, waited)
@@ -261,10 +295,14 @@ func TestWaiterSoonAsksAgainAfterEachOfTwoLostReplies(t *testing.T) {
 func TestWaiterKeepsAskingAStoreThatCertainlyCountedNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := losesDecisions{newDistantStore(0), new(atomic.Bool), errNotSent} // as a read-only Redis
-		l := limiterIn(store, core.InFlight(1))
-		time.AfterFunc(1010*time.Millisecond, func() { store.losing.Store(true) })
+		l := limiterIn(store, core.InFlight(1), core.FixedWindow(100, time.Hour))
+		running := ticketFor(t, l, 10)
+		time.AfterFunc(1010*time.Millisecond, func() {
+			store.losing.Store(true)
+			assert.NoError(t, running.Settle(t.Context(), 9)) // A refund makes the waiter ask.
+		})
 		time.AfterFunc(2010*time.Millisecond, func() { store.losing.Store(false) })
-		time.AfterFunc(2020*time.Millisecond, ticketFor(t, l, 1).Release)
+		time.AfterFunc(2020*time.Millisecond, running.Release)
 		ticket, waited := timedWaitReserve(t, l)
 		defer ticket.Release()
 		assert.Equal(t, 2020*time.Millisecond, waited)

@@ -204,7 +204,7 @@ func TestFloodOfAFullKeyIsRefusedFromMemoryAndSoonSeesAFreedPlace(t *testing.T) 
 	})
 }
 
-func TestServerThatAnswersTooLateCostsAWaiterOneTry(t *testing.T) {
+func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
 	simulateEveryMode(t, ms, func(t *testing.T, far sim) {
 		s := far.site(core.InFlight(1), core.Monthly(1_000_000, nil))
 		running := s.spend(t, "a", 0)
@@ -217,7 +217,25 @@ func TestServerThatAnswersTooLateCostsAWaiterOneTry(t *testing.T) {
 		require.NoError(t, err)
 		defer ticket.Release()
 		require.False(t, ticket.Decision().Degraded)
-		assert.EqualValues(t, 2000, ticket.Usage()[1].Used, "the try that met the fault, and the one that got in")
+		assert.EqualValues(t, 1000, ticket.Usage()[1].Used)
+	})
+}
+
+func TestCrowdThatFollowsAResetIsChargedOnceEach(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+		const crowd = 6000
+		s := far.site(core.FixedWindow(2*crowd, time.Hour))
+		far.Slow(50 * time.Microsecond)
+		s.spend(t, "a", 2*crowd)
+		time.AfterFunc(3*time.Second, func() { assert.NoError(t, s.Reset(t.Context(), "a")) })
+		together(crowd, func(i int) {
+			time.Sleep(time.Duration(i/20) * 5 * ms)
+			_, err := s.Wait(t.Context(), "a")
+			assert.NoError(t, err)
+		})
+		usage, err := s.Usage(t.Context(), "a")
+		require.NoError(t, err)
+		assert.EqualValues(t, crowd, usage[0].Used)
 	})
 }
 
