@@ -46,12 +46,18 @@ func (s distantStore) Peek(ctx context.Context, step core.Step) (core.Result, er
 	return s.faultyStore.Peek(ctx, step)
 }
 
-// held is how many of the key's places the store counts, even while it is cut off.
-func (s distantStore) held(t *testing.T) int64 {
+// charged is what the store has counted of the key under a limit, even while it is cut off.
+func (s distantStore) charged(t *testing.T, limit core.Limit) int64 {
 	t.Helper()
-	usage, err := limiterIn(s.memory, core.InFlight(1)).Usage(t.Context(), "k")
+	usage, err := limiterIn(s.memory, limit).Usage(t.Context(), "k")
 	require.NoError(t, err)
 	return usage[0].Used
+}
+
+// held is how many of the key's places the store counts.
+func (s distantStore) held(t *testing.T) int64 {
+	t.Helper()
+	return s.charged(t, core.InFlight(1))
 }
 
 func hasRoom(t *testing.T, l *core.Limiter) bool {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 )
@@ -102,14 +101,6 @@ func TestWaiterThatKeptItsTurnDoesNotSpinInAnOutage(t *testing.T) {
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 		assert.Less(t, store.calls.Load(), int64(30), "a try every 50 ms")
 	})
-}
-
-// charged is what the store has counted of the key under a limit, even while it is cut off.
-func (s distantStore) charged(t *testing.T, limit core.Limit) int64 {
-	t.Helper()
-	usage, err := limiterIn(s.memory, limit).Usage(t.Context(), "k")
-	require.NoError(t, err)
-	return usage[0].Used
 }
 
 func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
