@@ -6,7 +6,8 @@
 //
 //   - [TokenBucket] allows a burst, then a steady rate. It suits most APIs.
 //   - [SlidingWindow] never admits more than n in any span of the period.
-//   - [FixedWindow], [Daily] and [Monthly] are quotas that reset at once.
+//   - [FixedWindow], [Daily], [Weekly] and [Monthly] are quotas that reset at once.
+//     [Limit.From] renews the last three on a customer's own date.
 //   - [LeakyBucket] spaces requests evenly by delaying them.
 //   - [InFlight] bounds how many of a key's requests run at once.
 //

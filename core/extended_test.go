@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/storetest"
 )
 
 // plainStore knows only the fields that a [core.Store] has to. It embeds a store that
@@ -45,7 +44,7 @@ func (s plainStore) Reset(ctx context.Context, step core.Step) error {
 }
 
 func TestPlainStorePassesTheSuite(t *testing.T) {
-	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store { return plainOnClock(now) })
+	runStoreSuites(t, plainOnClock)
 }
 
 func TestPlainStoreIsRefusedByName(t *testing.T) {

@@ -33,6 +33,7 @@ func underEveryKind(t *testing.T, n int64, per time.Duration, test func(*testing
 		"token":   core.TokenBucket(n, per),
 		"leaky":   core.LeakyBucket(n, per).WithBurst(n),
 		"daily":   core.Daily(n, nil),
+		"weekly":  core.Weekly(n, nil),
 		"monthly": core.Monthly(n, nil),
 	}
 	for _, name := range slices.Sorted(maps.Keys(limits)) {

@@ -34,6 +34,7 @@ type Limit struct {
 	n          int64
 	per        time.Duration  // zero on the calendar
 	loc        *time.Location // only on the calendar
+	from       time.Time      // the calendar's anchor, in UTC; zero for none
 	burst      int64          // only if hasBurst
 	hasBurst   bool
 	name       string // "" for the default
@@ -67,6 +68,11 @@ func Daily(n int64, loc *time.Location) Limit {
 	return Limit{kind: KindDaily, n: n, loc: cmp.Or(loc, time.UTC)}
 }
 
+// Weekly admits at most n units until the next Monday begins in loc. Nil is UTC.
+func Weekly(n int64, loc *time.Location) Limit {
+	return Limit{kind: KindWeekly, n: n, loc: cmp.Or(loc, time.UTC)}
+}
+
 // Monthly admits at most n units until the next month begins in loc. Nil is UTC.
 func Monthly(n int64, loc *time.Location) Limit {
 	return Limit{kind: KindMonthly, n: n, loc: cmp.Or(loc, time.UTC)}
@@ -93,9 +99,23 @@ func (l Limit) WithBurst(n int64) Limit {
 	return l
 }
 
+// From makes a [Daily], [Weekly] or [Monthly] limit renew at the anchor's time of day, on its
+// weekday or its day of the month, all read in the limit's zone. On other limits it is an error.
+// The anchor may lie in the past or the future, up to the year 9999. The zero Time is no anchor.
+//
+// A month that lacks the day renews on its last. A time that the clocks repeat renews once,
+// the first time, and one that they skip renews when they jump.
+//
+// A new anchor forgives nothing: the open window keeps its use and its end. So give each
+// customer a [Limiter.Plan] with the date of their subscription.
+func (l Limit) From(anchor time.Time) Limit {
+	l.from = anchor.UTC().Truncate(time.Microsecond) // Equal instants make equal limits.
+	return l
+}
+
 // Named sets the name under which the limit is counted and reported: up to 64
 // ASCII letters, digits, '-', '_' and '.'. The default is the period, as in
-// "500ms", "90s", "15m", "24h", "day" or "month", and otherwise "inflight".
+// "500ms", "90s", "15m", "24h", "day", "week" or "month", and otherwise "inflight".
 func (l Limit) Named(name string) Limit {
 	l.name = name
 	return l
@@ -177,6 +197,8 @@ func (l Limit) period() string {
 	switch l.kind {
 	case KindDaily:
 		return "day"
+	case KindWeekly:
+		return "week"
 	case KindMonthly:
 		return "month"
 	}
@@ -193,6 +215,10 @@ func (l Limit) check() error {
 		fault = fmt.Sprintf("n is %d, but must be from 1 to 10^12", l.n)
 	case !l.kind.calendar() && !validSpan(l.per):
 		fault = fmt.Sprintf("the period is %v, but must be from 1 ms to 366 days", l.per)
+	case !l.from.IsZero() && !l.kind.calendar():
+		fault = "only a Daily, Weekly or Monthly limit renews from an anchor: leave From out, or use one of those"
+	case !l.from.IsZero() && (l.from.Year() < 1 || l.from.Year() > 9999):
+		fault = fmt.Sprintf("the anchor is in the year %d, but must be from 1 to 9999", l.from.Year())
 	case l.inFlight && l.hasBurst:
 		fault = fmt.Sprintf("InFlight cannot have a burst (%d), since n is already how many run at once: raise n instead", l.burst)
 	case l.inFlight && l.hasBan:

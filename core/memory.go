@@ -144,7 +144,7 @@ func (s *MemoryStore) check(step Step, minCost int64) error {
 }
 
 func (r Rule) forMemory() memory.Rule {
-	rate := algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.Location)
+	rate := algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.calendar())
 	return memory.Rule{Rate: rate, Name: r.Name, Shadow: r.Shadow, PerMember: r.PerMember, Ban: r.Ban}
 }
 

@@ -21,6 +21,8 @@ const maxText = 256
 //	fixed 5/15m
 //	leaky 10/s
 //	calendar 5000/day tz=Europe/Paris
+//	calendar 100/week
+//	calendar 9000/month from=2026-01-31T09:30:00Z
 //	60/m per-request
 //	sliding 5/15m per-member ban=1h
 //	inflight 5 per-member
@@ -29,6 +31,9 @@ const maxText = 256
 // "100 per minute", "10r/s", "5 / 15 min" and "10_000/day" work too. A number
 // that could be read two ways, such as 1.000 or 1,000, is an error, as is text
 // over 256 bytes and any limit that [New] would reject.
+//
+// The value of from= is a date, perhaps with a time of day. Unless it ends in Z or an
+// offset from UTC, it is read in the limit's zone.
 func ParseLimit(s string) (Limit, error) {
 	if len(s) > maxText {
 		return Limit{}, fmt.Errorf("sluice: a limit's text is at most %d bytes, but this has %d", maxText, len(s))
@@ -120,10 +125,12 @@ func parseRate(algorithm string, n int64, period string) (Limit, error) {
 		switch strings.TrimSpace(strings.TrimPrefix(period, "1")) {
 		case "d", "day", "days":
 			return Daily(n, nil), nil
+		case "w", "wk", "week", "weeks":
+			return Weekly(n, nil), nil
 		case "mo", "month", "months":
 			return Monthly(n, nil), nil
 		}
-		return Limit{}, fmt.Errorf("a calendar limit is per day or per month, not per %q", period)
+		return Limit{}, fmt.Errorf("a calendar limit is per day, week or month, not per %q", period)
 	default:
 		return Limit{}, fmt.Errorf("%q is not token, leaky, fixed, sliding, calendar or inflight", algorithm)
 	}
@@ -198,7 +205,7 @@ func parseUnit(word, period string) (time.Duration, error) {
 		return time.Hour, nil
 	case "d", "day", "days":
 		return 24 * time.Hour, nil
-	case "w", "week", "weeks":
+	case "w", "wk", "week", "weeks":
 		return 7 * 24 * time.Hour, nil
 	case "mo", "month", "months":
 		return 0, fmt.Errorf(`%q has no fixed length: write "calendar N/month"`, word)

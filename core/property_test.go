@@ -23,7 +23,7 @@ func TestPropertyAgreesWithModel(t *testing.T) {
 		"sliding":  {core.KindSliding},
 		"token":    {core.KindToken},
 		"leaky":    {core.KindLeaky},
-		"calendar": {core.KindDaily, core.KindMonthly},
+		"calendar": {core.KindDaily, core.KindWeekly, core.KindMonthly},
 		"mixed":    nil,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -84,7 +84,8 @@ func TestPropertyRetryAfterIsTrue(t *testing.T) {
 func TestPropertyWindowEndMatchesSearch(t *testing.T) {
 	seeded.Check(t, 1000, func(t *rapid.T) {
 		zone := model.Zones().Draw(t, "zone")
-		requireWindowEnds(t, zone, model.Instants(zone).Draw(t, "instant"))
+		at := model.Instants(zone).Draw(t, "instant")
+		requireWindowEnds(t, zone, model.Anchors(zone, at).Draw(t, "anchor"), at)
 	})
 }
 

@@ -13,7 +13,8 @@ func (l Limit) rule() rule {
 	return rule{
 		Rule: Rule{
 			Name: l.label(), Kind: l.kind, N: l.n, Capacity: l.capacity(),
-			Period: l.per, Location: l.loc, Shadow: l.shadow, PerMember: l.perMember, Ban: l.ban, InFlight: l.inFlight,
+			Period: l.per, Location: l.loc, From: l.from,
+			Shadow: l.shadow, PerMember: l.perMember, Ban: l.ban, InFlight: l.inFlight,
 		},
 		perRequest: l.perRequest || l.inFlight, maxCost: l.capacity(),
 	}

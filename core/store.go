@@ -105,6 +105,7 @@ type Rule struct {
 	Capacity  int64          // a bucket's burst, otherwise N
 	Period    time.Duration  // whole microseconds; zero on the calendar
 	Location  *time.Location // only on the calendar
+	From      time.Time      // the calendar's anchor, in UTC; zero for none
 	Shadow    bool
 	PerMember bool
 	Ban       time.Duration // whole microseconds; zero for none
@@ -115,12 +116,16 @@ type Rule struct {
 }
 
 // WindowEnd returns when a window of this rule that opens at t ends: on the
-// calendar, the first instant of the next day or month; otherwise t + Period.
+// calendar, at the first renewal after t; otherwise t + Period.
 func (r Rule) WindowEnd(t time.Time) time.Time {
 	if !r.Kind.calendar() {
 		return t.Add(r.Period)
 	}
-	return algorithm.CalendarEnd(algorithm.Kind(r.Kind), r.Location, t)
+	return r.calendar().NextRenewal(algorithm.Kind(r.Kind), t)
+}
+
+func (r *Rule) calendar() algorithm.Calendar {
+	return algorithm.Calendar{Zone: r.Location, From: r.From}
 }
 
 // Kind is a limit's algorithm.
@@ -134,14 +139,15 @@ const (
 	KindLeaky
 	KindDaily
 	KindMonthly
+	KindWeekly
 )
 
-// String returns "fixed", "sliding", "token", "leaky", "daily" or "monthly".
+// String returns "fixed", "sliding", "token", "leaky", "daily", "monthly" or "weekly".
 func (k Kind) String() string {
-	if k < KindFixed || k > KindMonthly {
+	if k < KindFixed || k > KindWeekly {
 		return fmt.Sprintf("Kind(%d)", k)
 	}
-	return [...]string{"fixed", "sliding", "token", "leaky", "daily", "monthly"}[k-KindFixed]
+	return [...]string{"fixed", "sliding", "token", "leaky", "daily", "monthly", "weekly"}[k-KindFixed]
 }
 
 func (k Kind) bucket() bool { return algorithm.Kind(k).IsBucket() }

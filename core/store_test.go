@@ -13,11 +13,17 @@ import (
 )
 
 func TestMemoryStore(t *testing.T) {
-	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store { return memoryOnClock(now) })
+	runStoreSuites(t, memoryOnClock)
 }
 
 func TestWrappedMemoryStore(t *testing.T) {
-	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store { return wrappedMemoryOnClock(now) })
+	runStoreSuites(t, wrappedMemoryOnClock)
+}
+
+func runStoreSuites(t *testing.T, onClock func(now func() time.Time) core.Store) {
+	newStore := func(_ *testing.T, now func() time.Time) core.Store { return onClock(now) }
+	storetest.Run(t, newStore)
+	storetest.RunRenewals(t, newStore)
 }
 
 func memoryOnClock(now func() time.Time) core.Store {

@@ -30,6 +30,9 @@ func (l Limit) String() string {
 	case l.loc.String() != "UTC":
 		fmt.Fprintf(&b, " tz=%s", l.loc)
 	}
+	if !l.from.IsZero() {
+		fmt.Fprintf(&b, " from=%s", l.from.Format(time.RFC3339Nano))
+	}
 	if l.name != "" {
 		fmt.Fprintf(&b, " name=%s", l.name)
 	}

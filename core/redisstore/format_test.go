@@ -143,6 +143,18 @@ func TestGoesByTheServersClock(t *testing.T) {
 	assert.WithinDuration(t, a.At.Truncate(24*time.Hour).Add(24*time.Hour), a.At.Add(a.ResetAfter), 0)
 }
 
+// The server picks the window from renewals that the client has worked out by its own clock.
+func TestRenewsAtAnAnchorByTheServersClock(t *testing.T) {
+	client := testredis.Start(t).Client(t)
+	for _, quota := range []core.Limit{core.Daily(1, nil), core.Weekly(1, nil), core.Monthly(1, nil)} {
+		anchor := client.Time(t.Context()).Val().Add(time.Hour)
+		a, err := strict(open(client), quota.From(anchor)).Admit(t.Context(), "a", 1, core.AdmitOptions{})
+		require.NoError(t, err)
+		assert.WithinDuration(t, anchor, a.At.Add(a.ResetAfter), 0, quota)
+	}
+	assert.EqualValues(t, 1, client.Exists(t.Context(), counterKey("a", "week:weekly:0")).Val())
+}
+
 // At one minute past midnight, this zone's clocks went back an hour.
 func TestDayThatEndsTwice(t *testing.T) {
 	zone, err := time.LoadLocation("America/St_Johns")

@@ -61,7 +61,8 @@ func (s *Store) newRequest(v verb, step *core.Step) (request, error) {
 	}
 	for i := range req.Charges {
 		charge := &req.Charges[i]
-		req.rates[i] = algorithm.NewRate(algorithm.Kind(charge.Kind), charge.N, charge.Capacity, charge.Period, charge.Location)
+		calendar := algorithm.Calendar{Zone: charge.Location, From: charge.From}
+		req.rates[i] = algorithm.NewRate(algorithm.Kind(charge.Kind), charge.N, charge.Capacity, charge.Period, calendar)
 		if err := req.rates[i].Check(); err != nil {
 			return req, notRun(fmt.Errorf("rule %.80q: %w", charge.Name, err))
 		}

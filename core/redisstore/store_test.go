@@ -52,10 +52,12 @@ func TestTopologies(t *testing.T) {
 			connect := start(t)
 			client := connect()
 			var cases atomic.Int64
-			storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store {
+			newStore := func(_ *testing.T, now func() time.Time) core.Store {
 				prefix := "{}" + strconv.FormatInt(cases.Add(1), 10) // braces must do no harm
 				return redisstore.New(client, redisstore.Config{Prefix: prefix, Now: now, Timeout: patient})
-			})
+			}
+			storetest.Run(t, newStore)
+			storetest.RunRenewals(t, newStore)
 			t.Run("four replicas are admitted exactly the limit", func(t *testing.T) {
 				var admitted [5]atomic.Int64
 				var wg sync.WaitGroup

@@ -47,7 +47,7 @@ func roleOf(v verb, r *core.Rule) role {
 //	         for a ban, its length;
 //	         for a refund, the three parts of its mark;
 //	         for a leaky bucket, the longest delay;
-//	         on the calendar, four consecutive midnights
+//	         on the calendar, four consecutive renewals
 func packStep(v verb, step *core.Step, now int64) []byte {
 	b := append(make([]byte, 0, 10+42*len(step.Charges)), byte(v), byte(len(step.Charges)))
 	if v == reset {
@@ -74,7 +74,7 @@ func packStep(v verb, step *core.Step, now int64) []byte {
 			b = appendNumbers(b, maxDelay.Microseconds())
 		}
 		if algorithm.Kind(c.Kind).IsCalendar() {
-			b = appendMidnights(b, c.Rule, now)
+			b = appendRenewals(b, c.Rule, now)
 		}
 	}
 	if v == block {
@@ -83,18 +83,21 @@ func packStep(v verb, step *core.Step, now int64) []byte {
 	return b
 }
 
-// appendMidnights bounds the present window and its two neighbours, since the
-// server's clock may be on the other side of a midnight.
-func appendMidnights(b []byte, r core.Rule, now int64) []byte {
+// appendRenewals bounds the present window and its two neighbours, since the
+// server's clock may be on the other side of a renewal.
+func appendRenewals(b []byte, r core.Rule, now int64) []byte {
 	t := time.UnixMicro(now)
 	if now < 0 {
 		t = time.Now()
 	}
-	back := 4 * 24 * time.Hour
-	if r.Kind == core.KindMonthly {
-		back = 64 * 24 * time.Hour
+	days := 4 // a little over two windows
+	switch r.Kind {
+	case core.KindWeekly:
+		days = 16
+	case core.KindMonthly:
+		days = 64
 	}
-	previous := t.Add(-back)
+	previous := t.Add(-time.Duration(days) * 24 * time.Hour)
 	start := r.WindowEnd(previous)
 	for next := r.WindowEnd(start); !next.After(t); next = r.WindowEnd(next) {
 		previous, start = start, next
@@ -140,7 +143,7 @@ func unpackCounter(reply string, r *algorithm.Rate) (c clients.Counter, rest str
 		return c, numbers[2*8:], nil
 	case tag == "B" && len(numbers) >= 5*8:
 		if n, capacity := number(numbers, 3), number(numbers, 4); n != r.N || capacity != r.Capacity {
-			r = new(algorithm.NewRate(r.Kind, n, capacity, time.Duration(r.Period)*time.Microsecond, nil))
+			r = new(algorithm.NewRate(r.Kind, n, capacity, time.Duration(r.Period)*time.Microsecond, r.Calendar))
 		}
 		c.Bucket = algorithm.Bucket{Rate: r, Seen: number(numbers, 0), Until: number(numbers, 1), Slack: number(numbers, 2)}
 		return c, numbers[5*8:], nil

@@ -125,6 +125,12 @@ func TestIETFPolicy(t *testing.T) {
 	}, h)
 }
 
+func TestIETFPolicyOfAnchoredQuotas(t *testing.T) {
+	h, anchor := http.Header{}, time.Date(2026, time.January, 31, 9, 30, 0, 0, time.UTC)
+	reply.IETF.Write(h, limiter("api", core.Weekly(4, nil).From(anchor), core.Monthly(5, nil).From(anchor)), allowed(10, 9, time.Minute))
+	assert.Equal(t, `"api.week";q=4;w=604800, "api.month";q=5`, h.Get("RateLimit-Policy"))
+}
+
 func TestIETFNamesDifferInMoreThanCase(t *testing.T) {
 	h := http.Header{}
 	for _, name := range []string{"api", "API", "Api", "pi"} {

@@ -54,6 +54,8 @@ func policySpan(r core.Rule) string {
 		return ""
 	case r.Kind == core.KindDaily:
 		return ";w=86400"
+	case r.Kind == core.KindWeekly:
+		return ";w=604800"
 	}
 	return fmt.Sprintf(";w=%d", seconds(r.Period))
 }

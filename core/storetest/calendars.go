@@ -9,23 +9,24 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-func calendarRules() []rule {
-	// A window used up at start must end after lasts.
-	window := func(quota func(int64, *time.Location) core.Limit, zone, start string, lasts time.Duration) func(*bench) {
-		return func(b *bench) {
-			loc, err := time.LoadLocation(zone)
-			require.NoError(b, err)
-			b.start, err = time.Parse(time.RFC3339, start)
-			require.NoError(b, err)
-			l := b.limiter(quota(2, loc))
-			b.at(0)
-			require.Equal(b, lasts, b.passes(l, 2, 0).ResetAfter)
-			b.at(lasts - us)
-			b.refused(l, 1, us)
-			b.at(lasts)
-			require.GreaterOrEqual(b, b.passes(l, 1, 1).ResetAfter, 23*hour)
-		}
+// window checks that a window which is used up at start ends after lasts.
+func window(quota func(int64, *time.Location) core.Limit, zone, start string, lasts time.Duration) func(*bench) {
+	return func(b *bench) {
+		loc, err := time.LoadLocation(zone)
+		require.NoError(b, err)
+		b.start, err = time.Parse(time.RFC3339, start)
+		require.NoError(b, err)
+		l := b.limiter(quota(2, loc))
+		b.at(0)
+		require.Equal(b, lasts, b.passes(l, 2, 0).ResetAfter)
+		b.at(lasts - us)
+		b.refused(l, 1, us)
+		b.at(lasts)
+		require.GreaterOrEqual(b, b.passes(l, 1, 1).ResetAfter, 23*hour)
 	}
+}
+
+func calendarRules() []rule {
 	return []rule{
 		{"a day ends at local midnight", window(core.Daily, "Asia/Kolkata", "2026-01-05T18:00:00+05:30", 6*hour)},
 		{"a day can have 23 hours", window(core.Daily, "Europe/Paris", "2026-03-29T00:00:00+01:00", 23*hour)},

@@ -8,14 +8,15 @@
 //	}
 //
 // The cases are timelines on a controlled clock, each named for the rule that
-// it checks. None sleeps.
+// it checks. None sleeps. Call [RunRenewals] in the same way if your users have
+// weekly limits, or limits with an anchor.
 //
 // # Writing a Store
 //
 // The limiter validates limits, picks the binding one and keeps tickets. A
 // store keeps counters, and runs the algorithms on them. Find a counter by the
 // step's Limiter and Key and the rule's Name, Kind and Period: never by N,
-// Capacity, Location or Shadow, which change with the plan. Keys are any bytes.
+// Capacity, Location, From or Shadow, which change with the plan. Keys are any bytes.
 //
 // Take is two passes under one lock, transaction or script. The first works out
 // each counter's Wait. If no enforced counter has one, the second charges every

@@ -10,16 +10,26 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
-// Run checks a store against every rule. For each case newStore must return an
+// Run checks a store against the rules that every store must keep. For each case newStore must return an
 // empty store whose clock is now, which is safe for concurrent use. The rules for
 // members and blocks are skipped unless it is a [core.ExtendedStore].
 func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.Store) {
-	for _, r := range slices.Concat(
+	run(t, newStore, slices.Concat(
 		fixedRules(), slidingRules(), tokenRules(), leakyRules(), calendarRules(),
 		arithmeticRules(), backwardsRules(), decisionRules(), identityRules(), shadowRules(),
 		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(), inFlightRules(),
 		extended(memberRules()), extended(blockRules()), extended(banRules()), extended(nextUnitRules()), extended(inFlightMemberRules()),
-	) {
+	))
+}
+
+// RunRenewals checks a store against the rules for [core.Weekly] and [core.Limit.From], which
+// [Run] leaves out. A store passes them if it takes each window's end from [core.Rule.WindowEnd].
+func RunRenewals(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.Store) {
+	run(t, newStore, renewalRules())
+}
+
+func run(t *testing.T, newStore func(*testing.T, func() time.Time) core.Store, rules []rule) {
+	for _, r := range rules {
 		t.Run(r.name, func(t *testing.T) {
 			start := time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)
 			clock := testclock.New(start)

@@ -3,8 +3,8 @@ package algorithm
 // Window is the fixed window counter.
 //
 // Its promise: at most N units in one window. A window opens when a key spends
-// its first unit, and ends a Period later, or for [Daily] and [Monthly] at the
-// midnight that ends the day or month. At that instant all its units come back.
+// its first unit, and ends a Period later, or at its [Calendar]'s next renewal.
+// At that instant all its units come back.
 //
 // Its trade-off: it is the easiest to explain to a client, but nearly 2N units
 // can pass in a moment, on the two sides of a window's end.

@@ -8,7 +8,7 @@ import (
 // Kind says which algorithm a limit uses. The values are those of core.Kind.
 type Kind uint8
 
-// Daily and Monthly are fixed windows that end by the calendar.
+// Daily, Monthly and Weekly are fixed windows that end by the calendar.
 const (
 	Fixed Kind = iota + 1
 	Sliding
@@ -16,13 +16,14 @@ const (
 	Leaky
 	Daily
 	Monthly
+	Weekly
 )
 
 // IsBucket reports whether the kind's counter is a [Bucket].
 func (k Kind) IsBucket() bool { return k == Token || k == Leaky }
 
 // IsCalendar reports whether the kind goes by the date, and not by a period.
-func (k Kind) IsCalendar() bool { return k == Daily || k == Monthly }
+func (k Kind) IsCalendar() bool { return Daily <= k && k <= Weekly }
 
 // These bounds keep every number in a counter below 2^53, so that a store that
 // counts in floating point, as Redis's Lua does, can be exact too.
@@ -40,16 +41,16 @@ const (
 type Rate struct {
 	Kind     Kind
 	N        int64
-	Capacity int64          // how many units an unused counter has: a bucket's burst, otherwise N
-	Period   int64          // in microseconds; 0 on the calendar
-	Zone     *time.Location // only on the calendar
+	Capacity int64 // how many units an unused counter has: a bucket's burst, otherwise N
+	Period   int64 // in microseconds; 0 on the calendar
+	Calendar       // zero for other kinds
 
 	byN, byPeriod divisor
 }
 
 // NewRate does not check its arguments; [Rate.Check] does.
-func NewRate(kind Kind, n, capacity int64, period time.Duration, zone *time.Location) Rate {
-	r := Rate{Kind: kind, N: n, Capacity: capacity, Period: micros(period), Zone: zone}
+func NewRate(kind Kind, n, capacity int64, period time.Duration, calendar Calendar) Rate {
+	r := Rate{Kind: kind, N: n, Capacity: capacity, Period: micros(period), Calendar: calendar}
 	if kind.IsBucket() && r.N > 0 && r.Period > 0 {
 		r.byN, r.byPeriod = newDivisor(r.N), newDivisor(r.Period)
 	}
@@ -59,7 +60,7 @@ func NewRate(kind Kind, n, capacity int64, period time.Duration, zone *time.Loca
 // Check returns an error for a rate that the algorithms cannot count with.
 func (r *Rate) Check() error {
 	switch {
-	case r.Kind < Fixed || r.Kind > Monthly:
+	case r.Kind < Fixed || r.Kind > Weekly:
 		return fmt.Errorf("the kind %d is unknown", r.Kind)
 	case min(r.N, r.Capacity) < 1 || max(r.N, r.Capacity) > MaxUnits:
 		return fmt.Errorf("n is %d and the capacity %d, but both must be from 1 to 10^12", r.N, r.Capacity)
@@ -73,7 +74,7 @@ func (r *Rate) Check() error {
 	return nil
 }
 
-// Same reports whether a counter behaves alike under both rates. The zone does
+// Same reports whether a counter behaves alike under both rates. The calendar does
 // not matter, since a window that has opened keeps its end.
 func (r *Rate) Same(other *Rate) bool {
 	return r.N == other.N && r.Capacity == other.Capacity && r.Period == other.Period && r.Kind == other.Kind

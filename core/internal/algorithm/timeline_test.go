@@ -26,7 +26,7 @@ type row struct {
 }
 
 func rate(kind Kind, n, capacity int64, period time.Duration) *Rate {
-	r := NewRate(kind, n, capacity, period, time.UTC)
+	r := NewRate(kind, n, capacity, period, Calendar{Zone: time.UTC})
 	return &r
 }
 

@@ -32,7 +32,7 @@ func checkBlocks(t require.TestingT, sh *shard) {
 }
 
 func TestLogsAgreeWithSlices(t *testing.T) {
-	sliding := algorithm.NewRate(algorithm.Sliding, 1, 1, time.Hour, nil)
+	sliding := algorithm.NewRate(algorithm.Sliding, 1, 1, time.Hour, algorithm.Calendar{})
 	seeded.Check(t, 100, func(t *rapid.T) {
 		var (
 			sh     shard

@@ -66,7 +66,7 @@ func checkLog(t require.TestingT, entries []algorithm.Entry, c *slot) {
 }
 
 func ruleOf(kind algorithm.Kind, n int64, period time.Duration) Rule {
-	return Rule{Rate: algorithm.NewRate(kind, n, n, period, time.UTC)}
+	return Rule{Rate: algorithm.NewRate(kind, n, n, period, algorithm.Calendar{Zone: time.UTC})}
 }
 
 // mixedRules gives counters of every shape. Plans of different n share them.
@@ -248,9 +248,9 @@ func TestShardsFillWholeCacheLines(t *testing.T) {
 func TestRatesThatDifferInAnyWayAreHeldApart(t *testing.T) {
 	var sh shard
 	for want, r := range []algorithm.Rate{
-		algorithm.NewRate(algorithm.Token, 5, 5, time.Hour, nil), algorithm.NewRate(algorithm.Sliding, 5, 5, time.Hour, nil),
-		algorithm.NewRate(algorithm.Token, 6, 5, time.Hour, nil), algorithm.NewRate(algorithm.Token, 5, 6, time.Hour, nil),
-		algorithm.NewRate(algorithm.Token, 5, 5, time.Minute, nil),
+		algorithm.NewRate(algorithm.Token, 5, 5, time.Hour, algorithm.Calendar{}), algorithm.NewRate(algorithm.Sliding, 5, 5, time.Hour, algorithm.Calendar{}),
+		algorithm.NewRate(algorithm.Token, 6, 5, time.Hour, algorithm.Calendar{}), algorithm.NewRate(algorithm.Token, 5, 6, time.Hour, algorithm.Calendar{}),
+		algorithm.NewRate(algorithm.Token, 5, 5, time.Minute, algorithm.Calendar{}),
 	} {
 		assert.Equal(t, want, sh.holdRate(&r))
 	}
@@ -273,7 +273,7 @@ func TestTakeOneAfterTheSystemClockWasSet(t *testing.T) {
 
 func TestMembersOfOneKeySpreadOverAllShards(t *testing.T) {
 	s := New(1<<20, nil)
-	p := s.Plan("api", []Rule{{Rate: algorithm.NewRate(algorithm.Fixed, 5, 5, time.Hour, nil), PerMember: true}})
+	p := s.Plan("api", []Rule{{Rate: algorithm.NewRate(algorithm.Fixed, 5, 5, time.Hour, algorithm.Calendar{}), PerMember: true}})
 	for i := range 100 * len(s.shards) {
 		p.Take(Owner{"global", strconv.Itoa(i)}, []int64{1}, 0, make([]Outcome, 1))
 	}

@@ -1,4 +1,4 @@
--- The fixed window. On the calendar, per is the time left until midnight.
+-- The fixed window. On the calendar, per is the time left until the next renewal.
 -- Its value is "W", the window's end, and the units used. Its mark is the end.
 local function fixedWindow(value, now, settling, cost, most, per, mark)
   local found, ends, used = UNUSED, now + per, 0

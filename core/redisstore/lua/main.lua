@@ -70,7 +70,7 @@ for i = 1, count do
   if kind == LEAKY then
     maxDelay, offset = unpack('<d', step, offset)
   elseif kind > LEAKY then
-    -- Lua has no time zones, so the client sent the midnights around its own time.
+    -- Lua has no time zones, so the client sent the renewals around its own time.
     local first, a, b, last
     first, a, b, last, offset = unpack('<dddd', step, offset)
     if now < first or now >= last then

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"sort"
 	"time"
 	_ "time/tzdata" // for machines without zones
 
@@ -63,26 +62,95 @@ func Instants(zone *time.Location) *rapid.Generator[time.Time] {
 	})
 }
 
-// CalendarEnd searches for the first instant after t at which zone's clocks
-// show a later day or, for [core.KindMonthly], a later month.
-func CalendarEnd(kind core.Kind, zone *time.Location, t time.Time) time.Time {
-	page := func(t time.Time) int {
-		year, month, date := t.In(zone).Date()
-		if kind == core.KindMonthly {
-			date = 0
+// Anchors draws the argument of [core.Limit.From]: none, any time, or one whose day and time
+// of day lie next to those of near, as zone's clocks show them.
+func Anchors(zone *time.Location, near time.Time) *rapid.Generator[time.Time] {
+	return rapid.Custom(func(t *rapid.T) time.Time {
+		switch {
+		case oneIn(t, 3):
+			return time.Time{}
+		case oneIn(t, 3):
+			return Instants(zone).Draw(t, "anchor")
+		case oneIn(t, 3): // on a day that some months lack
+			return time.Date(2026, time.January, rapid.IntRange(29, 31).Draw(t, "day"), 9, 30, 0, 0, zone)
 		}
-		return (year*12+int(month))*32 + date
+		// Another date has the times that the clocks skip on this one.
+		r := near.In(zone).Add(pick(t, 0, -time.Second))
+		month, date := r.Month()+pick[time.Month](t, 0, -2, 2), r.Day()+pick(t, 0, -7, 7)
+		return time.Date(r.Year(), month, date, r.Hour(), r.Minute()+pick(t, 0, 30, -30, 1, 60), r.Second(), 0, zone)
+	})
+}
+
+// CalendarEnd searches for the first instant after t at which the clocks of r's zone show
+// a later window than they do at t or, under an anchor, than they ever have. It only reads
+// the clocks, and never works out a renewal's date.
+func CalendarEnd(r core.Rule, t time.Time) time.Time {
+	t = t.Truncate(time.Microsecond)
+	latest := windowShown(r, t)
+	if steady := endOfOffset(r.Location, t.Add(-day), t); steady.Before(t) && !r.From.IsZero() {
+		latest = max(latest, windowShown(r, steady))
 	}
-	today := page(t)
-	for page(t.Add(2*day)) <= today {
-		t = t.Add(day)
+	isLater := func(t time.Time) bool { return windowShown(r, t) > latest }
+	for {
+		// Between two changes the clocks only go forward, so a binary search is right there.
+		t = t.Add(time.Microsecond)
+		last := endOfOffset(r.Location, t, t.Add(day))
+		if isLater(last) {
+			return firstOf(t, last, isLater)
+		}
+		t = last
 	}
-	// A day can begin and be taken back a minute later, but only on a quarter hour.
-	const stride = 15 * time.Minute
-	t = t.Truncate(stride)
-	for page(t.Add(stride)) <= today {
-		t = t.Add(stride)
+}
+
+// windowShown names the window that the clocks show at t, by the date on which it begins.
+func windowShown(r core.Rule, t time.Time) int64 {
+	anchor := time.Date(2001, time.January, 1, 0, 0, 0, 0, time.UTC) // a Monday
+	if !r.From.IsZero() {
+		anchor = r.From.In(r.Location)
 	}
-	after := func(seconds int) time.Time { return t.Add(time.Duration(seconds) * time.Second) }
-	return after(sort.Search(int(stride/time.Second), func(s int) bool { return page(after(s)) > today }))
+	t = t.In(r.Location)
+	date := time.Date(t.Year(), t.Month(), t.Day(), 0, 0, 0, 0, time.UTC)
+	if timeOfDay(t) < timeOfDay(anchor) {
+		date = date.Add(-day)
+	}
+	for {
+		isTheLast := date.Add(day).Day() == 1
+		switch {
+		case r.Kind == core.KindDaily,
+			r.Kind == core.KindWeekly && date.Weekday() == anchor.Weekday(),
+			r.Kind == core.KindMonthly && (date.Day() == anchor.Day() || isTheLast && date.Day() < anchor.Day()):
+			return date.Unix()
+		}
+		date = date.Add(-day)
+	}
+}
+
+func timeOfDay(t time.Time) int64 {
+	hour, minute, second := t.Clock()
+	return int64((hour*60+minute)*60+second)*1e6 + int64(t.Nanosecond()/1e3)
+}
+
+// endOfOffset returns the last microsecond, up to last, before zone's clocks next change.
+func endOfOffset(zone *time.Location, first, last time.Time) time.Time {
+	_, offset := first.In(zone).Zone()
+	hasChanged := func(t time.Time) bool {
+		_, other := t.In(zone).Zone()
+		return other != offset
+	}
+	if !hasChanged(last) {
+		return last
+	}
+	return firstOf(first, last, hasChanged).Add(-time.Microsecond)
+}
+
+// firstOf returns the first microsecond from which is holds. It must hold at last.
+func firstOf(first, last time.Time, is func(time.Time) bool) time.Time {
+	for first.Before(last) {
+		if middle := first.Add((last.Sub(first) / 2).Truncate(time.Microsecond)); is(middle) {
+			last = middle
+		} else {
+			first = middle.Add(time.Microsecond)
+		}
+	}
+	return last
 }

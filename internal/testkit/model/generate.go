@@ -24,11 +24,12 @@ const (
 // edges. Their limits are of the given kinds, or else of any.
 func Timelines(kinds ...core.Kind) *rapid.Generator[Timeline] {
 	if len(kinds) == 0 {
-		kinds = []core.Kind{core.KindToken, core.KindSliding, core.KindLeaky, core.KindFixed, core.KindDaily, core.KindMonthly}
+		kinds = []core.Kind{core.KindToken, core.KindSliding, core.KindLeaky, core.KindFixed, core.KindDaily, core.KindWeekly, core.KindMonthly}
 	}
 	return rapid.Custom(func(t *rapid.T) Timeline {
 		zone := Zones().Draw(t, "zone")
-		tl := Timeline{Start: Instants(zone).Draw(t, "start"), Plans: drawPlans(t, kinds, zone)}
+		tl := Timeline{Start: Instants(zone).Draw(t, "start")}
+		tl.Plans = drawPlans(t, kinds, zone, tl.Start)
 		backwards := oneIn(t, 3)
 		phrase := rapid.Custom(func(t *rapid.T) []Op { return drawPhrase(t, tl.Plans, backwards) })
 		// Slices are short on average, and slices of slices shrink as well.
@@ -78,7 +79,7 @@ func drawPeriod(t *rapid.T) time.Duration {
 }
 
 // drawPlans draws up to three plans, most of whose limits share counters.
-func drawPlans(t *rapid.T, kinds []core.Kind, zone *time.Location) [][]Spec {
+func drawPlans(t *rapid.T, kinds []core.Kind, zone *time.Location, start time.Time) [][]Spec {
 	base := make([]Spec, pick(t, 1, 2, 1, 3, 1, 2, 4, 8))
 	for i := range base {
 		s := Spec{Name: string(rune('a' + i)), Kind: pick(t, kinds...), Shadow: oneIn(t, 6), PerRequest: oneIn(t, 8)}
@@ -86,7 +87,7 @@ func drawPlans(t *rapid.T, kinds []core.Kind, zone *time.Location) [][]Spec {
 			s.Ban = drawPeriod(t)
 		}
 		if s.calendar() {
-			s.Zone = zone
+			s.Zone, s.From = zone, Anchors(zone, start).Draw(t, "anchor")
 		} else {
 			s.Per = drawPeriod(t)
 		}
@@ -129,6 +130,8 @@ func vary(t *rapid.T, s Spec) Spec {
 	switch {
 	case s.calendar() && oneIn(t, 4):
 		s.Zone = Zones().Draw(t, "zone")
+	case s.calendar() && oneIn(t, 4):
+		s.From = Instants(s.Zone).Draw(t, "anchor")
 	case !s.calendar() && oneIn(t, 16):
 		s.Per = drawPeriod(t)
 		return resize(t, s)
@@ -181,6 +184,8 @@ func (s Spec) scale() time.Duration {
 	switch s.Kind {
 	case core.KindDaily:
 		return day
+	case core.KindWeekly:
+		return 7 * day
 	case core.KindMonthly:
 		return 30 * day
 	}

@@ -73,6 +73,7 @@ type Spec struct {
 	N          int64
 	Per        time.Duration  // not on the calendar
 	Zone       *time.Location // only on the calendar
+	From       time.Time      // the same; zero for none
 	Burst      int64          // 0 for the default
 	Shadow     bool
 	PerRequest bool
@@ -94,6 +95,8 @@ func (s Spec) Limit() core.Limit {
 		l = core.LeakyBucket(s.N, s.Per)
 	case core.KindDaily:
 		l = core.Daily(s.N, s.Zone)
+	case core.KindWeekly:
+		l = core.Weekly(s.N, s.Zone)
 	case core.KindMonthly:
 		l = core.Monthly(s.N, s.Zone)
 	}
@@ -112,7 +115,7 @@ func (s Spec) Limit() core.Limit {
 	if s.bans() {
 		l = l.WithBan(s.Ban)
 	}
-	return l.Named(s.Name)
+	return l.From(s.From).Named(s.Name)
 }
 
 func limits(plan []Spec) []core.Limit {
@@ -127,7 +130,9 @@ func (s Spec) bans() bool { return s.Ban > 0 && !s.Shadow }
 
 func (s Spec) bucket() bool { return s.Kind == core.KindToken || s.Kind == core.KindLeaky }
 
-func (s Spec) calendar() bool { return s.Kind == core.KindDaily || s.Kind == core.KindMonthly }
+func (s Spec) calendar() bool {
+	return s.Kind == core.KindDaily || s.Kind == core.KindWeekly || s.Kind == core.KindMonthly
+}
 
 // period is Per in microseconds, rounded up.
 func (s Spec) period() int64 { return micros(s.Per) }

@@ -1,6 +1,10 @@
 package model
 
-import "time"
+import (
+	"time"
+
+	"github.com/sluice/sluice/core"
+)
 
 // window is a fixed or calendar window.
 type window struct{ end, used int64 }
@@ -27,7 +31,7 @@ func (w *window) charge(s Spec, now, units int64) (receipt, bool) {
 	if w.usedAt(now) == 0 {
 		*w = window{end: now + s.period()}
 		if s.calendar() {
-			w.end = CalendarEnd(s.Kind, s.Zone, time.UnixMicro(now)).UnixMicro()
+			w.end = CalendarEnd(core.Rule{Kind: s.Kind, Location: s.Zone, From: s.From}, time.UnixMicro(now)).UnixMicro()
 		}
 	}
 	units = min(units, maxUse-w.used)

@@ -43,9 +43,11 @@ func (c Candidate) WithCapacity(n int64) core.Limit {
 	case core.KindSliding:
 		return core.SlidingWindow(n, c.Period)
 	case core.KindDaily:
-		return core.Daily(n, c.Location)
+		return core.Daily(n, c.Location).From(c.From)
+	case core.KindWeekly:
+		return core.Weekly(n, c.Location).From(c.From)
 	default:
-		return core.Monthly(n, c.Location)
+		return core.Monthly(n, c.Location).From(c.From)
 	}
 }
 
