@@ -192,7 +192,7 @@ func (e *Engine[C]) find(r keyfuncs.Request, read keyfuncs.Func, given string) s
 const noKey = "!peer:"
 
 func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict) *reply.Refusal {
-	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.logger(), MaxDelay: timeToReply(x.Context)}
+	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context)}
 	var err error
 	if v.member == "" {
 		v.Admission, err = v.limiter.Admit(x.Context, key, cost, opts)

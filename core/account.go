@@ -62,11 +62,10 @@ func (a *account) record(r receipt) {
 
 // adjust makes a change to each rule's counter, in one step, even if ctx has ended. If it
 // succeeds, it updates the changes: a charge has the units that were added and their mark,
-// and a refund has the mark for the rest of its charge.
-func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) error {
+// and a refund has the mark for the rest of its charge. It returns the store's time, in Unix microseconds.
+func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) (at int64, err error) {
 	if p.memory != nil {
-		p.adjustInMemory(o, changes)
-		return nil
+		return p.adjustInMemory(o, changes), nil
 	}
 	step := Step{Limiter: p.limiter, Key: o.Key, Member: o.Member}
 	for i, c := range changes {
@@ -76,7 +75,7 @@ func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) er
 	}
 	result, err := run(context.WithoutCancel(ctx), p.store.Adjust, step)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	out := result.Outcomes
 	for i := range changes {
@@ -84,18 +83,19 @@ func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) er
 			c.units, c.mark, out = min(c.units, out[0].Charged), out[0].Mark, out[1:]
 		}
 	}
-	return nil
+	return result.Now.UnixMicro(), nil
 }
 
 // adjustInMemory calls the counters directly, as takeFromMemory does.
-func (p *plan) adjustInMemory(o memory.Owner, changes []receipt) {
+func (p *plan) adjustInMemory(o memory.Owner, changes []receipt) (at int64) {
 	n := len(changes)
 	costs, marks, out := make([]int64, maxLimits)[:n], make([]algorithm.Mark, maxLimits)[:n], make([]memory.Outcome, maxLimits)[:n]
 	for i, c := range changes {
 		costs[i], marks[i] = c.units, algorithm.Mark(c.mark)
 	}
-	p.memory.Adjust(o, costs, marks, out)
+	at = p.memory.Adjust(o, costs, marks, out)
 	for i := range changes {
 		changes[i].units, changes[i].mark = min(costs[i], out[i].Charged), Mark(out[i].Mark)
 	}
+	return at
 }

@@ -44,7 +44,7 @@ func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision
 // AdmitOptions are the options of [Limiter.Admit].
 type AdmitOptions struct {
 	Ticket bool         // return a ticket, as Reserve does
-	Logger *slog.Logger // if not nil, is told when a store outage starts and ends
+	Logger *slog.Logger // if not nil, is told of outages in place of Config.Logger
 
 	// MaxDelay, if positive, is the longest Delay that the caller can wait out.
 	MaxDelay time.Duration

@@ -3,8 +3,6 @@ package core
 import (
 	"context"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
@@ -26,50 +24,15 @@ func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error 
 	}
 	step := l.step(key)
 	step.Block = roundUp(d)
+	asked := l.family.asking()
 	result, err := run(ctx, l.family.store.Adjust, step)
-	if err != nil {
-		if l.share != nil && callerError(ctx) == nil {
-			l.share.memory.Block(l.owner(key), min(step.Block, longestRemembered))
-		}
-		return blame(ctx, err)
+	if err == nil {
+		l.hear(key, asked, &result, nil)
+		return nil
 	}
-	l.rememberBlocks(key, &result, l.family.resets.Load())
-	return nil
-}
-
-// A local copy of a block lasts at most this long, because another replica may lift
-// the block without this one hearing of it.
-const longestRemembered = time.Hour
-
-// resetCount counts a family's calls of Reset, so that an answer which was under way during
-// one cannot bring back the block that it lifted. The lock orders that check with the Reset.
-type resetCount struct {
-	sync.RWMutex
-	atomic.Uint64
-}
-
-// rememberBlocks keeps what the store last said of key's blocks, so that under FailLocal
-// an outage does not lift them. resets is the count from before the store was asked.
-func (l *Limiter) rememberBlocks(key string, result *Result, resets uint64) {
-	if l.share == nil || !l.family.extended || result.Impaired && result.KeyBlock == 0 && result.MemberBlock == 0 {
-		return
+	if callerError(ctx) == nil {
+		blocks := algorithm.Blocks{}.With(l.member != "", step.Block)
+		l.hear(key, asked, &Result{KeyBlock: blocks.Key, MemberBlock: blocks.Member, Impaired: true}, nil)
 	}
-	l.family.resets.RLock()
-	defer l.family.resets.RUnlock()
-	blocks := algorithm.Blocks{Key: min(result.KeyBlock, longestRemembered), Member: min(result.MemberBlock, longestRemembered)}
-	switch {
-	case l.family.resets.Load() != resets: // the key's next answer will do
-	case result.Impaired: // the store may have missed a block that began here, so it lifts none
-		l.share.memory.ExtendBlocks(l.owner(key), blocks)
-	default:
-		l.share.memory.CopyBlocks(l.owner(key), blocks)
-	}
-}
-
-// resetShare forgets key's FailLocal counters and blocks.
-func (l *Limiter) resetShare(key string) {
-	l.family.resets.Lock()
-	defer l.family.resets.Unlock()
-	l.family.resets.Add(1)
-	l.share.memory.Reset(l.owner(key))
+	return blame(ctx, err)
 }

@@ -136,45 +136,6 @@ func TestBlocksUnderFailLocal(t *testing.T) {
 	assert.True(t, decide(t, here, "set here", 1).Allowed)
 }
 
-// overtaken is a store whose next answer is held back until something else has happened.
-type overtaken struct {
-	*faultyStore
-	by func()
-}
-
-func (s *overtaken) Extended() core.Store { return s }
-
-func (s *overtaken) hold(result core.Result, err error) (core.Result, error) {
-	if by := s.by; by != nil {
-		s.by = nil
-		by()
-	}
-	return result, err
-}
-
-func (s *overtaken) Take(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.hold(s.faultyStore.Take(ctx, step))
-}
-
-func (s *overtaken) Peek(ctx context.Context, step core.Step) (core.Result, error) {
-	return s.hold(s.faultyStore.Peek(ctx, step))
-}
-
-func TestAnswerUnderWayDuringAResetDoesNotBringItsBlockBack(t *testing.T) {
-	for name, ask := range map[string]func(*core.Limiter){
-		"Allow": func(l *core.Limiter) { require.True(t, decide(t, l, "k", 1).Blocked) },
-		"Usage": func(l *core.Limiter) { unitsLeft(t, l, "k") },
-	} {
-		store := &overtaken{faultyStore: newFaultyStore()}
-		l := limiterIn(store, core.Daily(5, nil))
-		require.NoError(t, l.Block(t.Context(), "k", time.Hour))
-		store.by = func() { require.NoError(t, l.Reset(t.Context(), "k")) }
-		ask(l)
-		store.fail(errors.New("down"))
-		assert.True(t, decide(t, l, "k", 1).Allowed, name)
-	}
-}
-
 func TestEventOutcome(t *testing.T) {
 	for want, events := range map[string][]core.Event{
 		"allowed": {{Decision: core.Decision{Allowed: true}}, {Decision: core.Decision{Allowed: true, Degraded: true}, Err: core.ErrUnavailable}},

@@ -120,7 +120,7 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 		defer cancel()
 		storeCtx = ctx
 	}
-	resets := l.family.resets.Load()
+	asked := l.family.asking()
 	result, err := run(storeCtx, p.store.Take, step)
 	if err != nil {
 		if !errors.Is(err, ErrUnavailable) {
@@ -131,9 +131,9 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	if !result.Impaired {
 		l.family.logRecovery(ctx, req.logger)
 	}
-	l.rememberBlocks(key, &result, resets)
 	a := answer{outcomes: make([]memory.Outcome, maxLimits)[:len(p.rules)]}
 	a.read(p.rules, &result)
+	l.hear(key, asked, &result, a.outcomes)
 	l.finish(p, key, req, d, &a)
 	return nil
 }

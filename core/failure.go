@@ -13,8 +13,9 @@ import (
 type FailureMode int
 
 const (
-	// FailLocal decides in this process's memory, with 1/[Config.Replicas] of
-	// each limit. Those counters start unused, and are never merged back.
+	// FailLocal decides in this process's memory, with 1/[Config.Replicas] of each limit.
+	// Of a fixed or calendar window, it shares out only what the store last said was left.
+	// What it admits is never added to the store's counters.
 	FailLocal FailureMode = iota
 	// FailOpen admits everything.
 	FailOpen
@@ -55,7 +56,7 @@ func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Deci
 	}
 	d.Degraded, req.storeErr = true, err
 	if f.onError == FailLocal {
-		l.takeFromMemory(l.share, key, req, d)
+		l.takeFromMemory(f.shareOf(l.plan), key, req, d)
 	} else {
 		l.admitBlind(key, req, d)
 	}

@@ -1,14 +1,9 @@
 package core_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"log/slog"
-	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -64,7 +59,7 @@ func TestFailLocalGivesEachReplicaItsShare(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			for replicas, share := range map[int]int{0: 10, 1: 10, 2: 5, 3: 4, 10: 1, 1000: 1} {
 				l, store := failingOver(core.FailLocal, replicas, limit)
-				assert.Equal(t, 10, admittedOf(t, l, "k", 20), "a working store gives the whole limit")
+				assert.Equal(t, 10, admittedOf(t, l, "before", 20), "a working store gives the whole limit")
 				store.fail(io.EOF)
 				assert.Equal(t, share, admittedOf(t, l, "k", 20), "%d replicas", replicas)
 
@@ -116,7 +111,7 @@ func TestLocalCountersStayApartFromTheStores(t *testing.T) {
 	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
 	decide(t, l, "k", 2)
 	store.fail(io.EOF)
-	assert.EqualValues(t, 5, decide(t, l, "k", 5).Remaining, "they start unused")
+	assert.EqualValues(t, 3, decide(t, l, "k", 5).Remaining, "they count on top of what the store last said")
 
 	store.heal()
 	d := decide(t, l, "k", 1)
@@ -126,7 +121,7 @@ func TestLocalCountersStayApartFromTheStores(t *testing.T) {
 	store.fail(io.EOF)
 	plan, err := l.Plan(core.FixedWindow(100, time.Hour))
 	require.NoError(t, err)
-	assert.EqualValues(t, 94, decide(t, plan, "k", 1).Remaining, "a plan and a second outage carry on with them")
+	assert.EqualValues(t, 100-3-5-1, decide(t, plan, "k", 1).Remaining, "a plan and a second outage carry on with them")
 
 	assert.ErrorIs(t, l.Reset(t.Context(), "k"), core.ErrUnavailable)
 	assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")
@@ -232,41 +227,4 @@ func TestAnAnswerWithoutOutcomesIsAFailure(t *testing.T) {
 	_, err := l.Allow(t.Context(), "k")
 	assert.ErrorIs(t, err, core.ErrUnavailable)
 	assert.ErrorContains(t, err, "0 outcomes for 2 counters")
-}
-
-func TestAdmitLogsAnOutageOnceAtEachEnd(t *testing.T) {
-	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
-		l, store := failingOver(mode, 1, hourlyLimits(1)...)
-		plan, err := l.Plan(hourlyLimits(2)...)
-		require.NoError(t, err)
-		var log bytes.Buffer
-		opts := core.AdmitOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))}
-		traffic := func(ctx context.Context) (logged string) {
-			log.Reset()
-			_, _ = l.Allow(ctx, "secret") // has no logger, and must not use up the message
-			var wg sync.WaitGroup
-			for _, limiter := range []*core.Limiter{l, plan, l, plan} {
-				wg.Go(func() { _, _ = limiter.Admit(ctx, "secret", 1, opts) })
-			}
-			wg.Wait()
-			assert.LessOrEqual(t, strings.Count(log.String(), "\n"), 1)
-			assert.NotContains(t, log.String(), "secret")
-			return log.String()
-		}
-
-		assert.Empty(t, traffic(t.Context()))
-		assert.Empty(t, traffic(cancelledContext(t)), "a client that left is no outage")
-		for range 2 {
-			store.fail(io.EOF)
-			assert.Regexp(t, fmt.Sprintf("ERROR .*unavailable.* limiter=api mode=%s error=.*EOF", mode), traffic(t.Context()))
-			assert.Empty(t, traffic(t.Context()))
-
-			store.heal()
-			store.impaired.Store(true)
-			assert.Empty(t, traffic(t.Context()), "one working node does not end an outage")
-			store.impaired.Store(false)
-			assert.Regexp(t, "INFO .*recovered.* limiter=api", traffic(t.Context()))
-			assert.Empty(t, traffic(t.Context()))
-		}
-	})
 }

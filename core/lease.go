@@ -61,7 +61,7 @@ type holding struct {
 // startLease holds the places of an admitted request. p is the plan that decided it, and
 // a its answer; both are nil if the request was let in without being counted.
 func (l *Limiter) startLease(t *Ticket, p *plan, a *answer) {
-	s := &lease{waiters: &l.family.waiters, owner: t.owner, inStore: holding{plan: l.plan}, inShare: holding{plan: l.share}}
+	s := &lease{waiters: &l.family.waiters, owner: t.owner, inStore: holding{plan: l.plan}, inShare: holding{plan: l.family.shareOf(l.plan)}}
 	var units []receipt
 	if a != nil {
 		units = make([]receipt, len(p.rules))
@@ -135,7 +135,7 @@ func (s *lease) renewIn(h *holding) error {
 	for i := range fresh {
 		fresh[i].units = int64(s.rules >> i & 1)
 	}
-	if err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
+	if _, err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
 		return err
 	}
 	s.giveBack(h)
@@ -174,7 +174,7 @@ func (s *lease) giveBack(h *holding) {
 // refund tries again until the units have lapsed, so that a short outage does not keep
 // places from their key. It repeats only what was not carried out, or it could free another's place.
 func (s *lease) refund(p *plan, refunds []receipt, lapseIn time.Duration) {
-	switch err := p.adjust(context.Background(), s.owner, refunds); {
+	switch _, err := p.adjust(context.Background(), s.owner, refunds); {
 	case err == nil:
 		s.waiters.freed(s.owner, nil)
 	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:

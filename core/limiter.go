@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"log/slog"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/internal/traits"
 )
@@ -29,8 +31,12 @@ type Config struct {
 	OnStoreError FailureMode
 
 	// Replicas is how many processes share the store. FailLocal gives this one
-	// 1/Replicas of each limit, rounded up. Default: 1.
+	// 1/Replicas of each limit, rounded up. [Limiter.SetReplicas] changes it. Default: 1.
 	Replicas int
+
+	// Logger is told when an outage of the store starts and ends, unless the request
+	// came through middleware that has a Logger of its own. Default: [slog.Default].
+	Logger *slog.Logger
 
 	// Observe is called once for each decision, on the caller's goroutine,
 	// and also for a call that ends in an error. It must be quick.
@@ -42,7 +48,6 @@ type Config struct {
 type Limiter struct {
 	family *family
 	plan   *plan
-	share  *plan // under FailLocal: this replica's share of the plan, in family.local
 	member string
 
 	single bool // memory.Plan.TakeOne can make its decisions
@@ -64,12 +69,12 @@ type family struct {
 	name     string
 	store    Store
 	extended bool         // the store keeps members and blocks
-	local    *MemoryStore // FailLocal's counters; nil if the store cannot fail
+	local    *MemoryStore // FailLocal's counters, and what it has heard; nil if the store cannot fail
 	onError  FailureMode
-	replicas int64
+	replicas atomic.Int64
 	observe  func(context.Context, Event)
-	outages  outageLog
-	resets   resetCount
+	logger   *slog.Logger // nil for slog.Default
+	outages  outageLogs
 	waiters  waiters
 }
 
@@ -86,13 +91,14 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, fmt.Errorf("sluice: Config.Replicas is %d, but cannot be negative", cfg.Replicas)
 	}
 	f := &family{
-		name:     cmp.Or(cfg.Name, "default"),
-		store:    cfg.Store,
-		onError:  cfg.OnStoreError,
-		replicas: int64(max(cfg.Replicas, 1)),
-		observe:  cfg.Observe,
-		waiters:  waiters{seed: maphash.MakeSeed(), shared: cfg.Store != nil, lines: map[party]map[lack]*line{}},
+		name:    cmp.Or(cfg.Name, "default"),
+		store:   cfg.Store,
+		onError: cfg.OnStoreError,
+		observe: cfg.Observe,
+		logger:  cfg.Logger,
+		waiters: waiters{seed: maphash.MakeSeed(), shared: cfg.Store != nil, lines: map[party]map[lack]*line{}},
 	}
+	f.replicas.Store(int64(max(cfg.Replicas, 1)))
 	if f.store == nil {
 		f.store = NewMemoryStore(MemoryConfig{})
 	}
@@ -201,12 +207,5 @@ func (f *family) limiterOf(rules []rule) *Limiter {
 	l := &Limiter{family: f, plan: newPlan(f.name, f.store, rules)}
 	l.hiddenTraits = l.plan.traitsFor("")
 	l.single = l.plan.memory != nil && len(rules) == 1 && rules[0].isPlain()
-	if f.local != nil {
-		shares := make([]rule, len(rules))
-		for i, r := range rules {
-			shares[i] = r.share(f.replicas)
-		}
-		l.share = newPlan(f.name, f.local, shares)
-	}
 	return l
 }

@@ -66,6 +66,22 @@ func TestConcurrentFloodKeepsTheBoundAndFreesNoExhaustedKey(t *testing.T) {
 	})
 }
 
+func TestFloodOfKeysThatUseUpTheirLimitFreesNoBlockedKey(t *testing.T) {
+	const maxKeys, blocked = 1000, 100
+	underEveryKind(t, 10, time.Hour, func(t *testing.T, limit core.Limit) {
+		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{MaxKeys: maxKeys, Now: noon}), limit)
+		for i := range blocked {
+			assert.NoError(t, l.Block(t.Context(), strconv.Itoa(i), 15*time.Minute))
+		}
+		for i := range 10 * maxKeys {
+			assert.NoError(t, ticketOf(t, l, "flood"+strconv.Itoa(i), 10).Settle(t.Context(), int64(10+i%2*1000)))
+		}
+		for i := range blocked {
+			assert.True(t, decide(t, l, strconv.Itoa(i), 1).Blocked, "key %d", i)
+		}
+	})
+}
+
 func TestExhaustedKeyOutlastsAFloodInATinyStore(t *testing.T) {
 	underEveryKind(t, 2, time.Hour, func(t *testing.T, limit core.Limit) {
 		clock := testclock.New(noon())

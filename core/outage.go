@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -24,11 +25,22 @@ type outageLog struct {
 	lastFailure time.Time
 }
 
-func (f *family) logOutage(ctx context.Context, logger *slog.Logger, err error) {
-	if logger == nil {
-		return
+// outageLogs keeps two logs apart. Where a worker and middleware share a limiter, the
+// worker's line would otherwise keep the middleware's own Logger from being told.
+type outageLogs struct{ inConfig, inOptions outageLog }
+
+// logFor returns where a request tells of outages. own is its AdmitOptions.Logger.
+func (f *family) logFor(own *slog.Logger) (*outageLog, *slog.Logger) {
+	// Programs often call slog.SetDefault after they have made their limiters.
+	if logger := cmp.Or(f.logger, slog.Default()); own == nil || own == logger {
+		return &f.outages.inConfig, logger
 	}
-	switch outages := f.outages.noteFailure(); {
+	return &f.outages.inOptions, own
+}
+
+func (f *family) logOutage(ctx context.Context, own *slog.Logger, err error) {
+	log, logger := f.logFor(own)
+	switch outages := log.noteFailure(); {
 	case outages >= flapCount:
 		logger.ErrorContext(ctx, "sluice: the store is unavailable again, and will count as recovered after a minute without a failure",
 			"limiter", f.name, "mode", f.onError.String(), "error", err)
@@ -37,8 +49,8 @@ func (f *family) logOutage(ctx context.Context, logger *slog.Logger, err error) 
 	}
 }
 
-func (f *family) logRecovery(ctx context.Context, logger *slog.Logger) {
-	if logger != nil && f.outages.open.Load() && f.outages.noteSuccess() {
+func (f *family) logRecovery(ctx context.Context, own *slog.Logger) {
+	if log, logger := f.logFor(own); log.open.Load() && log.noteSuccess() {
 		logger.InfoContext(ctx, "sluice: the store has recovered", "limiter", f.name)
 	}
 }

@@ -23,6 +23,9 @@ type plan struct {
 	paces    bool  // some enforced limit is a leaky bucket
 	leases   bool  // some limit is InFlight
 
+	share    atomic.Pointer[plan] // see family.shareOf
+	replicas int64                // in a share: among how many the limits are divided
+
 	announced atomic.Bool // an observer has been told of the rules
 }
 

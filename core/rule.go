@@ -39,10 +39,3 @@ func (r *rule) units(cost int64) int64 {
 	}
 	return cost
 }
-
-// share returns the part of r that one of several replicas enforces on its own.
-func (r rule) share(replicas int64) rule {
-	r.N = (r.N-1)/replicas + 1
-	r.Capacity = (r.Capacity-1)/replicas + 1
-	return r
-}

@@ -83,6 +83,10 @@ type Result struct {
 	// Impaired says that this answer does not end an outage: another part of the
 	// store is failing, such as one node of a cluster, or no server was asked.
 	Impaired bool
+
+	// Cached says that no server was asked: the store refused by what one had told it before.
+	// A limiter then learns nothing from the answer. Set Impaired too.
+	Cached bool
 }
 
 // Outcome is one counter's part of a [Result], in whole microseconds.

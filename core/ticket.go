@@ -32,6 +32,7 @@ type Ticket struct {
 	decision   Decision
 	plan       *plan  // the one that decided; nil if the request was let in without being counted
 	lease      *lease // nil if it holds no place
+	at         int64  // the decision's time by its store's clock, in Unix microseconds
 	blockedFor time.Duration
 	counters   []counter // one for each of the plan's rules
 
@@ -53,7 +54,7 @@ type counter struct {
 func (l *Limiter) newTicket(key string, cost int64, d *Decision, p *plan, a *answer) *Ticket {
 	t := &Ticket{family: l.family, owner: memory.Owner{Key: strings.Clone(key), Member: strings.Clone(l.member)}, decision: *d, plan: p}
 	if p != nil {
-		t.blockedFor, t.counters = a.blocks.Wait(), slices.Grow(t.room[:0], len(p.rules))[:len(p.rules)]
+		t.at, t.blockedFor, t.counters = a.at, a.blocks.Wait(), slices.Grow(t.room[:0], len(p.rules))[:len(p.rules)]
 	}
 	for i := range t.counters {
 		c, r, o := &t.counters[i], &p.rules[i], &a.outcomes[i]
@@ -180,8 +181,13 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 	if !due {
 		return false, nil
 	}
-	if err = t.plan.adjust(ctx, t.owner, changes); errors.Is(err, ErrUnavailable) {
+	asked := t.family.asking()
+	at, err := t.plan.adjust(ctx, t.owner, changes)
+	switch {
+	case errors.Is(err, ErrUnavailable):
 		return false, err // it was not carried out
+	case err == nil:
+		t.hearSettled(asked, at, changes)
 	}
 	refunded := false
 	for i, c := range changes {

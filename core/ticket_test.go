@@ -17,7 +17,12 @@ import (
 // ticketFor reserves cost for the key "k".
 func ticketFor(t *testing.T, l *core.Limiter, cost int64) *core.Ticket {
 	t.Helper()
-	ticket, err := l.Reserve(t.Context(), "k", cost)
+	return ticketOf(t, l, "k", cost)
+}
+
+func ticketOf(t *testing.T, l *core.Limiter, key string, cost int64) *core.Ticket {
+	t.Helper()
+	ticket, err := l.Reserve(t.Context(), key, cost)
 	require.NoError(t, err)
 	require.True(t, ticket.Decision().Allowed)
 	return ticket
@@ -66,7 +71,11 @@ func TestSettleGoesToTheStoreThatAdmitted(t *testing.T) {
 			require.NoError(t, local.Settle(t.Context(), 3))
 			assert.EqualValues(t, 90, unitsLeft(t, l, "k"), "the store's counter")
 			store.fail(io.EOF)
-			assert.EqualValues(t, 47, decide(t, l, "k", 0).Remaining, "the local counter")
+			share := 100 / 2
+			if isQuota(limit) {
+				share = 90 / 2
+			}
+			assert.EqualValues(t, share-3, decide(t, l, "k", 0).Remaining, "the local counter")
 		})
 	})
 }

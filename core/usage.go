@@ -21,14 +21,14 @@ type Usage struct {
 // Usage returns where key stands with each of the receiver's limits, in order.
 // It spends nothing. If the store fails, the error wraps [ErrUnavailable].
 func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
-	resets := l.family.resets.Load()
+	asked := l.family.asking()
 	result, err := run(ctx, l.family.store.Peek, l.step(key))
 	if err != nil {
 		return nil, blame(ctx, err)
 	}
-	l.rememberBlocks(key, &result, resets)
 	a := answer{outcomes: make([]memory.Outcome, len(l.plan.rules))}
 	a.read(l.plan.rules, &result)
+	l.hear(key, asked, &result, a.outcomes)
 	a.hideLeases(l.plan.rules)
 	usage := make([]Usage, len(a.outcomes))
 	for i, o := range a.outcomes {
@@ -49,15 +49,15 @@ func (r *rule) usage(used int64, resetAfter, blockedFor time.Duration) Usage {
 // block. Otherwise it forgets the key's own and those of member "", and other
 // members keep theirs. A request that is still running takes its [InFlight] place again within 5 s.
 //
-// It also clears this process's [FailLocal] counters. If the store fails, the error
-// wraps [ErrUnavailable].
+// It also clears this process's [FailLocal] counters, and what it has heard of the key. If the
+// store fails, the error wraps [ErrUnavailable].
 func (l *Limiter) Reset(ctx context.Context, key string) (err error) {
 	if l.member != "" && !l.family.extended {
 		return nil // the store keeps nothing for a member, and would forget the whole key
 	}
 	defer func() { l.family.waiters.freed(l.owner(key), err) }()
-	if l.share != nil {
-		defer l.resetShare(key) // afterwards, when the store can no longer report the block
+	if share := l.family.shareOf(l.plan); share != nil {
+		defer share.memory.HearReset(l.owner(key)) // afterwards, when the store can no longer report what it had
 	}
 	if err := l.family.store.Reset(ctx, l.step(key)); err != nil {
 		return blame(ctx, err)

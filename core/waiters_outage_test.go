@@ -30,7 +30,7 @@ func TestOutageNeitherEndsAWaitNorLetsTheWaiterIn(t *testing.T) {
 func TestWaiterUnderFailLocalNoticesALocalRefund(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
-		l := limiterIn(store, core.FixedWindow(1, time.Minute))
+		l := limiterIn(store, core.SlidingWindow(1, time.Minute))
 		decide(t, l, "k", 1)
 		go func() { _, _ = l.Wait(t.Context(), "k") }() // This one keeps to the store's word.
 		synctest.Wait()

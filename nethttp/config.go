@@ -51,7 +51,8 @@ type Config struct {
 	OnRefused func(http.ResponseWriter, *http.Request, reply.Refusal)
 
 	// Logger is told of store outages, and once of each mistake in the set-up, such
-	// as a proxy that is counted as a client. It is never given a key. Default: [slog.Default].
+	// as a proxy that is counted as a client. It is never given a key.
+	// Default: the limiter's [core.Config.Logger] for outages, and otherwise [slog.Default].
 	Logger *slog.Logger
 }
 

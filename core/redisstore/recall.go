@@ -28,7 +28,7 @@ func (s *Store) recall(req *request) recollection {
 	}
 	outcomes, admitted, changed := req.decide(&state, false)
 	known := recollection{refuses: !admitted, refusal: newResult(&state, outcomes), mustAsk: mustAsk || changed}
-	known.refusal.Impaired = true // It proves no recovery.
+	known.refusal.Cached, known.refusal.Impaired = true, true // It proves no recovery.
 	known.room = roomIn(&known.refusal, req.Charges)
 	return known
 }

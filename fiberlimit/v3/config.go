@@ -54,7 +54,8 @@ type Config struct {
 	OnRefused func(fiber.Ctx, reply.Refusal) error
 
 	// Logger is told of store outages, and once of each mistake in the set-up, such
-	// as a proxy that is counted as a client. It is never given a key. Default: [slog.Default].
+	// as a proxy that is counted as a client. It is never given a key.
+	// Default: the limiter's [core.Config.Logger] for outages, and otherwise [slog.Default].
 	Logger *slog.Logger
 }
 

@@ -6,32 +6,18 @@ import (
 	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
-// A block lies in a slot as a counter does, so it is counted, evicted and swept
-// in the same way. The slot's until is its end, and its rate has this kind.
+// A block lies in a slot as a window of one unit, so it is counted, evicted and swept
+// as a counter is. Its rate has this kind.
 const blockKind algorithm.Kind = 0
 
 // Block keeps the owner out for d: its member if it names one, and otherwise the
 // whole key. It returns the blocks that cover the owner afterwards.
 func (p *Plan) Block(o Owner, d time.Duration) algorithm.Blocks {
-	return p.ExtendBlocks(o, algorithm.Blocks{}.With(o.Member != "", d))
-}
-
-// CopyBlocks makes the owner's blocks those that another store has reported.
-func (p *Plan) CopyBlocks(o Owner, blocks algorithm.Blocks) {
-	var s step
-	s.begin(p, o)
-	s.saveBlocks(s.blocks(), blocks)
-	s.end()
-}
-
-// ExtendBlocks is [Plan.CopyBlocks], but shortens no block. It returns the blocks that
-// cover the owner afterwards.
-func (p *Plan) ExtendBlocks(o Owner, blocks algorithm.Blocks) algorithm.Blocks {
 	var s step
 	s.begin(p, o)
 	defer s.end()
 	before := s.blocks()
-	after := before.With(false, blocks.Key).With(true, blocks.Member)
+	after := before.With(o.Member != "", d)
 	s.saveBlocks(before, after)
 	return after
 }
@@ -72,15 +58,17 @@ func (s *step) saveBlocks(before, after algorithm.Blocks) {
 
 // saveBlock lifts the block if d is 0.
 func (s *step) saveBlock(onMember bool, d time.Duration) {
-	r := Rule{Rate: algorithm.Rate{Kind: blockKind}, PerMember: onMember, id: s.blockID(onMember)}
+	r := s.blockRule(onMember)
 	if d == 0 {
-		s.drop(&r)
+		s.drop(r)
 		return
 	}
-	end := s.time.steady + d.Microseconds()
-	c := s.slotFor(&r, s.placeFor(onMember).get(r.id), &r.Rate, end)
-	c.set(end, 0, 0)
-	c.extra |= usedUp
+	s.saveWindow(r, s.slotOf(r), algorithm.Window{End: s.time.steady + d.Microseconds(), Used: 1})
+}
+
+// blockRule names a block's slot.
+func (p *Plan) blockRule(onMember bool) *Rule {
+	return &Rule{Rate: algorithm.Rate{Kind: blockKind}, PerMember: onMember, id: p.blockID(onMember)}
 }
 
 // blockID is to a block what Rule.id is to a counter. All of a limiter's plans share it.

@@ -84,13 +84,16 @@ func (s *step) evict(sh *shard, hash uint64) {
 
 // worth ranks a counter by the fraction of its capacity that is used. One that
 // holds a single unit ranks below zero, so that a flood of one-request keys is
-// evicted first even under a limit of 1.
+// evicted first even under a limit of 1. A block ranks above every counter, since a
+// flood's keys can use up their own limits, or go into debt, with one request each.
 func (sh *shard) worth(c *slot, now instant) float64 {
-	if c.extra&usedUp != 0 {
-		return 1
-	}
 	r, units := sh.rateOf(c), c.value
-	if r.Kind.IsBucket() {
+	switch {
+	case r.Kind == blockKind:
+		return math.MaxFloat32
+	case c.extra&usedUp != 0:
+		return 1
+	case r.Kind.IsBucket():
 		units = sh.bucket(c).UsedAt(now.steady)
 	}
 	fraction := float64(units) / float64(r.Capacity)

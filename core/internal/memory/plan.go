@@ -16,7 +16,8 @@ type Rule struct {
 	PerMember bool
 	Ban       time.Duration
 
-	id uint64 // set by Store.Plan
+	id    uint64 // set by Store.Plan
+	whole int64  // set by Plan.StandIn, on a quota: the N of which this is a replica's part
 }
 
 // Outcome is what a step came to for one rule.
@@ -35,7 +36,8 @@ type Plan struct {
 	store    *Store
 	limiter  uint64 // the hash of its name
 	rules    []Rule
-	calendar bool // some rule goes by the wall clock
+	calendar bool  // some rule goes by the wall clock
+	replicas int64 // set by StandIn
 }
 
 // Plan takes over the slice of rules. A counter is identified without its rule's N
@@ -155,8 +157,13 @@ func (p *Plan) Adjust(o Owner, costs []int64, marks []algorithm.Mark, out []Outc
 func (p *Plan) Reset(o Owner) {
 	var s step
 	s.begin(p, o)
-	for i := range p.rules {
-		if r := &p.rules[i]; r.PerMember || o.Member == "" {
+	s.reset(o)
+	s.end()
+}
+
+func (s *step) reset(o Owner) {
+	for i := range s.rules {
+		if r := &s.rules[i]; r.PerMember || o.Member == "" {
 			s.drop(r)
 		}
 	}
@@ -164,5 +171,4 @@ func (p *Plan) Reset(o Owner) {
 	if o.Member == "" {
 		s.saveBlock(false, 0)
 	}
-	s.end()
 }

@@ -49,10 +49,14 @@ func (s *step) locate(r *Rule) (*shard, uint64) {
 	return pl.shard, pl.slotHash(r.id)
 }
 
+// slotOf returns r's slot, or nil.
+func (s *step) slotOf(r *Rule) *slot { return s.placeFor(r.PerMember).get(r.id) }
+
 // owns reports whether hash is one of the counters or blocks that the step works on.
 func (s *step) owns(hash uint64) bool {
 	for i := range s.rules {
-		if _, own := s.locate(&s.rules[i]); own == hash {
+		r := &s.rules[i]
+		if pl := s.placeFor(r.PerMember); pl.slotHash(r.id) == hash || r.whole > 0 && pl.slotHash(r.heard().id) == hash {
 			return true
 		}
 	}
@@ -97,12 +101,17 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 		}
 	default:
 		var w algorithm.Window
-		if w, out.Outcome = c.window().Take(&r.Rate, req); out.Charged > 0 {
+		if r.whole > 0 {
+			w, out.Outcome = s.share(r).Take(c.window(), &r.Rate, req)
+		} else {
+			w, out.Outcome = c.window().Take(&r.Rate, req)
+		}
+		if out.Charged > 0 {
 			out.Mark = w.Mark()
 			s.saveWindow(r, c, w)
 		}
 	}
-	if out.Wait > 0 && may != peek && r.Capacity < sh.rateOf(c).Capacity {
+	if out.Wait > 0 && may != peek && c != nil && r.Capacity < sh.rateOf(c).Capacity {
 		c.extra |= usedUp
 	}
 	return out.Wait == 0 || r.Shadow
@@ -121,7 +130,11 @@ func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
 		l, charged := sh.log(c, new(inlineLog)).Charge(&r.Rate, now, units)
 		return charged, s.saveLog(r, c, l)
 	default:
-		w, charged := c.window().Charge(&r.Rate, now, units)
+		var share algorithm.Share
+		if r.whole > 0 {
+			share = s.share(r)
+		}
+		w, charged := share.Charge(c.window(), &r.Rate, now, units)
 		s.saveWindow(r, c, w)
 		return charged, w.Mark()
 	}

@@ -22,8 +22,7 @@ const (
 )
 
 // usedUp marks a slot that eviction must treat as a used-up counter, although its rate
-// does not show it: a block, or a counter that was refused under a smaller plan than
-// the one it was last written under.
+// does not show it, since it was refused under a smaller plan than it was last written under.
 const usedUp = 1 << detailBits
 
 func (s *slot) rateIndex() int { return int(s.extra >> rateShift) }

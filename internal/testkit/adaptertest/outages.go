@@ -27,14 +27,35 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		c.expect("/?error=500", 500, 429)
 	})
 
-	rule(t, "FailLocal enforces this replica's share, starting unused", func(t *testing.T) {
+	rule(t, "FailLocal enforces this replica's share of a sliding window, starting unused", func(t *testing.T) {
 		b := newBackend(t)
-		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, hour(3)), Config{Logger: quiet()}))
+		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, core.SlidingWindow(3, time.Hour)), Config{Logger: quiet()}))
 		c.expect("/", 200, 200, 200, 429)
 		b.Stop()
 		c.get("/").leaves(t, 200, "1")
 		c.get("/").leaves(t, 200, "0")
 		c.get("/").leaves(t, 429, "0")
+	})
+
+	rule(t, "FailLocal enforces this replica's share of what is left of a quota", func(t *testing.T) {
+		b := newBackend(t)
+		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, hour(6)), Config{Logger: quiet()}))
+		c.expect("/", 200, 200, 200, 200)
+		b.Stop()
+		c.get("/").leaves(t, 200, "0")
+		c.get("/").leaves(t, 429, "0")
+	})
+
+	rule(t, "an outage goes to the limiter's Logger, unless the middleware has its own", func(t *testing.T) {
+		var ofLimiter, ofMiddleware logs
+		b := newBackend(t)
+		l := core.MustNew(core.Config{Name: "api", Limits: []core.Limit{hour(9)}, Store: b.Store, Logger: ofLimiter.logger()})
+		b.Stop()
+		s.serve(t, hello, limitWith(l, Config{Logger: ofMiddleware.logger()})).expect("/", 200)
+		assert.Empty(t, ofLimiter.all())
+		s.serve(t, hello, limit(l)).expect("/", 200, 200)
+		assert.Len(t, ofLimiter.all(), 1)
+		assert.Len(t, ofMiddleware.all(), 1)
 	})
 
 	rule(t, "FailOpen admits everything, without headers", func(t *testing.T) {

@@ -1,0 +1,60 @@
+package algorithm
+
+// Share is what one of several replicas may give out of a [Window] whose store it cannot reach.
+//
+// Its promise: until the store's window ends, the replica admits its part of what it last heard
+// was left, rounded up, and no more. It counts those units in a window of its own.
+//
+// Its trade-off: it cannot know what other replicas have spent since it last heard.
+//
+// At 1,000 units an hour, on 2 replicas:
+//
+//	the store says   the replica's own count   it may still admit
+//	nothing                                0                  500
+//	900 used                               0                   50
+//	is down                               30                   20
+//	920 used                              30                   10
+//	0 used, after a Reset                 30                  470
+type Share struct {
+	Heard    Window // as the store last described it
+	Whole    int64  // the N of the whole limit
+	Replicas int64
+}
+
+// Part returns one replica's part of n units.
+func Part(n, replicas int64) int64 {
+	if n <= 0 {
+		return 0
+	}
+	return (n-1)/replicas + 1
+}
+
+// Take decides a request on the replica's own window. r is its part of the whole limit.
+func (s Share) Take(own Window, r *Rate, req Request) (Window, Outcome) {
+	if s.Heard.usedAt(req.Now) == 0 {
+		return own.Take(r, req)
+	}
+	var out Outcome
+	left, need := Part(s.Whole-s.Heard.Used, s.Replicas), max(req.Cost, 1)
+	if own.usedAt(req.Now)+need > left {
+		_, alone := own.Take(r, Request{Now: req.Now, Cost: req.Cost})
+		if out.Wait = max(duration(s.Heard.End-req.Now), alone.Wait); need <= left {
+			out.Wait = min(out.Wait, duration(own.End-req.Now))
+		}
+	} else if req.Spend && req.Cost > 0 {
+		own, out.Charged = s.Charge(own, r, req.Now, req.Cost)
+	}
+	out.Used = r.Capacity - left + own.usedAt(req.Now)
+	out.ResetAfter = duration(max(s.Heard.End, own.End) - req.Now)
+	return own, out
+}
+
+// Charge is [Window.Charge] for the replica's own window. If that opens now, it ends with the store's.
+func (s Share) Charge(own Window, r *Rate, now, units int64) (Window, int64) {
+	opens := own.usedAt(now) == 0
+	own, charged := own.Charge(r, now, units)
+	if opens && s.Heard.usedAt(now) > 0 {
+		own.End = s.Heard.End
+	}
+	return own, charged
+}

@@ -1,0 +1,266 @@
+package core_test
+
+import (
+	"fmt"
+	"io"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/testkit/seeded"
+)
+
+// isQuota reports whether an outage leaves a replica only its share of what was left of the limit.
+func isQuota(limit core.Limit) bool {
+	kind := limiterOf(limit).Rules()[0].Kind
+	return kind != core.KindSliding && kind != core.KindToken && kind != core.KindLeaky
+}
+
+// replicaOf returns a limiter that is one of several.
+func replicaOf(replicas int, store core.Store, limits ...core.Limit) *core.Limiter {
+	return core.MustNew(core.Config{Name: "test", Store: store, Replicas: replicas, Limits: limits})
+}
+
+func TestOutageRenewsNoQuota(t *testing.T) {
+	underEveryKind(t, 1000, time.Hour, func(t *testing.T, limit core.Limit) {
+		for _, c := range []struct{ used, replicas, left, fresh int }{
+			{1000, 1, 0, 1000}, {900, 2, 50, 500}, {900, 3, 34, 334}, {999, 4, 1, 250}, {1, 4, 250, 250},
+		} {
+			for _, limit := range []core.Limit{limit, limit.PerMember()} {
+				synctest.Test(t, func(t *testing.T) {
+					store := newDistantStore(0)
+					l := replicaOf(c.replicas, store, limit).Member("ada")
+					decide(t, l, "k", int64(c.used))
+					store.fail(io.EOF)
+					if !isQuota(limit) {
+						c.left = c.fresh
+					}
+					assert.Equal(t, c.left, admittedOf(t, l, "k", 1001), "%v: %+v", limit, c)
+					assert.Equal(t, c.fresh, admittedOf(t, l, "never heard of", 1001), "%v: %+v", limit, c)
+				})
+			}
+		}
+	})
+}
+
+func TestStoreThatReportsOnlyWhatRemainsIsHeardToo(t *testing.T) {
+	store := &unchanging{result: &core.Result{Outcomes: []core.Outcome{{Remaining: 10, ResetAfter: time.Hour}}}}
+	l := replicaOf(2, store, core.Monthly(100, nil))
+	decide(t, l, "k", 1)
+	store.result = nil
+	assert.Equal(t, 5, admittedOf(t, l, "k", 100))
+}
+
+func TestShareEndsWithTheStoresWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(2, store, core.FixedWindow(1000, time.Hour))
+		decide(t, l, "k", 900)
+		time.Sleep(20 * time.Minute)
+		store.fail(io.EOF)
+
+		want := core.Decision{Degraded: true, Name: "1h", Limit: 500, Remaining: 50, RetryAfter: 40 * time.Minute, ResetAfter: 40 * time.Minute}
+		assert.Equal(t, want, decide(t, l, "k", 51), "a cost above the share is no debt here")
+		require.NoError(t, ticketFor(t, l, 0).Settle(t.Context(), 20))
+		assert.True(t, decide(t, l, "k", 30).Allowed)
+		want.Remaining = 0
+		assert.Equal(t, want, decide(t, l, "k", 0))
+
+		time.Sleep(40*time.Minute - time.Microsecond)
+		assert.False(t, decide(t, l, "k", 1).Allowed)
+		time.Sleep(time.Microsecond)
+		assert.Equal(t, 500, admittedOf(t, l, "k", 1000))
+	})
+}
+
+func TestWhatAReplicaAdmittedCountsAgainstOneWindowOnly(t *testing.T) {
+	quota := core.FixedWindow(100, time.Hour)
+	synctest.Test(t, func(t *testing.T) { // The store's window opened first, unknown to the replica.
+		store := newDistantStore(0)
+		l := replicaOf(1, store, quota)
+		decide(t, limiterIn(store, quota), "k", 10)
+		time.Sleep(50 * time.Minute)
+		store.fail(io.EOF)
+		decide(t, l, "k", 100)
+		store.heal()
+		unitsLeft(t, l, "k")
+		time.Sleep(10 * time.Minute)
+		store.fail(io.EOF)
+		assert.Equal(t, 100, admittedOf(t, l, "k", 200))
+	})
+	synctest.Test(t, func(t *testing.T) { // The replica's own window opened first.
+		store := newDistantStore(0)
+		l := replicaOf(1, store, quota)
+		store.fail(io.EOF)
+		decide(t, l, "k", 70)
+		store.heal()
+		time.Sleep(50 * time.Minute)
+		decide(t, l, "k", 20)
+		store.fail(io.EOF)
+		assert.Equal(t, 10*time.Minute, decide(t, l, "k", 80).RetryAfter)
+		assert.Equal(t, time.Hour, decide(t, l, "k", 81).RetryAfter)
+		time.Sleep(10 * time.Minute)
+		assert.Equal(t, 80, admittedOf(t, l, "k", 200))
+	})
+}
+
+func TestLocalRefundSurvivesAnAnswerThatCameFaster(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.Daily(100, nil))
+		store.by = func() { time.Sleep(50 * time.Millisecond) }
+		decide(t, l, "k", 10)
+		store.fail(io.EOF)
+		ticket := ticketFor(t, l, 90)
+		store.heal()
+		unitsLeft(t, l, "k")
+		require.NoError(t, ticket.Settle(t.Context(), 30))
+		store.fail(io.EOF)
+		assert.Equal(t, 60, admittedOf(t, l, "k", 200))
+	})
+}
+
+func TestRefundToAnEarlierWindowIsNotHeard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
+		ticket := ticketFor(t, l, 100)
+		time.Sleep(time.Hour)
+		decide(t, l, "k", 100)
+		require.NoError(t, ticket.Settle(t.Context(), 0))
+		store.fail(io.EOF)
+		assert.Zero(t, admittedOf(t, l, "k", 1))
+	})
+}
+
+// shareOp is one step in the life of a daily quota that two replicas use.
+type shareOp struct {
+	Verb string
+	N    int64
+}
+
+// The model is the rule as docs/redis.md states it, in three numbers.
+func TestPropertyShareIsAPartOfWhatWasLastHeard(t *testing.T) {
+	verbs := []string{"spend", "spend", "spend", "settle", "usage", "elsewhere", "reset elsewhere", "reset", "fail", "fail", "heal", "sleep", "replicas", "plan"}
+	op := rapid.Custom(func(t *rapid.T) shareOp {
+		return shareOp{rapid.SampledFrom(verbs).Draw(t, "verb"), rapid.Int64Range(1, 6).Draw(t, "n")}
+	})
+	degraded := 0
+	seeded.Check(t, 300, func(rt *rapid.T) {
+		ops := rapid.SliceOfN(op, 30, 120).Draw(rt, "ops")
+		var got, want []string
+		synctest.Test(t, func(t *testing.T) { got, want = playShare(t, ops) })
+		require.Equal(rt, want, got)
+		degraded += len(got)
+	})
+	assert.Greater(t, degraded, 1000)
+}
+
+// playShare returns each decision that was made in an outage, and what the model says of it.
+func playShare(t *testing.T, ops []shareOp) (got, want []string) {
+	store, isDown := newDistantStore(0), false
+	n, replicas, heard, own := int64(36), int64(1), int64(0), int64(0)
+	l, elsewhere := limiterIn(store, core.Daily(n, nil)), limiterIn(store.memory, core.Daily(1000, nil))
+	used := func() int64 { return 1000 - unitsLeft(t, elsewhere, "k") }
+	midnight := func() time.Duration { return time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)) }
+	for _, op := range ops {
+		switch verb := op.Verb; {
+		case verb == "spend" && isDown:
+			left := max((n-heard+replicas-1)/replicas-own, 0)
+			wait := midnight()
+			if op.N <= left {
+				left, own, wait = left-op.N, own+op.N, 0
+			}
+			d := decide(t, l, "k", op.N)
+			got, want = append(got, fmt.Sprint(d.Remaining, d.RetryAfter)), append(want, fmt.Sprint(left, wait))
+		case verb == "spend":
+			decide(t, l, "k", op.N)
+			heard = used()
+		case verb == "settle" && !isDown:
+			ticket, err := l.Reserve(t.Context(), "k", 3)
+			require.NoError(t, err)
+			require.NoError(t, ticket.Settle(t.Context(), op.N-1))
+			heard = used()
+		case verb == "usage" && !isDown:
+			unitsLeft(t, l, "k")
+			heard = used()
+		case verb == "elsewhere":
+			decide(t, elsewhere, "k", 2*op.N)
+		case verb == "reset elsewhere":
+			require.NoError(t, elsewhere.Reset(t.Context(), "k"))
+		case verb == "reset":
+			require.Equal(t, isDown, l.Reset(t.Context(), "k") != nil)
+			heard, own = 0, 0
+		case verb == "fail":
+			store.fail(io.EOF)
+			isDown = true
+		case verb == "heal":
+			store.heal()
+			isDown = false
+		case verb == "sleep":
+			if time.Duration(op.N)*time.Hour >= midnight() {
+				heard, own = 0, 0
+			}
+			time.Sleep(time.Duration(op.N) * time.Hour)
+		case verb == "replicas":
+			replicas = op.N
+			l.SetReplicas(int(replicas))
+		case verb == "plan":
+			var err error
+			n = 30 + 7*op.N
+			l, err = l.Plan(core.Daily(n, nil))
+			require.NoError(t, err)
+		}
+	}
+	return got, want
+}
+
+func TestSetReplicasReachesEveryPlanAndKeepsWhatWasAdmitted(t *testing.T) {
+	underEveryKind(t, 12, time.Hour, func(t *testing.T, limit core.Limit) {
+		synctest.Test(t, func(t *testing.T) {
+			l, store := failingOver(core.FailLocal, 6, limit)
+			plan, err := l.Plan(limit)
+			require.NoError(t, err)
+			member := plan.Member("ada")
+			store.fail(io.EOF)
+			assert.Equal(t, 2, admittedOf(t, member, "k", 20))
+			l.SetReplicas(2)
+			assert.Equal(t, 4, admittedOf(t, member, "k", 20))
+			member.SetReplicas(-1)
+			assert.Equal(t, 6, admittedOf(t, l, "k", 20))
+			plan.SetReplicas(4)
+			assert.Zero(t, admittedOf(t, l, "k", 20))
+			assert.Equal(t, 3, admittedOf(t, l, "other", 20))
+		})
+	})
+}
+
+func TestSetReplicasWhileRequestsRun(t *testing.T) {
+	l, store := failingOver(core.FailLocal, 2, core.FixedWindow(100, time.Hour), core.InFlight(100))
+	store.fail(io.EOF)
+	admitted := make(chan bool, 400)
+	var wg sync.WaitGroup
+	for g := range 8 {
+		wg.Go(func() {
+			for i := range 50 {
+				l.SetReplicas(2 + (g+i)%3)
+				ticket, err := l.Reserve(t.Context(), "k", 1)
+				if assert.NoError(t, err) && ticket.Decision().Allowed {
+					admitted <- true
+				}
+				ticket.Release()
+			}
+		})
+	}
+	wg.Wait()
+	l.SetReplicas(1)
+	assert.LessOrEqual(t, len(admitted), 50)
+	usage := ticketFor(t, l, 0).Usage()
+	assert.EqualValues(t, len(admitted), usage[0].Used)
+	assert.EqualValues(t, 1, usage[1].Used, "every other place is free again")
+}
