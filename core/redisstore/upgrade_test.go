@@ -52,12 +52,15 @@ func takeTurnsWith(t *testing.T, release string) {
 	answers := bufio.NewScanner(stdout)
 
 	store, clock := clocked(server.Client(t))
-	current := strict(store, everyKind()...)
-	alone := strict(core.NewMemoryStore(core.MemoryConfig{Now: clock.Now}), everyKind()...)
+	memory := core.NewMemoryStore(core.MemoryConfig{Now: clock.Now})
 	runs := 0
 	seeded.Check(t, 30, func(t *rapid.T) {
 		runs++
-		key := fmt.Sprint(runs)
+		key, limits := fmt.Sprint(runs), everyKind()
+		if rapid.Bool().Draw(t, "with what the old release lacks") {
+			soon := clock.Now().Add(time.Duration(rapid.IntRange(1, 300).Draw(t, "seconds to the renewal")) * time.Second)
+			limits = append(limits[:4], core.Daily(10, nil).From(soon), core.Monthly(10, nil).From(soon), core.Weekly(12, nil))
+		}
 		for range 30 {
 			clock.Advance(time.Duration(rapid.Int64Range(0, 90e6).Draw(t, "µs later")) * time.Microsecond)
 			estimate, cost := rapid.Int64Range(0, 3).Draw(t, "estimate"), rapid.Int64Range(0, 3).Draw(t, "cost")
@@ -68,13 +71,13 @@ func takeTurnsWith(t *testing.T, release string) {
 				d := ticket.Decision()
 				return fmt.Sprint(d.Allowed, d.Delay, d.RetryAfter, d.Name, d.Remaining, d.ResetAfter)
 			}
-			if want := decide(alone); rapid.Bool().Draw(t, "on the old release") {
+			if rapid.Bool().Draw(t, "on the old release") {
 				_, err := fmt.Fprintln(ask, clock.Now().UnixMicro(), key, estimate, cost)
 				require.NoError(t, err)
 				require.True(t, answers.Scan())
-				require.Equal(t, want, answers.Text())
+				require.Equal(t, decide(strict(memory, everyKind()...)), answers.Text())
 			} else {
-				require.Equal(t, want, decide(current))
+				require.Equal(t, decide(strict(memory, limits...)), decide(strict(store, limits...)))
 			}
 		}
 	})

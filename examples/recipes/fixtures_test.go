@@ -42,6 +42,8 @@ func as(account, user string) *http.Request {
 	return httptest.NewRequestWithContext(context.WithValue(ctx, userKey{}, user), http.MethodGet, "/", nil)
 }
 
+func acme() *http.Request { return as("acme", "") }
+
 func serve(h http.Handler, r *http.Request) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
 	h.ServeHTTP(w, r)

@@ -44,7 +44,6 @@ func TestAnUpgradeKeepsWhatWasUsed(t *testing.T) {
 		upgraded := false
 		limit, err := limitByPlan(nil, func(*http.Request) bool { return upgraded })
 		require.NoError(t, err)
-		acme := func() *http.Request { return as("acme", "") }
 		assert.Equal(t, map[int]int{200: 10, 429: 2}, together(12, limit(nothing), acme))
 		upgraded = true
 		assert.Equal(t, "589", serve(limit(nothing), acme()).Header().Get("X-RateLimit-Remaining"))
