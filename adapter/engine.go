@@ -14,7 +14,6 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/internal/sleep"
-	"github.com/sluice/sluice/internal/traits"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -142,11 +141,11 @@ type verdict struct {
 	core.Admission
 }
 
-func (v *verdict) holdsPlaces() bool { return v.Ticket != nil && traits.Of(v.limiter).InFlight }
+func (v *verdict) holdsPlaces() bool { return v.Ticket != nil && v.limiter.Traits().InFlight }
 
 // refusedInFlight reports whether a request was refused for want of a place.
 func (v *verdict) refusedInFlight() bool {
-	return traits.Of(v.limiter).InFlight && !v.Allowed && !v.Blocked &&
+	return v.limiter.Traits().InFlight && !v.Allowed && !v.Blocked &&
 		slices.ContainsFunc(v.limiter.Rules(), func(r core.Rule) bool { return r.InFlight && r.Name == v.Name })
 }
 
@@ -160,7 +159,7 @@ func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 	if v.limiter = e.limiter; e.cfg.LimiterFor != nil {
 		v.limiter = cmp.Or(e.cfg.LimiterFor(c), e.limiter)
 	}
-	if e.cfg.Member != nil || v.limiter != nil && traits.Of(v.limiter).NeedsMember {
+	if e.cfg.Member != nil || v.limiter != nil && v.limiter.Traits().NeedsMember {
 		v.member = e.find(r, e.cfg.Member, "")
 	}
 	if inspect {

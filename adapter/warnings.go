@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/traits"
 	"github.com/sluice/sluice/internal/view"
 	"github.com/sluice/sluice/keyfuncs"
 )
@@ -37,17 +36,12 @@ func (w *warnings) shouldInspect() bool {
 // inspected is a request through which keyfuncs.Value can report a value that is no key.
 type inspected struct {
 	keyfuncs.Request
-	report view.ReportFunc
+	report func(typeName string)
 }
 
-func (r *inspected) Value(key any) any {
-	if key == (view.ReportKey{}) {
-		return r.report
-	}
-	return r.Request.Value(key)
-}
+func (r *inspected) ReportValue(typeName string) { r.report(typeName) }
 
-func (e *Engine[C]) warnOfValue(ctx context.Context) view.ReportFunc {
+func (e *Engine[C]) warnOfValue(ctx context.Context) func(typeName string) {
 	return func(typeName string) {
 		if !e.warnings.value.Swap(true) {
 			e.logger().WarnContext(ctx, "sluice: keyfuncs.Value found a value that cannot be a key, so the request is counted as if it had none; "+
@@ -84,7 +78,7 @@ func hasPart(key, peer string) bool {
 }
 
 func (e *Engine[C]) warnOfForks(c C, x *Exchange, limiter *core.Limiter) {
-	if limiter != nil && traits.Of(limiter).InMemory && e.cfg.Forked != nil && e.cfg.Forked(c) && !e.warnings.forks.Swap(true) {
+	if limiter != nil && limiter.Traits().InMemory && e.cfg.Forked != nil && e.cfg.Forked(c) && !e.warnings.forks.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: the server runs as several processes (Prefork), and each gives a client the whole limit "+
 			"from its own memory; keep the counters in Redis, with package redisstore", "limiter", limiter.Name())
 	}

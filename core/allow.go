@@ -21,8 +21,7 @@ func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error)
 //
 // A cost of 0 spends nothing, but needs a unit left. The error is not nil for
 // a negative cost, for [ErrCostTooHigh], for [ErrUnavailable] under
-// [FailClosed] or when the key has more calls waiting than the store can answer in
-// time, and if ctx ends before the store has answered. A [MemoryStore] never waits,
+// [FailClosed] or with [ErrBacklog], and if ctx ends before the store has answered. A [MemoryStore] never waits,
 // so it decides even if ctx has ended already; the Redis store then spends nothing.
 // Under an [InFlight] limit it is always an error: use [Limiter.Reserve].
 func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decision, err error) {

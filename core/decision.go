@@ -17,6 +17,11 @@ var (
 
 	// ErrUnavailable means that the store failed.
 	ErrUnavailable = errors.New("sluice: store unavailable")
+
+	// ErrBacklog comes with ErrUnavailable if that is no outage: the call timed out behind other calls
+	// of its own key, or in a pause of this process. No [FailureMode] admits such a request. If one did,
+	// a client could switch its limit off by sending enough at once. A [Store] says so by wrapping it.
+	ErrBacklog = errors.New("no decision in time")
 )
 
 // Decision is the answer to one request. A refusal is no error, and spends

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/sluice/sluice/core/internal/overload"
 )
 
 // FailureMode says who decides while the store fails.
@@ -47,11 +45,11 @@ func (l *Limiter) degrade(ctx context.Context, key string, req *request, d *Deci
 		return nil
 	}
 	err = unavailable(err)
-	overloaded := errors.Is(err, overload.Err)
-	if !overloaded {
+	backlog := errors.Is(err, ErrBacklog)
+	if !backlog {
 		f.logOutage(ctx, req.logger, err)
 	}
-	if (overloaded || f.onError == FailClosed) && l.plan.enforces {
+	if (backlog || f.onError == FailClosed) && l.plan.enforces {
 		return err
 	}
 	d.Degraded, req.storeErr = true, err

@@ -9,8 +9,6 @@ import (
 	"log/slog"
 	"slices"
 	"sync/atomic"
-
-	"github.com/sluice/sluice/internal/traits"
 )
 
 // Config configures a [Limiter]. Only Limits is required.
@@ -54,14 +52,6 @@ type Limiter struct {
 
 	// patient is the limiter without its bans, for callers who wait. It is nil if there are none.
 	patient *Limiter
-
-	hiddenTraits
-}
-
-type hiddenTraits = traits.Hidden
-
-func (p *plan) traitsFor(member string) traits.Hidden {
-	return traits.Hide(traits.Traits{NeedsMember: p.members && member == "", InMemory: p.memory != nil, InFlight: p.leases})
 }
 
 // family is what a Limiter shares with its plans.
@@ -146,7 +136,7 @@ func (l *Limiter) Plan(limits ...Limit) (*Limiter, error) {
 // member has the member "".
 func (l *Limiter) Member(name string) *Limiter {
 	member := *l
-	member.member, member.single, member.hiddenTraits = name, false, l.plan.traitsFor(name)
+	member.member, member.single = name, false
 	return &member
 }
 
@@ -154,12 +144,18 @@ func (l *Limiter) Member(name string) *Limiter {
 func (l *Limiter) Name() string { return l.family.name }
 
 // Rules describes the limiter's limits, in the order given.
-func (l *Limiter) Rules() []Rule {
-	rules := make([]Rule, len(l.plan.rules))
-	for i := range rules {
-		rules[i] = l.plan.rules[i].Rule
-	}
-	return rules
+func (l *Limiter) Rules() []Rule { return l.plan.describe() }
+
+// Traits is what middleware has to know of a [Limiter].
+type Traits struct {
+	NeedsMember bool // it has a PerMember limit, and its member is ""
+	InMemory    bool // its store is a MemoryStore, so that its counters are this process's own
+	InFlight    bool // it has an InFlight limit
+}
+
+// Traits is cheap enough to call per request.
+func (l *Limiter) Traits() Traits {
+	return Traits{NeedsMember: l.plan.members && l.member == "", InMemory: l.plan.memory != nil, InFlight: l.plan.leases}
 }
 
 func (f *family) limiter(limits []Limit) (*Limiter, error) {
@@ -205,7 +201,6 @@ func (f *family) canKeep(limits []Limit) error {
 
 func (f *family) limiterOf(rules []rule) *Limiter {
 	l := &Limiter{family: f, plan: newPlan(f.name, f.store, rules)}
-	l.hiddenTraits = l.plan.traitsFor("")
 	l.single = l.plan.memory != nil && len(rules) == 1 && rules[0].isPlain()
 	return l
 }

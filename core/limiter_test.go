@@ -97,3 +97,10 @@ func TestResolve(t *testing.T) {
 		}
 	})
 }
+
+func TestTraits(t *testing.T) {
+	members := limiterOf(core.InFlight(1).PerMember())
+	assert.Equal(t, core.Traits{NeedsMember: true, InMemory: true, InFlight: true}, members.Traits())
+	assert.Equal(t, core.Traits{InMemory: true, InFlight: true}, members.Member("ada").Traits())
+	assert.Zero(t, limiterIn(newFaultyStore(), core.Daily(1, nil)).Traits())
+}

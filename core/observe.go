@@ -4,8 +4,6 @@ import (
 	"context"
 	"strings"
 	"time"
-
-	"github.com/sluice/sluice/core/internal/announce"
 )
 
 // Event is what [Config.Observe] is told of a decision.
@@ -18,10 +16,18 @@ type Event struct {
 	Err      error         // the caller's error or, in a Degraded decision, the store's
 	Elapsed  time.Duration // spent deciding, without any waiting
 
-	announcement
+	newPlan *plan // see NewRules
 }
 
-type announcement = announce.Note
+// NewRules returns a limiter's rules on its first Event, so that an observer can start a series
+// at 0 for each, and is nil on later ones. Each [Limiter.Plan] has a first Event of its own.
+// It is always nil for a single enforced limit, which the Decision names.
+func (e Event) NewRules() []Rule {
+	if e.newPlan == nil {
+		return nil
+	}
+	return e.newPlan.describe()
+}
 
 // Outcome returns "allowed", "delayed" (allowed after a Delay), "refused", or "error"
 // for a call that nothing decided. A Degraded decision has one of the first three.
@@ -46,19 +52,14 @@ func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decis
 	}
 	l.family.observe(ctx, Event{
 		Limiter: l.family.name, Key: strings.Clone(key), Member: strings.Clone(l.member), // a framework may reuse their buffers
-		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed, announcement: l.plan.announce(),
+		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed, newPlan: l.plan.ifNew(),
 	})
 }
 
-// announce puts the names of the plan's limits on its first Event, so that prommetrics can
-// start their series at 0. A plan of one enforced limit needs none, since its Decision names that.
-func (p *plan) announce() announce.Note {
+// ifNew returns p for the one Event that has its NewRules, and otherwise nil.
+func (p *plan) ifNew() *plan {
 	if len(p.rules) == 1 && p.enforces || p.announced.Load() || p.announced.Swap(true) {
-		return announce.Note{}
+		return nil
 	}
-	limits := make([]announce.Limit, len(p.rules))
-	for i, r := range p.rules {
-		limits[i] = announce.Limit{Name: r.Name, Shadow: r.Shadow}
-	}
-	return announce.Of(limits)
+	return p
 }

@@ -2,6 +2,7 @@ package core_test
 
 import (
 	"context"
+	"errors"
 	"reflect"
 	"strings"
 	"testing"
@@ -142,4 +143,33 @@ func TestKeptKeysAreCopies(t *testing.T) {
 		assert.Equal(t, key, kept)
 		assert.NotEqual(t, address(key), address(kept))
 	}
+}
+
+func TestEachPlansFirstEventHasItsRules(t *testing.T) {
+	l, events := observed(core.Config{Limits: hourlyLimits(2)})
+	single, err := l.Plan(hourlyLimits(1)...)
+	require.NoError(t, err)
+	shadow, err := l.Plan(core.Daily(1, nil).Shadow())
+	require.NoError(t, err)
+	var got [][]core.Rule
+	for i, limiter := range []*core.Limiter{l.Member("ada"), l, single, shadow, shadow} {
+		decide(t, limiter, "k", 1)
+		got = append(got, (*events)[i].NewRules())
+	}
+	assert.Equal(t, [][]core.Rule{l.Rules(), nil, nil, shadow.Rules(), nil}, got)
+}
+
+func TestObserverCanTellABacklogFromAnOutage(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode core.FailureMode) {
+		store := newFaultyStore()
+		l, events := observed(core.Config{Store: store, OnStoreError: mode, Limits: hourlyLimits(1)})
+		for i, fault := range []error{core.ErrBacklog, context.DeadlineExceeded} {
+			store.fail(fault)
+			d, _ := l.Allow(t.Context(), "k")
+			isBacklog := i == 0
+			assert.ErrorIs(t, (*events)[i].Err, core.ErrUnavailable)
+			assert.Equal(t, isBacklog, errors.Is((*events)[i].Err, core.ErrBacklog))
+			assert.Equal(t, !isBacklog && mode != core.FailClosed, d.Allowed)
+		}
+	})
 }

@@ -75,6 +75,14 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 	return p
 }
 
+func (p *plan) describe() []Rule {
+	rules := make([]Rule, len(p.rules))
+	for i := range rules {
+		rules[i] = p.rules[i].Rule
+	}
+	return rules
+}
+
 // holds reports whether cost is neither negative nor above a limit's capacity.
 func (p *plan) holds(cost int64) bool { return uint64(cost) <= uint64(p.maxCost) }
 

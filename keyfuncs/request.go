@@ -33,6 +33,9 @@ type Request interface {
 	// Value is what earlier middleware stored under key, or nil: with c.Set in
 	// Gin and Echo, with c.Locals in Fiber, or in the request's context.
 	Value(key any) any
+	// ReportValue tells the middleware that what Value returned cannot be a key, and
+	// names its type. The middleware logs that once.
+	ReportValue(typeName string)
 	// Route is the matched pattern or, before a match, the mount point.
 	Route() string
 	// HeaderLines is every line of a header, in order, without trailers. The lines may lie

@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-
-	"github.com/sluice/sluice/internal/view"
 )
 
 // Header keys by the first line of a header, which the client chooses. It
@@ -54,9 +52,7 @@ func Value(key any) Func {
 		value := r.Value(key)
 		text, ok := textOf(reflect.ValueOf(value))
 		if !ok {
-			if report, inspected := r.Value(view.ReportKey{}).(view.ReportFunc); inspected {
-				report(fmt.Sprintf("%T", value))
-			}
+			r.ReportValue(reflect.TypeOf(value).String())
 		}
 		return text
 	}

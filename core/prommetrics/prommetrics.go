@@ -31,8 +31,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/announce"
-	"github.com/sluice/sluice/core/internal/overload"
 )
 
 // Collector is a [prometheus.Collector]. Make one with [New]. It is safe for
@@ -51,8 +49,8 @@ type Collector struct {
 
 // series stands for all the series of one limit.
 type series struct {
-	limiter string
-	limit   announce.Limit
+	limiter, limit string
+	shadow         bool
 }
 
 // New returns a collector, which is yet to be registered.
@@ -90,9 +88,9 @@ func New() *Collector {
 // Observe records a decision. Use it as [core.Config.Observe].
 func (c *Collector) Observe(_ context.Context, e core.Event) {
 	d := &e.Decision
-	c.startSeries(e.Limiter, announce.Limit{Name: d.Name})
-	for _, limit := range announce.Read(e) {
-		c.startSeries(e.Limiter, limit)
+	c.startSeries(series{limiter: e.Limiter, limit: d.Name})
+	for _, r := range e.NewRules() {
+		c.startSeries(series{e.Limiter, r.Name, r.Shadow})
 	}
 	c.decisions.WithLabelValues(e.Limiter, d.Name, e.Outcome()).Inc()
 	if d.Allowed && d.Delay > 0 {
@@ -105,7 +103,7 @@ func (c *Collector) Observe(_ context.Context, e core.Event) {
 		c.decisions.WithLabelValues(e.Limiter, d.Name, "degraded").Inc()
 	}
 	// A key's own backlog is left out, since a client can cause that.
-	if (d.Degraded || errors.Is(e.Err, core.ErrUnavailable)) && !errors.Is(e.Err, overload.Err) {
+	if (d.Degraded || errors.Is(e.Err, core.ErrUnavailable)) && !errors.Is(e.Err, core.ErrBacklog) {
 		c.storeErrors.WithLabelValues(e.Limiter).Inc()
 	}
 	c.storeTime.WithLabelValues(e.Limiter).Observe(e.Elapsed.Seconds())
@@ -113,29 +111,29 @@ func (c *Collector) Observe(_ context.Context, e core.Event) {
 
 // startSeries makes every series that a limit can add to. Prometheus sees no
 // increase in a series that first appears with its first burst already counted.
-func (c *Collector) startSeries(limiter string, limit announce.Limit) {
+func (c *Collector) startSeries(s series) {
 	c.mu.RLock()
-	started := c.started[series{limiter, limit}]
+	started := c.started[s]
 	c.mu.RUnlock()
 	if started {
 		return
 	}
 	start := func(name string, outcomes ...string) {
 		for _, outcome := range outcomes {
-			c.decisions.WithLabelValues(limiter, name, outcome)
+			c.decisions.WithLabelValues(s.limiter, name, outcome)
 		}
 	}
-	c.storeErrors.WithLabelValues(limiter)
-	c.delay.WithLabelValues(limiter)
+	c.storeErrors.WithLabelValues(s.limiter)
+	c.delay.WithLabelValues(s.limiter)
 	start("", "allowed", "refused", "error", "degraded") // for decisions without a binding limit
-	if limit.Shadow {
-		start(limit.Name, "would-refuse")
+	if s.shadow {
+		start(s.limit, "would-refuse")
 	} else {
-		start(limit.Name, "allowed", "delayed", "refused", "degraded")
+		start(s.limit, "allowed", "delayed", "refused", "degraded")
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.started[series{limiter, limit}] = true
+	c.started[s] = true
 }
 
 // Watch reports a store's keys and evictions under name, in place of any store

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/overload"
 	"github.com/sluice/sluice/core/prommetrics"
 	"github.com/sluice/sluice/internal/testkit/testclock"
 )
@@ -111,7 +110,7 @@ func (s *failing) Take(context.Context, core.Step) (core.Result, error) { return
 
 func TestOnlyTheStoreCausesStoreErrors(t *testing.T) {
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
-		metrics, store := prommetrics.New(), &failing{err: overload.Err}
+		metrics, store := prommetrics.New(), &failing{err: core.ErrBacklog}
 		l := core.MustNew(core.Config{Name: "api", Store: store, OnStoreError: mode, Observe: metrics.Observe, Limits: []core.Limit{core.Daily(5, nil)}})
 		_, _ = l.Allow(t.Context(), "has a backlog")
 		store.err = errors.New("down")

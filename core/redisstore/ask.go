@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/core/internal/overload"
 	"github.com/sluice/sluice/core/redisstore/internal/clients"
 	"github.com/sluice/sluice/core/redisstore/internal/pipe"
 )
@@ -109,9 +108,9 @@ func (q *question) explain(err error, metCrowd bool) error {
 	switch timedOut := errors.Is(err, pipe.ErrTimeout) || errors.Is(err, pipe.ErrQueueFull); {
 	case q.verb != take:
 	case errors.Is(err, pipe.ErrPaused):
-		err = fmt.Errorf("%w: %w", overload.Err, err)
+		err = fmt.Errorf("%w: %w", core.ErrBacklog, err)
 	case timedOut && metCrowd && q.caller.Lane.Answering():
-		err = fmt.Errorf("%w: the key has more calls waiting than the server can answer: %w", overload.Err, err)
+		err = fmt.Errorf("%w: the key has more calls waiting than the server can answer: %w", core.ErrBacklog, err)
 	}
 	if pipe.MayHaveRun(err) && !strings.HasSuffix(err.Error(), unchanged) {
 		return err

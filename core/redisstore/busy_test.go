@@ -187,6 +187,7 @@ func TestPauseThatOutlastsTheClientsOwnTimeoutAdmitsNobody(t *testing.T) {
 		next.Store(new(func() { pause(t, time.Second) }))
 		_, err := s.admit("a", 1)
 		assert.ErrorIs(t, err, core.ErrUnavailable)
+		assert.ErrorIs(t, err, core.ErrBacklog)
 		assert.ErrorContains(t, err, "this process was paused")
 		assert.Empty(t, s.log.String())
 	})

@@ -4,6 +4,7 @@ package otel
 
 import (
 	"context"
+	"errors"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -21,6 +22,7 @@ func NewObserver(meter metric.Meter) (func(context.Context, core.Event), error) 
 	}
 	return func(ctx context.Context, e core.Event) {
 		outcome := e.Outcome()
+		outage := errors.Is(e.Err, core.ErrUnavailable) && !errors.Is(e.Err, core.ErrBacklog)
 		attrs := []attribute.KeyValue{
 			attribute.String("sluice.limiter", e.Limiter),
 			attribute.String("sluice.limit", e.Decision.Name),
@@ -28,6 +30,7 @@ func NewObserver(meter metric.Meter) (func(context.Context, core.Event), error) 
 			attribute.String("sluice.shadowed", e.Decision.Shadowed),
 			attribute.Bool("sluice.blocked", e.Decision.Blocked),
 			attribute.Bool("sluice.degraded", e.Decision.Degraded),
+			attribute.Bool("sluice.outage", outage),
 		}
 		duration.Record(ctx, e.Elapsed.Seconds(), metric.WithAttributes(attrs...))
 		if outcome != "allowed" {

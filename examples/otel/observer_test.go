@@ -1,6 +1,7 @@
 package otel
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -49,4 +50,11 @@ func TestDecisionsReachMetricsAndTheRequestsSpan(t *testing.T) {
 	require.Len(t, events, 1)
 	assert.Equal(t, "sluice.refused", events[0].Name)
 	assert.Contains(t, events[0].Attributes, attribute.String("sluice.limit", "1h"))
+
+	for i, err := range []error{core.ErrUnavailable, errors.Join(core.ErrUnavailable, core.ErrBacklog)} {
+		ctx, span := tracer.Start(t.Context(), "request")
+		observe(ctx, core.Event{Err: err})
+		span.End()
+		assert.Contains(t, spans.Ended()[3+i].Events()[0].Attributes, attribute.Bool("sluice.outage", i == 0))
+	}
 }

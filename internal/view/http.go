@@ -47,6 +47,9 @@ func (v HTTP) Cookie(name string) string {
 // Value is a value of the request's context.
 func (v HTTP) Value(key any) any { return v.R.Context().Value(key) }
 
+// ReportValue does nothing.
+func (HTTP) ReportValue(string) {}
+
 // Route is the matched pattern, or "/" before a match.
 func (v HTTP) Route() string { return cmp.Or(v.R.Pattern, "/") }
 

@@ -30,11 +30,8 @@ func (Seal) Value(any) any { return nil }
 // Route is the root.
 func (Seal) Route() string { return "/" }
 
-// ReportKey is the key under which a request may hold a [ReportFunc].
-type ReportKey struct{}
-
-// ReportFunc is told the type of a value that keyfuncs.Value cannot make a key of.
-type ReportFunc func(typeName string)
+// ReportValue does nothing.
+func (Seal) ReportValue(string) {}
 
 // IsPublic reports whether addr can be a host's on the internet.
 func IsPublic(addr netip.Addr) bool {
