@@ -238,3 +238,15 @@ func TestBansOutlastResetsOfOtherKeysAndThenAnOutage(t *testing.T) {
 		}
 	})
 }
+
+func TestMembersBlockIsKeptForAnHourAndItsResetLeavesTheKeysQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.Monthly(100, nil))
+		decide(t, l, "k", 90)
+		require.NoError(t, l.Member("ada").Block(t.Context(), "k", 720*time.Hour))
+		require.NoError(t, l.Member("bob").Reset(t.Context(), "k"))
+		store.fail(io.EOF)
+		assert.Equal(t, time.Hour, decide(t, l.Member("ada"), "k", 1).RetryAfter)
+		assert.Equal(t, 10, admittedOf(t, l.Member("bob"), "k", 200))
+	})
+}

@@ -264,3 +264,29 @@ func TestSetReplicasWhileRequestsRun(t *testing.T) {
 	assert.EqualValues(t, len(admitted), usage[0].Used)
 	assert.EqualValues(t, 1, usage[1].Used, "every other place is free again")
 }
+
+func TestSettleIsHeardAsTheStoreCountsIt(t *testing.T) {
+	quota := core.Daily(100, nil)
+	for name, c := range map[string]struct {
+		meanwhile  func(*testing.T, core.Store)
+		cost, left int64
+	}{
+		"more, in the next window": {func(*testing.T, core.Store) { time.Sleep(24 * time.Hour) }, 80, 59},
+		"less, and then more, after a Reset elsewhere": {func(t *testing.T, store core.Store) {
+			require.NoError(t, limiterIn(store, quota).Reset(t.Context(), "k"))
+		}, 0, 90},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := replicaOf(1, store, quota)
+			ticket := ticketFor(t, l, 50)
+			c.meanwhile(t, store)
+			later := ticketFor(t, l, 1)
+			require.NoError(t, ticket.Settle(t.Context(), c.cost))
+			require.NoError(t, later.Settle(t.Context(), 11))
+			require.Equal(t, c.left, unitsLeft(t, limiterIn(store, quota), "k"), name)
+			store.fail(io.EOF)
+			assert.Equal(t, c.left, decide(t, l, "k", 0).Remaining, name)
+		})
+	}
+}

@@ -66,3 +66,15 @@ func TestStampsKeepTheirOrderPastWhatASlotHolds(t *testing.T) {
 		assert.EqualValues(t, 30, usedOf(p, "k"))
 	}
 }
+
+func TestOfTwoAnswersThatOverlapTheStricterStaysInEitherOrder(t *testing.T) {
+	window := func(end, used int64) algorithm.Window { return algorithm.Window{End: end, Used: used} }
+	for name, c := range map[string]struct{ stricter, other algorithm.Window }{
+		"more used of one window": {window(1000, 9), window(1010, 8)},
+		"the next window":         {window(1000, 1), window(10, 100)},
+		"the longer block":        {window(1010, 1), window(1000, 1)},
+	} {
+		assert.True(t, isStricter(c.stricter, c.other, 0), name)
+		assert.False(t, isStricter(c.other, c.stricter, 0), name)
+	}
+}

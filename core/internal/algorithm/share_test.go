@@ -1,0 +1,37 @@
+package algorithm
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/sluice/sluice/internal/testkit/seeded"
+)
+
+// Either window may end first, and either may have ended already.
+func TestPropertyShareTellsTrueTimes(t *testing.T) {
+	seeded.Check(t, 2000, func(t *rapid.T) {
+		window := func(most int64) Window {
+			return Window{End: rapid.Int64Range(0, 6).Draw(t, "end"), Used: rapid.Int64Range(0, most).Draw(t, "used")}
+		}
+		s, own := Share{Heard: window(14), Whole: 12, Replicas: rapid.Int64Range(1, 3).Draw(t, "replicas")}, window(6)
+		part, cost := Part(s.Whole, s.Replicas), rapid.Int64Range(0, 7).Draw(t, "cost")
+		r := NewRate(Fixed, part, part, 10*time.Microsecond, Calendar{})
+		look := func(now int64) Outcome {
+			after, out := s.Take(own, &r, Request{Now: now, Cost: cost})
+			require.Equal(t, own, after, "a look spends nothing")
+			return out
+		}
+		for now, first := int64(0), look(0); now <= 6; now++ {
+			require.Equal(t, duration(now) < first.Wait, look(now).Wait > 0, "the wait, at %d", now)
+			if duration(now) >= first.ResetAfter {
+				require.Zero(t, look(now).Used, "the reset, at %d", now)
+			}
+		}
+		if after, _ := s.Take(own, &r, Request{Cost: cost, Spend: true}); own.usedAt(0) > 0 {
+			require.Equal(t, own.End, after.End, "an open window keeps its end")
+		}
+	})
+}
