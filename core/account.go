@@ -62,10 +62,11 @@ func (a *account) record(r receipt) {
 
 // adjust makes a change to each rule's counter, in one step, even if ctx has ended. If it
 // succeeds, it updates the changes: a charge has the units that were added and their mark,
-// and a refund has the mark for the rest of its charge. It returns the store's time, in Unix microseconds.
-func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) (at int64, err error) {
+// and a refund has the mark for the rest of its charge.
+func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) error {
 	if p.memory != nil {
-		return p.adjustInMemory(o, changes), nil
+		p.adjustInMemory(o, changes)
+		return nil
 	}
 	step := Step{Limiter: p.limiter, Key: o.Key, Member: o.Member}
 	for i, c := range changes {
@@ -75,7 +76,7 @@ func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) (a
 	}
 	result, err := run(context.WithoutCancel(ctx), p.store.Adjust, step)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	out := result.Outcomes
 	for i := range changes {
@@ -83,19 +84,18 @@ func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) (a
 			c.units, c.mark, out = min(c.units, out[0].Charged), out[0].Mark, out[1:]
 		}
 	}
-	return result.Now.UnixMicro(), nil
+	return nil
 }
 
 // adjustInMemory calls the counters directly, as takeFromMemory does.
-func (p *plan) adjustInMemory(o memory.Owner, changes []receipt) (at int64) {
+func (p *plan) adjustInMemory(o memory.Owner, changes []receipt) {
 	n := len(changes)
 	costs, marks, out := make([]int64, maxLimits)[:n], make([]algorithm.Mark, maxLimits)[:n], make([]memory.Outcome, maxLimits)[:n]
 	for i, c := range changes {
 		costs[i], marks[i] = c.units, algorithm.Mark(c.mark)
 	}
-	at = p.memory.Adjust(o, costs, marks, out)
+	p.memory.Adjust(o, costs, marks, out)
 	for i := range changes {
 		changes[i].units, changes[i].mark = min(costs[i], out[i].Charged), Mark(out[i].Mark)
 	}
-	return at
 }

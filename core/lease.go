@@ -135,7 +135,7 @@ func (s *lease) renewIn(h *holding) error {
 	for i := range fresh {
 		fresh[i].units = int64(s.rules >> i & 1)
 	}
-	if _, err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
+	if err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
 		return err
 	}
 	s.giveBack(h)
@@ -174,7 +174,7 @@ func (s *lease) giveBack(h *holding) {
 // refund tries again until the units have lapsed, so that a short outage does not keep
 // places from their key. It repeats only what was not carried out, or it could free another's place.
 func (s *lease) refund(p *plan, refunds []receipt, lapseIn time.Duration) {
-	switch _, err := p.adjust(context.Background(), s.owner, refunds); {
+	switch err := p.adjust(context.Background(), s.owner, refunds); {
 	case err == nil:
 		s.waiters.freed(s.owner, nil)
 	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:

@@ -82,6 +82,19 @@ func TestFloodOfKeysThatUseUpTheirLimitFreesNoBlockedKey(t *testing.T) {
 	})
 }
 
+func TestFloodOfBansLeavesRoomForCounting(t *testing.T) {
+	const maxKeys, customers = 2000, 50
+	l := limiterIn(core.NewMemoryStore(core.MemoryConfig{MaxKeys: maxKeys, Now: noon}), core.Monthly(10, nil))
+	for i := range 2 * maxKeys {
+		assert.NoError(t, l.Block(t.Context(), "flood"+strconv.Itoa(i), time.Hour))
+	}
+	for round := range 3 {
+		for i := range customers {
+			assert.Equal(t, round == 0, decide(t, l, strconv.Itoa(i), 10).Allowed, "customer %d", i)
+		}
+	}
+}
+
 func TestExhaustedKeyOutlastsAFloodInATinyStore(t *testing.T) {
 	underEveryKind(t, 2, time.Hour, func(t *testing.T, limit core.Limit) {
 		clock := testclock.New(noon())

@@ -7,12 +7,20 @@ import (
 	"time"
 )
 
-// spaceBeforeTime is what people and databases put in place of the T.
-var spaceBeforeTime = regexp.MustCompile(` (\d)`)
+var (
+	// spaceBeforeTime is what people and databases put in place of the T.
+	spaceBeforeTime = regexp.MustCompile(` (\d)`)
+
+	// dashAfterDate finds the likes of "2026-01-31-09:30", which may end in a time or in an offset.
+	dashAfterDate = regexp.MustCompile(`^\d+-\d+-\d+-`)
+)
 
 // parseAnchor reads the value of from=: a date, perhaps a time of day, and perhaps an offset
 // from UTC. Without an offset it is read in the zone of l, which must be a calendar limit.
 func parseAnchor(l Limit, value string) (time.Time, error) {
+	if dashAfterDate.MatchString(value) {
+		return time.Time{}, fmt.Errorf("%q is ambiguous, as it could end in a time or in an offset: put a T before the time", "from="+value)
+	}
 	text := strings.ReplaceAll(spaceBeforeTime.ReplaceAllString(strings.ToUpper(value), "T$1"), " ", "")
 	text = strings.NewReplacer("+0000UTC", "Z", "UTC", "Z", "GMT", "Z").Replace(text)
 	for _, layout := range []string{"2006-1-2", "2006-1-2T15:04", "2006-1-2T15:04:05"} {
@@ -46,8 +54,8 @@ func anchorShowing(l Limit, r time.Time) time.Time {
 	}
 }
 
-// continuesAnchor reports whether word is the time or offset in "from=2026-01-31 09:30 +01:00".
+// continuesAnchor reports whether word is no option, and so belongs to "from=2026-01-31 09:30 UTC".
 func continuesAnchor(word string) bool {
-	lower := strings.ToLower(word)
-	return isDigit(word[0]) || word[0] == '+' || word[0] == '-' || lower == "z" || lower == "utc" || lower == "gmt"
+	word = strings.ToLower(word)
+	return !strings.Contains(word, "=") && word != "shadow" && !strings.HasPrefix(word, "per")
 }

@@ -46,6 +46,9 @@ func TestParseLimit(t *testing.T) {
 			"calendar 7/month from=2026-01-31T10:30:00+01:00 name=Q", "calendar 7/month from=2026-01-31 04:30 -0500 name=Q", "calendar 7/month from=2026-01-31 09:30:00+00, name=Q",
 			"calendar 7/month from=2026-01-31 09:30 utc name=Q", "calendar 7/month from=2026-01-31 09:30:00 +0000 UTC name=Q", "calendar 7/month name=Q from=2026-01-31T09:30:00.000Z\r\n",
 		},
+		core.Daily(7, nil).From(time.Date(2026, time.January, 31, 0, 0, 0, 0, time.UTC)).PerMember().Shadow(): {
+			"calendar 7/day from=2026-01-31 per member shadow", "calendar 7/day per-member from=2026-01-31 Shadow",
+		},
 		core.Weekly(7, paris).From(time.Date(2026, time.July, 31, 0, 0, 0, 0, paris)): {
 			"calendar 7/week tz=Europe/Paris from=2026-07-31", "calendar 7/week from=2026-07-31 tz=Europe/Paris", "calendar 7/week from=2026-07-31 00:00 tz=Europe/Paris",
 			"calendar 7/week tz=Europe/Paris from=2026-07-30T22:00Z", "calendar 7/week tz=Europe/Paris from=2026-07-31+02:00",
@@ -124,16 +127,17 @@ func TestParseLimitNamesWhatIsWrong(t *testing.T) {
 		"calendar 5/month from=26-01-31":     "the year first",
 		"calendar 5/month from=2026-02-30":   `"from=2026-02-30" is not a day of the calendar`,
 		"calendar 5/month from=2026-01-31 9": `"from=2026-01-31 9"`,
-		"calendar 5/month from=2026-01-31 9:30 pm":  `"pm"`,
-		"calendar 5/month from=2026-01-31 9:30 CET": `"CET"`,
-		"calendar 5/2w":                  `not per "2w"`,
-		"fixed 5/s burst=2":              "cannot have a burst",
-		"5/s brust=2":                    `"brust=2"`,
-		"5/s shadow=false":               `"shadow=false"`,
-		"5/s burst=2 burst=3":            "twice",
-		"5/s name=é":                     "ASCII",
-		"5/s 100/m":                      `"100/m"`,
-		"5/s" + strings.Repeat(" ", 254): "256 bytes",
+		"calendar 5/month from=2026-01-31 9:30 pm":  `"from=2026-01-31 9:30 pm" is not a day`,
+		"calendar 5/month from=2026-01-31 9:30 CET": "09:30:00+01:00",
+		"calendar 5/month from=2026-01-31-09:30":    "ambiguous",
+		"calendar 5/2w":                             `not per "2w"`,
+		"fixed 5/s burst=2":                         "cannot have a burst",
+		"5/s brust=2":                               `"brust=2"`,
+		"5/s shadow=false":                          `"shadow=false"`,
+		"5/s burst=2 burst=3":                       "twice",
+		"5/s name=é":                                "ASCII",
+		"5/s 100/m":                                 `"100/m"`,
+		"5/s" + strings.Repeat(" ", 254):            "256 bytes",
 	} {
 		_, err := core.ParseLimit(text)
 		assert.ErrorContains(t, err, want, "%q", text)

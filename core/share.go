@@ -46,23 +46,22 @@ func (l *Limiter) hear(key string, asked memory.Stamp, result *Result, outcomes 
 		return
 	}
 	if share := l.family.shareOf(l.plan); share != nil {
-		blocks := algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}
-		share.memory.Hear(l.owner(key), &memory.Answer{Asked: asked, Blocks: blocks, Outcomes: outcomes, Doubtful: result.Impaired})
+		share.memory.Hear(l.owner(key), &memory.Answer{
+			Asked: asked, At: result.Now.UnixMicro(), Doubtful: result.Impaired,
+			Blocks: algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}, Outcomes: outcomes,
+		})
 	}
 }
 
-// hearSettled tells the share of changes that the store made for the ticket, at that time by its own clock.
-func (t *Ticket) hearSettled(asked memory.Stamp, at int64, changes []receipt) {
+// hearSettled tells the share of changes that the store has made for the ticket.
+func (t *Ticket) hearSettled(asked memory.Stamp, changes []receipt) {
 	share := t.family.shareOf(t.plan)
 	if share == nil {
 		return
 	}
-	units := make([]int64, maxLimits)[:len(changes)]
+	settled := make([]memory.Settled, maxLimits)[:len(changes)]
 	for i, c := range changes {
-		// A refund does not reach a later window than the decision's.
-		if c.units > 0 || at < t.at+t.counters[i].resetAfter.Microseconds() {
-			units[i] = c.units
-		}
+		settled[i] = memory.Settled{Units: c.units, WindowEnd: t.at + t.counters[i].resetAfter.Microseconds()}
 	}
-	share.memory.HearSettled(t.owner, asked, units)
+	share.memory.HearSettled(t.owner, asked, settled)
 }

@@ -126,15 +126,34 @@ func TestLocalRefundSurvivesAnAnswerThatCameFaster(t *testing.T) {
 }
 
 func TestRefundToAnEarlierWindowIsNotHeard(t *testing.T) {
+	for _, isReset := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
+			ticket := ticketFor(t, l, 100)
+			if time.Sleep(time.Microsecond); isReset {
+				require.NoError(t, l.Reset(t.Context(), "k"))
+			} else {
+				time.Sleep(time.Hour)
+			}
+			decide(t, l, "k", 100)
+			require.NoError(t, ticket.Settle(t.Context(), 0))
+			store.fail(io.EOF)
+			assert.Zero(t, admittedOf(t, l, "k", 1))
+		})
+	}
+}
+
+func TestRefundIsNotHeardInAWindowThatASettleOpened(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
-		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
-		ticket := ticketFor(t, l, 100)
-		time.Sleep(time.Hour)
-		decide(t, l, "k", 100)
-		require.NoError(t, ticket.Settle(t.Context(), 0))
+		l := replicaOf(1, store, core.FixedWindow(100, time.Second))
+		more, less := ticketFor(t, l, 10), ticketFor(t, l, 50)
+		time.Sleep(time.Second)
+		require.NoError(t, more.Settle(t.Context(), 70))
+		require.NoError(t, less.Settle(t.Context(), 0))
 		store.fail(io.EOF)
-		assert.Zero(t, admittedOf(t, l, "k", 1))
+		assert.Equal(t, 40, admittedOf(t, l, "k", 100))
 	})
 }
 
@@ -287,6 +306,62 @@ func TestSettleIsHeardAsTheStoreCountsIt(t *testing.T) {
 			require.Equal(t, c.left, unitsLeft(t, limiterIn(store, quota), "k"), name)
 			store.fail(io.EOF)
 			assert.Equal(t, c.left, decide(t, l, "k", 0).Remaining, name)
+		})
+	}
+}
+
+func TestUnitsAdmittedAgainstAWindowStayCountedUntilItEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
+		store.fail(io.EOF)
+		decide(t, l, "k", 1)
+		store.heal()
+		time.Sleep(50 * time.Minute)
+		decide(t, l, "k", 1)
+		store.fail(io.EOF)
+		assert.Equal(t, 98, admittedOf(t, l, "k", 200))
+		time.Sleep(time.Hour - time.Microsecond)
+		assert.Zero(t, admittedOf(t, l, "k", 200))
+	})
+}
+
+func TestLocalRefundReachesItsWindowThoughTheEndHasMoved(t *testing.T) {
+	quota := core.FixedWindow(1000, time.Hour)
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(1, store, quota)
+		decide(t, limiterIn(store, quota), "k", 2)
+		time.Sleep(time.Minute)
+		store.fail(io.EOF)
+		ticket, late := ticketFor(t, l, 900), ticketFor(t, l, 50)
+		store.heal()
+		unitsLeft(t, l, "k")
+		require.NoError(t, ticket.Settle(t.Context(), 10))
+		store.fail(io.EOF)
+		assert.EqualValues(t, 1000-2-10-50, decide(t, l, "k", 0).Remaining)
+
+		time.Sleep(59 * time.Minute)
+		decide(t, l, "k", 100)
+		require.NoError(t, late.Settle(t.Context(), 0))
+		assert.EqualValues(t, 900, decide(t, l, "k", 0).Remaining, "but it reaches no later one")
+	})
+}
+
+func TestClocksThatDifferGiveNoExtraRenewal(t *testing.T) {
+	for _, ahead := range []time.Duration{-2 * time.Second, 2 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return time.Now().Add(ahead) }})}
+			l := replicaOf(1, store, core.Daily(10, nil))
+			time.Sleep(24*time.Hour - 5*time.Second)
+			decide(t, l, "k", 10)
+			store.fail(io.EOF)
+			admitted := 0
+			for range 10 {
+				admitted += admittedOf(t, l, "k", 20)
+				time.Sleep(time.Second)
+			}
+			assert.Equal(t, 10, admitted, "the store's clock is %v ahead", ahead)
 		})
 	}
 }

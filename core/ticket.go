@@ -182,12 +182,11 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 		return false, nil
 	}
 	asked := t.family.asking()
-	at, err := t.plan.adjust(ctx, t.owner, changes)
-	switch {
+	switch err = t.plan.adjust(ctx, t.owner, changes); {
 	case errors.Is(err, ErrUnavailable):
 		return false, err // it was not carried out
 	case err == nil:
-		t.hearSettled(asked, at, changes)
+		t.hearSettled(asked, changes)
 	}
 	refunded := false
 	for i, c := range changes {

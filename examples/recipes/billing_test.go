@@ -38,7 +38,12 @@ func (s subscription) paidFor() int64 {
 }
 
 func limitBySubscription(store core.Store, find func(*http.Request) subscription) (*core.Limiter, func(http.Handler) http.Handler) {
-	free := core.MustNew(core.Config{Name: "api", Store: store, Limits: []core.Limit{core.Monthly(100, nil)}})
+	free := core.MustNew(core.Config{
+		Name:     "api",
+		Limits:   []core.Limit{core.Monthly(100, nil)},
+		Store:    store, // from redisstore.New
+		Replicas: 3,     // how many processes share it
+	})
 	limit := nethttp.NewWithConfig(free, nethttp.Config{
 		Key:        keyfuncs.Value(accountKey{}), // what authentication stored
 		KeepTicket: true,
@@ -86,13 +91,16 @@ func (l *ledger) record(ticket *core.Ticket, cost, paidFor int64) {
 	}
 }
 
-func (s *subscription) topUp(limiter *core.Limiter, units int64) error {
-	plan, err := limiter.Plan(core.Monthly(1, nil).From(s.Since))
+func (s *subscription) topUp(ctx context.Context, limiter *core.Limiter, account string, units int64) error {
+	usage, err := limiter.Usage(ctx, account)
 	if err != nil {
 		return err
 	}
 	s.TopUp = s.paidFor() - s.Included + units
-	s.TopUpUntil = plan.Rules()[0].WindowEnd(time.Now())
+	// The open window may have begun under another anchor, so only the store knows its end.
+	if s.TopUpUntil = time.Now().Add(usage[0].ResetAfter); usage[0].Used == 0 {
+		s.TopUpUntil = core.Rule{Kind: core.KindMonthly, Location: time.UTC, From: s.Since}.WindowEnd(time.Now())
+	}
 	return nil
 }
 
@@ -169,12 +177,25 @@ func TestTopUpAppliesAtOnceAndEndsWithTheMonth(t *testing.T) {
 		limiter, limit := limitBySubscription(newStore(), s.find)
 		for range 2 {
 			assert.Equal(t, 10, together(30, limit(nothing), acme)[200])
-			require.NoError(t, s.topUp(limiter, 3))
-			require.NoError(t, s.topUp(limiter, 2))
+			require.NoError(t, s.topUp(t.Context(), limiter, "acme", 3))
+			require.NoError(t, s.topUp(t.Context(), limiter, "acme", 2))
 			assert.Equal(t, 5, together(30, limit(nothing), acme)[200])
 			time.Sleep(time.Until(s.TopUpUntil))
 		}
 	})
+}
+
+func TestTopUpEndsWithTheWindowThatItWasBoughtIn(t *testing.T) {
+	for usedAsAFreeCustomer, until := range []string{"2000-01-20", "2000-02-01"} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &subscription{Since: time.Date(1999, time.December, 20, 0, 0, 0, 0, time.UTC), Included: 10}
+			free, _ := limitBySubscription(newStore(), s.find)
+			_, err := free.AllowN(t.Context(), "acme", int64(usedAsAFreeCustomer))
+			require.NoError(t, err)
+			require.NoError(t, s.topUp(t.Context(), free, "acme", 5))
+			assert.Equal(t, until, s.TopUpUntil.UTC().Format(time.DateOnly))
+		})
+	}
 }
 
 // mortalStore makes no decision while it is dead.

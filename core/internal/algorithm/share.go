@@ -49,11 +49,10 @@ func (s Share) Take(own Window, r *Rate, req Request) (Window, Outcome) {
 	return own, out
 }
 
-// Charge is [Window.Charge] for the replica's own window. If that opens now, it ends with the store's.
+// Charge is [Window.Charge] for the replica's own window, which then ends with the store's.
 func (s Share) Charge(own Window, r *Rate, now, units int64) (Window, int64) {
-	opens := own.usedAt(now) == 0
 	own, charged := own.Charge(r, now, units)
-	if opens && s.Heard.usedAt(now) > 0 {
+	if s.Heard.usedAt(now) > 0 {
 		own.End = s.Heard.End
 	}
 	return own, charged

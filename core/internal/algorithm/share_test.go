@@ -30,8 +30,8 @@ func TestPropertyShareTellsTrueTimes(t *testing.T) {
 				require.Zero(t, look(now).Used, "the reset, at %d", now)
 			}
 		}
-		if after, _ := s.Take(own, &r, Request{Cost: cost, Spend: true}); own.usedAt(0) > 0 {
-			require.Equal(t, own.End, after.End, "an open window keeps its end")
+		if after, out := s.Take(own, &r, Request{Cost: cost, Spend: true}); out.Charged > 0 && s.Heard.usedAt(0) > 0 {
+			require.Equal(t, s.Heard.End, after.End, "what is admitted counts until the store's window ends")
 		}
 	})
 }

@@ -84,14 +84,16 @@ func (s *step) evict(sh *shard, hash uint64) {
 
 // worth ranks a counter by the fraction of its capacity that is used. One that
 // holds a single unit ranks below zero, so that a flood of one-request keys is
-// evicted first even under a limit of 1. A block ranks above every counter, since a
-// flood's keys can use up their own limits, or go into debt, with one request each.
+// evicted first even under a limit of 1.
+//
+// A block ranks above every counter, since a flood's keys can use up their own limits with one
+// request each. But that holds for only half of a shard, or a flood of bans would leave no room for counting.
 func (sh *shard) worth(c *slot, now instant) float64 {
 	r, units := sh.rateOf(c), c.value
 	switch {
-	case r.Kind == blockKind:
+	case r.Kind == blockKind && 2*sh.blocks <= sh.len:
 		return math.MaxFloat32
-	case c.extra&usedUp != 0:
+	case r.Kind == blockKind, c.extra&usedUp != 0:
 		return 1
 	case r.Kind.IsBucket():
 		units = sh.bucket(c).UsedAt(now.steady)

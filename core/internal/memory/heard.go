@@ -32,8 +32,12 @@ const (
 	// A Reset's stamp outlasts any call that was under way.
 	resetKeptFor = time.Minute
 
-	// An answer takes a while to arrive, so two answers on one window put its end up to this far apart.
-	endJitter = time.Second
+	// This process's clock may be so far behind the other store's, and still get no extra renewal.
+	mostSkew = time.Minute
+
+	// A slot's detail has the low bits of its stamp, and above those its window's name.
+	stampBits = 24
+	stampMask = 1<<stampBits - 1
 )
 
 // Stamp is a moment in the order of what a store has heard.
@@ -45,6 +49,7 @@ func (s *Store) Stamp() Stamp { return Stamp(s.stamps.Load()) }
 // Answer is what the other store said of an owner.
 type Answer struct {
 	Asked    Stamp // from before the store was called
+	At       int64 // its clock, in Unix microseconds
 	Blocks   algorithm.Blocks
 	Outcomes []Outcome // one for each rule, or none
 
@@ -53,15 +58,29 @@ type Answer struct {
 	Doubtful bool
 }
 
-// StandIn makes p the part that one of several replicas enforces while it cannot reach
-// another store. whole has the N of each rule's whole limit. Call it before p is used.
-func (p *Plan) StandIn(whole []int64, replicas int64) {
-	p.replicas = replicas
-	for i := range p.rules {
-		if r := &p.rules[i]; r.Kind == algorithm.Fixed || r.Kind.IsCalendar() {
-			r.whole = whole[i]
-		}
+// heardWindow is one of the other store's windows, with its end by this process's clock. That end
+// moves with the time that each answer takes to arrive, so the window has a name besides.
+type heardWindow struct {
+	algorithm.Window
+	name int64
+}
+
+// nameOf makes 16 bits of a window's end by the other store's clock. The divisor is
+// a prime, since the ends on a calendar are all round numbers.
+func nameOf(end int64) int64 { return int64(uint64(end) % 65521) }
+
+func (c *slot) heardWindow() heardWindow {
+	if c == nil {
+		return heardWindow{}
 	}
+	return heardWindow{c.window(), c.detail() >> stampBits}
+}
+
+func (w heardWindow) isStricterThan(other heardWindow) bool {
+	if w.name == other.name && w.Used != other.Used {
+		return w.Used > other.Used
+	}
+	return w.End > other.End
 }
 
 // Hear notes an answer.
@@ -74,30 +93,59 @@ func (p *Plan) Hear(o Owner, a *Answer) {
 		s.hear(s.blockRule(true), 1, min(a.Blocks.Member, longestBlock), a)
 	}
 	for i := range a.Outcomes {
-		if r, out := &p.rules[i], &a.Outcomes[i]; r.whole > 0 && s.hear(r.heard(), out.Used, out.ResetAfter, a) {
-			s.endOwnWindow(r, out.ResetAfter)
+		if r, out := &p.rules[i], &a.Outcomes[i]; r.whole > 0 {
+			if end, kept := s.hear(r.heard(), out.Used, out.ResetAfter, a); kept {
+				s.endShareBy(r, end)
+			}
 		}
 	}
 }
 
-// HearSettled notes that the other store has added units to each rule's counter, or given
-// negative ones back to its open window. Its answer to that does not say what is used now.
-func (p *Plan) HearSettled(o Owner, asked Stamp, units []int64) {
+// hear weighs one window of an answer against r's slot. If it keeps the window, it returns its end.
+func (s *step) hear(r *Rule, used int64, endsIn time.Duration, a *Answer) (end int64, kept bool) {
+	end, endThere := s.time.of(r.Kind)+endsIn.Microseconds(), a.At+endsIn.Microseconds()
+	if r.Kind.IsCalendar() && end < endThere && endThere-end < mostSkew.Microseconds() {
+		end = endThere // Any sooner, the share would renew then, and once more when our own clock gets there.
+	}
+	c, said, isOpen := s.slotOf(r), heardWindow{algorithm.Window{End: end, Used: used}, nameOf(endThere)}, used > 0 && endsIn > 0
+	switch inDoubt := a.Doubtful || s.isSince(a.Asked, c); {
+	case !isOpen && c != nil && !inDoubt:
+		s.drop(r)
+		return 0, false
+	case !isOpen, inDoubt && !said.isStricterThan(c.heardWindow()), s.wasResetSince(a.Asked, r.PerMember):
+		return 0, false
+	}
+	s.saveHeard(r, said)
+	return end, true
+}
+
+// Settled is a change that the other store has made to a counter. Its answer to that does not say what is used now.
+type Settled struct {
+	Units     int64 // negative for a refund
+	WindowEnd int64 // of the window that a refund is for, by that store's clock
+}
+
+// HearSettled notes a change to each rule's counter.
+func (p *Plan) HearSettled(o Owner, asked Stamp, changes []Settled) {
 	var s step
 	s.begin(p, o)
 	defer s.end()
-	for i := range p.rules {
+	for i, change := range changes {
 		if p.rules[i].whole == 0 || s.wasResetSince(asked, p.rules[i].PerMember) {
 			continue
 		}
 		r := p.rules[i].heard()
-		c, now := s.slotOf(r), s.time.of(r.Kind)
-		switch {
-		case units[i] > 0:
-			w, _ := c.window().Charge(&p.rules[i].Rate, now, units[i])
-			s.saveHeard(r, w)
-		case units[i] < 0 && c != nil && !s.isSince(asked, c): // A newer answer may have the refund in it already.
-			c.set(c.until, max(c.value+units[i], 0), c.detail())
+		c := s.slotOf(r)
+		switch w := c.heardWindow(); {
+		case change.Units > 0:
+			charged, _ := w.Charge(&p.rules[i].Rate, s.time.of(r.Kind), change.Units)
+			if charged.End != w.End { // It has opened a window whose name is not known.
+				w.name = 0
+			}
+			s.saveHeard(r, heardWindow{charged, w.name})
+		case c == nil, w.name != nameOf(change.WindowEnd): // A refund reaches no other window.
+		case !s.isSince(asked, c): // A newer answer may have the refund in it already.
+			c.value = max(c.value+change.Units, 0)
 		}
 	}
 }
@@ -113,66 +161,30 @@ func (p *Plan) HearReset(o Owner) {
 			s.drop(r.heard())
 		}
 	}
-	s.saveHeard(s.resetRule(true), algorithm.Window{End: s.time.steady + resetKeptFor.Microseconds()})
+	s.saveHeard(s.resetRule(true), heardWindow{Window: algorithm.Window{End: s.time.steady + resetKeptFor.Microseconds()}})
 }
 
-// hear weighs one window of an answer against r's slot, and reports whether it has kept the window.
-func (s *step) hear(r *Rule, used int64, endsIn time.Duration, a *Answer) (kept bool) {
-	c, now := s.slotOf(r), s.time.of(r.Kind)
-	said, isOpen := algorithm.Window{End: now + endsIn.Microseconds(), Used: used}, used > 0 && endsIn > 0
-	switch inDoubt := a.Doubtful || s.isSince(a.Asked, c); {
-	case !isOpen && c != nil && !inDoubt:
-		s.drop(r)
-		return false
-	case !isOpen, inDoubt && !isStricter(said, c.window(), now), s.wasResetSince(a.Asked, r.PerMember):
-		return false
-	}
-	s.saveHeard(r, said)
-	return true
-}
-
-// isStricter compares two answers of which either may be the newer. If a window has ended
-// between them, the one that opened has far longer to go, and is the one that counts.
-func isStricter(a, b algorithm.Window, now int64) bool {
-	aLeft, bLeft := a.End-now, b.End-now
-	if a.Used == b.Used || aLeft > 2*bLeft || bLeft > 2*aLeft {
-		return aLeft > bLeft
-	}
-	return a.Used > b.Used
-}
-
-func (s *step) saveHeard(r *Rule, w algorithm.Window) {
+func (s *step) saveHeard(r *Rule, w heardWindow) {
 	c := s.slotFor(r, s.slotOf(r), &r.Rate, w.End)
-	c.set(w.End, w.Used, int64(s.store.stamps.Add(1)&detailMask))
+	c.set(w.End, w.Used, w.name<<stampBits|int64(s.store.stamps.Add(1)&stampMask))
 }
 
-// endOwnWindow keeps what this replica has admitted by itself from counting against the store's next window.
-func (s *step) endOwnWindow(r *Rule, in time.Duration) {
-	end := s.time.of(r.Kind) + in.Microseconds()
-	if c := s.slotOf(r); c != nil && c.until > end+endJitter.Microseconds() {
-		s.saveWindow(r, c, algorithm.Window{End: end, Used: c.value})
-	}
-}
-
-// isSince reports whether c was stamped after asked. A slot has room for only the
-// low bits of a stamp, so this compares their ages.
+// isSince reports whether c was stamped after asked. It compares their ages, for which the low bits
+// are enough. On the rare occasion that a very old slot passes for new, one answer goes unheeded.
 func (s *step) isSince(asked Stamp, c *slot) bool {
 	now := s.store.Stamp()
-	return c != nil && (now-Stamp(c.detail()))&detailMask < now-asked
+	return c != nil && (now-Stamp(c.detail()))&stampMask < now-asked
 }
 
 func (s *step) wasResetSince(asked Stamp, member bool) bool {
 	return s.isSince(asked, s.slotOf(s.resetRule(member)))
 }
 
-// share returns what r's own window is a share of. r must be a quota of a plan that stands in.
-func (s *step) share(r *Rule) algorithm.Share {
-	return algorithm.Share{Heard: s.slotOf(r.heard()).window(), Whole: r.whole, Replicas: s.replicas}
-}
-
-// heard names the slot for what was heard of r's quota.
+// heard names the slot for what was heard of r's quota. Only eviction reads its capacity. That is rounded
+// down to three bits, since a shard keeps each distinct rate, and every customer's quota may differ.
 func (r *Rule) heard() *Rule {
-	return &Rule{Rate: algorithm.Rate{Kind: r.Kind, Capacity: r.whole}, PerMember: r.PerMember, id: bits.RotateLeft64(r.id, 32)}
+	dropped := max(bits.Len64(uint64(r.whole))-3, 0)
+	return &Rule{Rate: algorithm.Rate{Kind: r.Kind, Capacity: r.whole >> dropped << dropped}, PerMember: r.PerMember, id: bits.RotateLeft64(r.id, 32)}
 }
 
 // resetRule names the slot for the last Reset of the key, or of the member. Member "" shares

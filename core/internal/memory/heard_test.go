@@ -56,7 +56,7 @@ func TestOwnWindowDoesNotEvictWhatWasHeardOfIt(t *testing.T) {
 func TestStampsKeepTheirOrderPastWhatASlotHolds(t *testing.T) {
 	s := New(10, nil)
 	p := standIn(s)
-	s.stamps.Store(detailMask - 2)
+	s.stamps.Store(stampMask - 2)
 	for range 5 {
 		early := s.Stamp()
 		hearUsed(p, "k", s.Stamp(), 50)
@@ -68,13 +68,25 @@ func TestStampsKeepTheirOrderPastWhatASlotHolds(t *testing.T) {
 }
 
 func TestOfTwoAnswersThatOverlapTheStricterStaysInEitherOrder(t *testing.T) {
-	window := func(end, used int64) algorithm.Window { return algorithm.Window{End: end, Used: used} }
-	for name, c := range map[string]struct{ stricter, other algorithm.Window }{
-		"more used of one window": {window(1000, 9), window(1010, 8)},
-		"the next window":         {window(1000, 1), window(10, 100)},
-		"the longer block":        {window(1010, 1), window(1000, 1)},
-	} {
-		assert.True(t, isStricter(c.stricter, c.other, 0), name)
-		assert.False(t, isStricter(c.other, c.stricter, 0), name)
+	window := func(name, end, used int64) heardWindow {
+		return heardWindow{algorithm.Window{End: end, Used: used}, name}
 	}
+	for name, c := range map[string]struct{ stricter, other heardWindow }{
+		"more used of one window": {window(1, 1000, 9), window(1, 1010, 8)},
+		"the next window":         {window(2, 1000, 1), window(1, 10, 100)},
+		"the longer block":        {window(1, 1010, 1), window(1, 1000, 1)},
+	} {
+		assert.True(t, c.stricter.isStricterThan(c.other), name)
+		assert.False(t, c.other.isStricterThan(c.stricter), name)
+	}
+}
+
+func TestQuotasOfManySizesShareAFewRates(t *testing.T) {
+	s := New(256, nil)
+	for n := int64(1000); n < 1200; n++ {
+		p := standIn(s)
+		p.StandIn([]int64{n}, 1)
+		hearUsed(p, strconv.FormatInt(n, 10), s.Stamp(), 2)
+	}
+	assert.Len(t, s.shards[0].rates, 2)
 }

@@ -6,7 +6,7 @@ import "github.com/sluice/sluice/core/internal/algorithm"
 // algorithm works on. A nil slot is an unused counter.
 //
 //	        slot.until            slot.value  slot.detail()
-//	Window  End                   Used        0, or the Stamp of one that was heard
+//	Window  End                   Used        0, except in share.go and heard.go
 //	Bucket  Until                 Seen        Slack
 //	Log     its last entry's end  Used        a logRef, or 0 for a log of one entry
 

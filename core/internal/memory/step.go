@@ -102,11 +102,10 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 	default:
 		var w algorithm.Window
 		if r.whole > 0 {
-			w, out.Outcome = s.share(r).Take(c.window(), &r.Rate, req)
-		} else {
-			w, out.Outcome = c.window().Take(&r.Rate, req)
-		}
-		if out.Charged > 0 {
+			if w, out.Outcome = s.share(r).Take(c.window(), &r.Rate, req); out.Charged > 0 {
+				out.Mark = s.saveShare(r, c, w)
+			}
+		} else if w, out.Outcome = c.window().Take(&r.Rate, req); out.Charged > 0 {
 			out.Mark = w.Mark()
 			s.saveWindow(r, c, w)
 		}
@@ -130,11 +129,11 @@ func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
 		l, charged := sh.log(c, new(inlineLog)).Charge(&r.Rate, now, units)
 		return charged, s.saveLog(r, c, l)
 	default:
-		var share algorithm.Share
 		if r.whole > 0 {
-			share = s.share(r)
+			w, charged := s.share(r).Charge(c.window(), &r.Rate, now, units)
+			return charged, s.saveShare(r, c, w)
 		}
-		w, charged := share.Charge(c.window(), &r.Rate, now, units)
+		w, charged := c.window().Charge(&r.Rate, now, units)
 		s.saveWindow(r, c, w)
 		return charged, w.Mark()
 	}
@@ -158,7 +157,11 @@ func (s *step) refund(r *Rule, units int64, mark algorithm.Mark) algorithm.Mark 
 	case algorithm.Sliding:
 		s.saveLog(r, c, sh.log(c, new(inlineLog)).Refund(&r.Rate, now, units, mark))
 	default:
-		s.saveWindow(r, c, c.window().Refund(now, units, mark))
+		if r.whole > 0 {
+			s.refundShare(r, c, units, mark)
+		} else {
+			s.saveWindow(r, c, c.window().Refund(now, units, mark))
+		}
 	}
 	return mark
 }

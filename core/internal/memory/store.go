@@ -9,10 +9,10 @@
 //	step.go   one call's work under the lock
 //	owner.go  which shards a key and a member are in
 //	block.go  blocks and bans
-//	heard.go  what another store last said, for a plan that stands in for it
 //	state.go  how each algorithm's counter lies in a slot
 //	shard.go, table.go, logs.go   where the slots and sliding logs are
 //	evict.go, sweep.go            how memory stays bounded, and is given back
+//	share.go, heard.go            a plan that stands in for another store, and what that last said
 package memory
 
 import (

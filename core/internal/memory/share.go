@@ -1,0 +1,51 @@
+package memory
+
+import "github.com/sluice/sluice/core/internal/algorithm"
+
+// A plan that stands in for another store counts each quota in a window of its own, as an
+// [algorithm.Share] of what it has heard. That window's end follows the other store's, and so cannot
+// be its mark. Its slot has a stamp for that purpose.
+
+// StandIn makes p the part that one of several replicas enforces while it cannot reach
+// another store. whole has the N of each rule's whole limit. Call it before p is used.
+func (p *Plan) StandIn(whole []int64, replicas int64) {
+	p.replicas = replicas
+	for i := range p.rules {
+		if r := &p.rules[i]; r.Kind == algorithm.Fixed || r.Kind.IsCalendar() {
+			r.whole = whole[i]
+		}
+	}
+}
+
+func (s *step) share(r *Rule) algorithm.Share {
+	return algorithm.Share{Heard: s.slotOf(r.heard()).window(), Whole: r.whole, Replicas: s.replicas}
+}
+
+// saveShare returns the mark of r's own window.
+func (s *step) saveShare(r *Rule, c *slot, w algorithm.Window) algorithm.Mark {
+	var mark int64
+	if c != nil && c.until > s.time.of(r.Kind) {
+		mark = c.detail()
+	} else {
+		mark = int64(s.store.stamps.Add(1) & detailMask)
+	}
+	s.slotFor(r, c, &r.Rate, w.End).set(w.End, w.Used, mark)
+	return algorithm.Mark{mark}
+}
+
+// refundShare needs a window that is open.
+func (s *step) refundShare(r *Rule, c *slot, units int64, mark algorithm.Mark) {
+	if mark[0] != c.detail() {
+		return
+	}
+	if c.value -= units; c.value <= 0 {
+		s.drop(r)
+	}
+}
+
+// endShareBy keeps what this replica has admitted by itself from counting against the store's next window.
+func (s *step) endShareBy(r *Rule, end int64) {
+	if c := s.slotOf(r); c != nil && c.until > end {
+		s.saveShare(r, c, algorithm.Window{End: end, Used: c.value})
+	}
+}
