@@ -37,6 +37,18 @@ func TestSamples(t *testing.T) {
 	}
 }
 
+func TestSamplesOfThreeRequests(t *testing.T) {
+	for file, flags := range map[string][]string{
+		"journal-gin.log": nil, "journal-combined.log": nil, "istio.log": nil, "elb-classic.log": nil,
+		"traefik-two-hops.jsonl": {"--trusted", "203.0.113.0/24", "--hops", "2"},
+	} {
+		r := replayed(t, "", append(flags, "testdata/"+file, "-l", "fixed 1/m", "--path", "/api/items")...)
+		require.Equal(t, []int{3, 2, 0, 0, 1}, []int{r.Requests, r.Clients, r.Skipped, r.Ignored, r.Limits[0].Refused}, file)
+		assert.Equal(t, "192.0.2.10", r.Limits[0].HardestHit[0].Client, file)
+		assert.NotContains(t, r.warnings(), "--trusted", file)
+	}
+}
+
 // hit is a request, to be written in any format.
 type hit struct {
 	client, path, agent string
@@ -60,6 +72,9 @@ func writers() map[string]struct{ head, line, layout string } {
 		"HAProxy, raw":       {"", `%[1]s:443 [%[3]s] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 "GET https://example.com%[4]s HTTP/2.0"`, "02/Jan/2006:15:04:05.000"},
 		"Envoy":              {"", `[%[3]s] "GET %[4]s HTTP/1.1" 200 - 0 512 5 - %[1]q %[5]q "id" "example.com" "10.0.0.9:80"`, "2006-01-02T15:04:05.000Z"},
 		"ALB":                {"", `h2 %[3]s app/demo/0123 %[1]s:443 - -1 -1 -1 503 - 120 512 "GET https://example.com:443%[4]s HTTP/2.0" %[5]q - - arn "Root=1"`, "2006-01-02T15:04:05.000000Z"},
+		"ELB":                {"", `%[3]s demo %[1]s:443 10.0.0.9:80 0.00005 0.004 0.00003 200 200 0 512 "GET http://example.com:80%[4]s HTTP/1.1" %[5]q - -`, "2006-01-02T15:04:05.000000Z"},
+		"Istio":              {"", `[%[3]s] "GET %[4]s HTTP/1.1" 503 UF upstream_reset - "TLS error: no certificate" 0 91 5 - "-" %[5]q "id" "example.com" "10.0.0.9:80" inbound|80|| - 10.0.0.9:80 %[2]s - default`, "2006-01-02T15:04:05.000Z"},
+		"Traefik":            {"", `{"ClientAddr":%[2]q,"ClientHost":%[1]q,"RequestPath":%[4]q,"StartUTC":%[3]q,"request_User-Agent":%[5]q}`, time.RFC3339Nano},
 		"W3C":                {"#Software: IIS\n#Fields: c-ip\n#Fields: date time cs-uri-stem c-ip sc-status\n", `%[3]s %[4]s %[1]s 200`, time.DateTime},
 		"Google Cloud":       {"", `{"httpRequest":{"remoteIp":%[2]q,"requestUrl":"https://example.com%[4]s","userAgent":%[5]q},"receiveTimestamp":"2030-01-01T00:00:00Z","timestamp":%[3]q}`, time.RFC3339Nano},
 		"Caddy's console": {"2026/04/03 10:00:00.000\tINFO\tserving initial configuration\n", "%[3]s\t\x1b[34mINFO\x1b[0m\thttp.log.access.log0\thandled request\t" +
@@ -69,7 +84,7 @@ func writers() map[string]struct{ head, line, layout string } {
 
 // wrappers wrap a line that was written at the given time.
 func wrappers() map[string]func(line, at string) string {
-	return map[string]func(line, at string) string{
+	all := map[string]func(line, at string) string{
 		"bare":                     func(line, _ string) string { return line + "\n" },
 		"Compose":                  func(line, _ string) string { return "\x1b[36mapi-1  | \x1b[0m" + line + "\n" },
 		"Compose, with timestamps": func(line, at string) string { return "shop_api_1 | " + at + " " + line + "\n" },
@@ -81,16 +96,24 @@ func wrappers() map[string]func(line, at string) string {
 			return at + " stdout P " + line[:9] + "\n" + at + " stderr F starting\n" + at + " stdout F " + line[9:] + "\n"
 		},
 	}
+	for name, prefix := range prefixes() {
+		all[name] = func(line, at string) string {
+			t, _ := time.Parse(time.RFC3339, at)
+			return prefixAt(prefix, t) + line + "\n"
+		}
+	}
+	return all
 }
 
 // inEveryFormat writes the hits in each format and wrapping, and passes each log to check.
 func inEveryFormat(hits []hit, wrappings []string, check func(name, log string)) {
+	wrap := wrappers()
 	for name, w := range writers() {
 		for _, wrapping := range wrappings {
 			var log strings.Builder
 			write := func(text string, at time.Time) {
 				for line := range strings.Lines(text) {
-					log.WriteString(wrappers()[wrapping](strings.TrimSuffix(line, "\n"), at.Format(time.RFC3339Nano)))
+					log.WriteString(wrap[wrapping](strings.TrimSuffix(line, "\n"), at.Format(time.RFC3339Nano)))
 				}
 			}
 			write(w.head, hits[0].time)
@@ -243,7 +266,7 @@ func FuzzLog(f *testing.F) {
 	for _, seed := range oddLines() {
 		f.Add(seed, "")
 	}
-	inEveryFormat([]hit{{"192.0.2.1", "/a", "b", time.Unix(1431857103, 0).UTC()}}, []string{"bare", "Docker", "CRI"}, func(_, log string) { f.Add(log, "") })
+	inEveryFormat([]hit{{"192.0.2.1", "/a", "b", time.Unix(1431857103, 0).UTC()}}, []string{"bare", "Docker", "CRI", "short", "RFC 5424 with data"}, func(_, log string) { f.Add(log, "") })
 	f.Add(`1431857103|192.0.2.1 "a"`, `$msec|$remote_addr "$http_user_agent"`)
 	f.Fuzz(func(t *testing.T, log, format string) {
 		flags := []string{"-l", "1/h", "--trusted", "private", "--exclude", "*.css"}

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -18,16 +20,59 @@ func TestTrustedPicksTheClientAsClientIPDoes(t *testing.T) {
 			for _, list := range []string{"", "198.51.100.7", "192.0.2.6, 198.51.100.7:80,10.0.0.2", "10.0.0.3, 10.0.0.2", "192.0.2.6, unknown", "junk, [2001:db8::1]"} {
 				r := &http.Request{RemoteAddr: peer, Header: http.Header{"X-Forwarded-For": {list}}}
 				want := []string{keyfuncs.MustClientIP(cfg)(nethttp.Request(r))}
+				withPort, appended := net.JoinHostPort(peer, "4000"), strings.TrimPrefix(list+","+peer, ",")
 				for _, log := range []string{
 					fmt.Sprintf("%s %q", strings.TrimSpace(line(peer, 0, "/")), list),
 					fmt.Sprintf(`{"msec":1431857103,"remote_addr":%q,"http_x_forwarded_for":%q}`, peer, list),
 					fmt.Sprintf(`{"ts":1431857103,"request":{"remote_ip":%q,"client_ip":"192.0.2.99","headers":{"X-Forwarded-For":[%q]}}}`, peer, list),
+					fmt.Sprintf(`{"ts":1431857103,"ClientAddr":%q,"ClientHost":%q}`, withPort, cmp.Or(list, peer)),
+					fmt.Sprintf(`{"ts":1431857103,"downstream_remote_address":%q,"x_forwarded_for":%q}`, withPort, appended),
+					istioLine(appended, withPort),
+					istioLine(appended, "198.51.100.7:0"),
+					istioLine(cmp.Or(list, "-"), withPort),
 				} {
 					assert.Equal(t, want, clientsOf(t, log, "--trusted", cfg.Trusted[0], "--hops", fmt.Sprint(cfg.Hops)), log)
 				}
 			}
 		}
 	}
+}
+
+func istioLine(list, downstream string) string {
+	return fmt.Sprintf(`[2015-05-17T10:05:03.000Z] "GET / HTTP/1.1" 200 - via_upstream - "-" 0 5 5 4 %q "curl" "id" "example.com" "10.0.0.9:80" `+
+		`outbound|80||api 10.0.0.8:5000 10.0.0.8:80 %s - default`, list, downstream)
+}
+
+func TestWithoutTrustedTheClientIsWhomTheProxyTookForIt(t *testing.T) {
+	for _, log := range []string{
+		`{"ts":1431857103,"ClientAddr":"10.0.0.1:4000","ClientHost":"192.0.2.66, 192.0.2.1"}`,
+		`{"ts":1431857103,"ClientAddr":"10.0.0.1:4000","ClientHost":"192.0.2.1","request_X-Forwarded-For":"REDACTED"}`,
+		`{"ts":1431857103,"ClientAddr":"192.0.2.1:4000"}`,
+		`{"ts":1431857103,"downstream_remote_address":"192.0.2.1:0","x_forwarded_for":"192.0.2.1,10.0.0.1"}`,
+		istioLine("192.0.2.1,10.0.0.1", "192.0.2.1:0"),
+		istioLine("192.0.2.1", "something-else"),
+	} {
+		assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, log), log)
+	}
+}
+
+func TestTooFewHopsAreWarnedOf(t *testing.T) {
+	r := replayed(t, "", "testdata/traefik-two-hops.jsonl", "--trusted", "203.0.113.0/24", "--hops", "1")
+	assert.Equal(t, 3, r.Clients)
+	assert.Contains(t, r.warnings(), "--hops counts every proxy")
+}
+
+func TestIstiosTCPConnectionsAreNotRequests(t *testing.T) {
+	request := istioLine("-", "192.0.2.1:4000") + "\n"
+	r := replayed(t, request+strings.Replace(request, "GET / HTTP/1.1", "- - -", 1))
+	assert.Equal(t, []int{1, 0, 1}, []int{r.Requests, r.Skipped, r.Ignored})
+}
+
+func TestEnvoysOwnFormatNeedsAForwardedList(t *testing.T) {
+	const log = `[2015-05-17T10:05:03.000Z] "GET / HTTP/1.1" 200 - 0 5 5 4 "-" "curl" "id" "example.com" "10.0.0.9:80"`
+	status, _, stderr := execute(log)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, stderr, "%DOWNSTREAM_REMOTE_ADDRESS%")
 }
 
 func TestKeyFieldDoesNotHideTheRestOfTheRoute(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 // readCommon reads the Common and Combined formats, and nginx's "main", which adds the
 // forwarded list. They are no template, since servers put all sorts of things first:
 //
-//	[syslog] [vhost] client ident user [time] "request" status bytes "referer" "agent" "forwarded"
+//	[vhost] client ident user [time] "request" status bytes "referer" "agent" "forwarded"
 //
 // Only the client and the time must be whole.
 func (p *parser) readCommon(line string) (found values, at stamp, err error) {

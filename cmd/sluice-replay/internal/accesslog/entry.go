@@ -2,10 +2,11 @@
 // so logs can be mixed.
 //
 //	file.go      bytes to lines: gzip, encodings, damage
-//	wrapping.go  takes off what Docker, Compose and Kubernetes put around a line
+//	wrapping.go  takes off what collectors put before a line: those in containers.go and syslog.go
 //	parser.go    tries the formats on what is left
 //	template.go  the reader for text formats, and formats.go the table of them
 //	common.go, json.go, w3c.go   the formats that no fixed template describes
+//	route.go     the peer and the forwarded list, from the pieces that a server logs
 //	time.go      timestamps, and what is assumed where they lack a date or zone
 package accesslog
 
@@ -44,19 +45,6 @@ func Address(text string) (addr netip.Addr, ok bool) {
 	}
 	addr = adapter.ParsePeer(text)
 	return addr, addr.IsValid()
-}
-
-// splitHops gives a peer to an entry that has only a list of hops, as Envoy and Traefik
-// log. The last of them is the one that the server spoke to.
-func (e *Entry) splitHops() {
-	list := e.Peer
-	if list == "" {
-		list = e.Forwarded
-	} else if !strings.Contains(list, ",") {
-		return
-	}
-	last := strings.LastIndexByte(list, ',')
-	e.Peer, e.Forwarded = strings.TrimSpace(list[last+1:]), list[:max(last, 0)]
 }
 
 // targetOf cuts the target from a request line, "GET /path HTTP/1.1".

@@ -46,7 +46,7 @@ func Read(in io.Reader, opts Options, take func(*Entry) error) (Summary, error) 
 		case errors.Is(err, io.EOF):
 			return f.summary()
 		case errors.Is(err, errLongLine):
-			f.skip(line, err)
+			f.skip(line, line, err)
 		case err != nil && zipped:
 			f.damage = err
 			return f.summary()
@@ -107,13 +107,14 @@ func (f *file) addLine(line string) {
 	if more && err != nil && !errors.Is(err, errNoRequest) { // the CR may lie inside a field
 		err = f.add(line)
 	}
+	own := f.parser.innermost()
 	for next := range strings.SplitSeq(rest, "\r") {
 		if next != "" && f.add(trimStray(next)) == nil {
 			err = nil
 		}
 	}
 	if err != nil && !errors.Is(err, errNoRequest) {
-		f.skip(line, err)
+		f.skip(line, own, err)
 	}
 }
 

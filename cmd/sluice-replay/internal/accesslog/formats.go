@@ -6,7 +6,8 @@ import (
 )
 
 // builtIn is a text format that is read without a flag. Beside nginx's variables, its
-// template has $time, in the given layout, and $remote_addr_port.
+// template has $time, in the given layout, $remote_addr_port, Envoy's $downstream, and
+// $bytes, which must be a number.
 type builtIn struct {
 	template, layout string
 
@@ -19,6 +20,7 @@ func builtIns() []builtIn {
 		goLog   = "2006/01/02 15:04:05"
 		haproxy = "02/Jan/2006:15:04:05"
 		echo    = ` method=$method uri=$request_uri status=$status user_agent=$http_user_agent remote_ip=$remote_addr`
+		elb     = `$time $elb $remote_addr_port $backend $to $at $from $status $backend_status $bytes $bytes "$request" "$http_user_agent"`
 	)
 	return []builtIn{
 		// Gin
@@ -32,15 +34,14 @@ func builtIns() []builtIn {
 		// chi, without and with a request id
 		{`$time "$request" from $remote_addr -`, goLog, true},
 		{`$time [$id] "$request" from $remote_addr -`, goLog, true},
-		// HAProxy's httplog: through syslog with and without a pid, in its "short" format, and raw
-		{`$syslog]: $remote_addr_port [$time] $timers"$request"`, haproxy, true},
-		{`$syslog: $remote_addr_port [$time] $timers"$request"`, haproxy, true},
-		{`<$level>$remote_addr_port [$time] $timers"$request"`, haproxy, true},
+		// HAProxy's httplog
 		{`$remote_addr_port [$time] $timers"$request"`, haproxy, true},
-		// Envoy
-		{`[$time] "$request" $status $flags $in $out $duration $upstream "$http_x_forwarded_for" "$http_user_agent"`, time.RFC3339, true},
-		// AWS Application Load Balancer
-		{`$type $time $elb $remote_addr_port $timers "$request" "$http_user_agent"`, time.RFC3339, false},
+		// Envoy. Istio has more fields among the timers, and those after the upstream host.
+		{`[$time] "$request" $status $flags $in $out $duration $timers "$http_x_forwarded_for" "$http_user_agent" ` +
+			`$id "$authority" "$host" $cluster $from $to $downstream`, time.RFC3339, true},
+		// AWS's Application and Classic Load Balancers
+		{`$type ` + elb, time.RFC3339, false},
+		{elb, time.RFC3339, false},
 	}
 }
 
@@ -50,6 +51,10 @@ func (b builtIn) lookup(name string) variable {
 		return variable{role: when, layout: b.layout, words: len(strings.Fields(b.layout))}
 	case "remote_addr_port":
 		return variable{role: peerWithPort}
+	case "downstream":
+		return variable{role: downstream}
+	case "bytes":
+		return variable{isNumber: true}
 	}
 	return known(name)
 }

@@ -12,8 +12,10 @@ import (
 // and Envoy have for each role. Of two in one line, the earlier here wins.
 func jsonFields() map[role][]string {
 	return map[role][]string{
-		client: {"request.client_ip"},
-		peer:   {"request.remote_ip", "ClientHost", "ClientIP", "remote_addr", "remote_ip", "httpRequest.remoteIp", "downstream_remote_address"},
+		client:     {"request.client_ip"},
+		peer:       {"request.remote_ip", "ClientHost", "ClientIP", "remote_addr", "remote_ip", "httpRequest.remoteIp"},
+		connection: {"ClientAddr"},
+		downstream: {"downstream_remote_address"},
 		forwarded: {
 			"request.headers.X-Forwarded-For", "request_X-Forwarded-For", "http_x_forwarded_for", "x_forwarded_for",
 		},
@@ -128,7 +130,7 @@ func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 	}
 	if p.opts.KeyField != "" {
 		found[key] = named(line, p.opts.KeyField)
-	} else if found[client]+found[peer]+found[forwarded] == "" {
+	} else if cmp.Or(found[client], found[peer], found[connection], found[downstream], found[forwarded]) == "" {
 		if found[target] == "" && gjson.Valid(line) {
 			return found, at, otherOutput{errNoClient}
 		}

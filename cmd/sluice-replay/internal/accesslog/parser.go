@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
 	"hash/maphash"
 	"slices"
@@ -21,16 +22,19 @@ type parser struct {
 	formats  []format // the one that last matched comes first
 	jsonTree *jsonNode
 	stamps   stamps
+	layers   []layer // of the current line
 
-	pieces      map[string]string    // by source: the start of a line that goes on
-	lastUndated map[string]time.Time // by source: the last time that had no date
+	pieces       map[string]string    // by source: the start of a line that goes on
+	lastUndated  map[string]time.Time // by source: the last time that had no date
+	lastYearless time.Time            // the last time of a header that had no year
 
 	chatty       bool // the file holds a program's other output too
 	assumedZone  bool
 	twoAddresses int      // lines that began with two
 	cutShort     int      // lines that did not reach the end of their template
+	fitsTwice    int      // lines whose client depends on whether the user's format describes their prefix
 	pathlessJSON int      // JSON lines with a client and a time, but no path
-	services     []string // of Compose, that have logged requests
+	services     []string // those that have logged requests
 }
 
 func newParser(opts Options) (*parser, error) {
@@ -82,6 +86,9 @@ func (p *parser) templateFormat(t *template, chatty bool) format {
 		if !ok {
 			return found, at, errOtherFormat
 		}
+		if found[downstream] != "" && found[requestLine] == "- - -" { // Istio logs plain TCP connections too
+			return found, at, otherOutput{errors.New("it is about a TCP connection, not a request")}
+		}
 		if whole < len(t.vars) {
 			p.cutShort++
 		}
@@ -92,40 +99,74 @@ func (p *parser) templateFormat(t *template, chatty bool) format {
 // errNoRequest is for a line that is sound and holds no request, such as a comment.
 var errNoRequest = errors.New("it holds no request")
 
+// errBlob is for a line such as "[1.2K blob data]".
+var errBlob = errors.New("journalctl left its text out: run that with --all")
+
 func (p *parser) parse(raw string) (Entry, error) {
-	raw = stripColours(raw)
-	line, w := unwrap(raw)
-	if w.wrapped {
-		if line = p.pieces[w.source] + line; w.partial && len(line) <= maxLine {
-			p.pieces[w.source] = line
-			return Entry{}, errNoRequest
-		}
-		delete(p.pieces, w.source)
-		line = trimStray(stripColours(strings.TrimRight(line, "\r")))
-	}
-	if fields, ok := strings.CutPrefix(line, "#Fields:"); ok && p.opts.Format == "" {
-		p.formats = append([]format{p.w3cFormat(fields)}, slices.DeleteFunc(p.formats, func(f format) bool { return f.announced })...)
-	}
-	if line == "" || line[0] == '#' {
+	layers := p.unwrap(raw)
+	if len(layers) == 0 {
 		return Entry{}, errNoRequest
 	}
-	found, at, err := p.read(line)
-	if w.wrapped && errors.Is(err, errOtherFormat) { // a line's own start may look like a wrapping
-		if own, ownTime, err := p.read(raw); err == nil {
-			return p.entry(own, ownTime, wrapping{})
+	depth := len(layers) - 1
+	inner := p.innermost()
+	if fields, ok := strings.CutPrefix(inner, "#Fields:"); ok && p.opts.Format == "" {
+		p.formats = append([]format{p.w3cFormat(fields)}, slices.DeleteFunc(p.formats, func(f format) bool { return f.announced })...)
+	}
+	found, at, err := p.read(inner)
+	// A line's own start may look like a prefix, so those are put back one by one.
+	for depth > 0 && (errors.Is(err, errOtherFormat) || errors.Is(err, errNoRequest)) {
+		depth--
+		if own, ownTime, ownErr := p.read(layers[depth].text); ownErr == nil {
+			found, at, err = own, ownTime, nil
 		}
 	}
 	if err != nil {
+		if strings.HasSuffix(inner, " blob data]") {
+			err = errBlob
+		}
 		return Entry{}, err
 	}
+	if p.opts.Format != "" && depth > 0 {
+		found, at, depth = p.reconsider(layers, found, at, depth)
+	}
+	w := &layers[depth].wrapping
 	p.chatty = p.chatty || w.wrapped
 	if w.service != "" && len(p.services) < 5 && !slices.Contains(p.services, w.service) {
 		p.services = append(p.services, w.service)
 	}
-	return p.entry(found, at, w)
+	return p.entry(&found, at, w)
+}
+
+// reconsider is for a user's format that describes a prefix too, and is so loose that it
+// also fits without. The reading whose client is an address wins.
+func (p *parser) reconsider(layers []layer, found values, at stamp, depth int) (values, stamp, int) {
+	who, isAddress := found.who()
+	for outer := depth - 1; outer >= 0 && !isAddress; outer-- {
+		other, otherTime, err := p.read(layers[outer].text)
+		switch otherWho, isAddress := other.who(); {
+		case err != nil:
+		case isAddress:
+			return other, otherTime, outer
+		case otherWho != who && !strings.Contains(otherWho, " "):
+			p.fitsTwice++
+			return found, at, depth
+		}
+	}
+	return found, at, depth
+}
+
+// who returns the text that names a line's client, and whether the line has an address
+// where its format expects one.
+func (v *values) who() (name string, isAddress bool) {
+	_, last := cutLastHop(cmp.Or(v[peer], v[forwarded], v[key]))
+	_, isAddress = Address(last)
+	return cmp.Or(v[key], last), isAddress
 }
 
 func (p *parser) read(line string) (values, stamp, error) {
+	if line == "" || isRemark(line) {
+		return values{}, stamp{}, errNoRequest
+	}
 	for i, f := range p.formats {
 		found, at, err := f.read(line)
 		if errors.Is(err, errOtherFormat) {
@@ -140,23 +181,20 @@ func (p *parser) read(line string) (values, stamp, error) {
 	return values{}, stamp{}, errOtherFormat
 }
 
-func (p *parser) entry(found values, at stamp, w wrapping) (Entry, error) {
-	for _, r := range []role{peer, forwarded, agent, key} {
+func (p *parser) entry(found *values, at stamp, w *wrapping) (Entry, error) {
+	for _, r := range []role{peer, downstream, forwarded, agent, key} {
 		if found[r] == "-" {
 			found[r] = ""
 		}
 	}
-	e := Entry{Peer: found[peer], Forwarded: found[forwarded], Client: found[client], Key: found[key], Target: found[target], Agent: found[agent]}
-	if withPort := found[peerWithPort]; withPort != "" { // an IPv6 address is not bracketed there
-		e.Peer = withPort[:max(strings.LastIndexByte(withPort, ':'), 0)]
-	}
+	e := Entry{Key: found[key], Target: found[target], Agent: found[agent]}
 	if e.Target == "" {
 		e.Target = targetOf(found[requestLine])
 	}
 	if p.opts.KeyField != "" && e.Key == "" {
 		return e, noField(p.opts.KeyField)
 	}
-	e.splitHops()
+	e.setRoute(found)
 	e.Time = p.complete(at, w)
 	return e, nil
 }

@@ -56,14 +56,16 @@ var (
 	anyAddress = regexp.MustCompile(`\d\.\d+\.\d+\.\d|::[0-9a-f]|(:[0-9a-f]+){5}`)
 )
 
-func (f *file) skip(line string, why error) {
+// skip counts an unreadable line. own is the line without its prefixes, whose addresses
+// say nothing of a request.
+func (f *file) skip(line, own string, why error) {
 	const sample = 1 << 10
-	line = line[:min(len(line), sample)]
+	line, own = line[:min(len(line), sample)], own[:min(len(own), sample)]
 	if f.unread.add(Skip{f.number, why}); f.unread.count == 1 {
 		f.firstUnread = line
 	}
 	_, isOther := errors.AsType[otherOutput](why)
-	if inKnownFormat := !isOther && !errors.Is(why, errOtherFormat); inKnownFormat || anyMethod.MatchString(line) && anyAddress.MatchString(line) {
+	if inKnownFormat := !isOther && !errors.Is(why, errOtherFormat); inKnownFormat || anyMethod.MatchString(own) && anyAddress.MatchString(own) {
 		f.requestLike.add(Skip{f.number, why})
 	}
 }
@@ -85,6 +87,9 @@ func (f *file) summary() (Summary, error) {
 	doubt(f.damage != nil, fmt.Sprintf("the gzip file is truncated or damaged (%v), so only its first %d lines were read", f.damage, f.number-1))
 	doubt(len(p.lastUndated) > 0, "its times have no date, so they were assumed to begin on 2000-01-01, "+
 		"and to reach the next day whenever they step back by over an hour")
+	doubt(!p.lastYearless.IsZero(), "its times have no year, so they were assumed to begin in 2000; journalctl -o short-iso gives the year")
+	doubt(p.fitsTwice > f.readable/2, "--log-format fits most lines both with and without their prefix, and was applied to what follows it. "+
+		"If it describes the prefix too, spell out the text that ends that, as in '$program: '")
 	doubt(p.assumedZone, "its times have no zone, so UTC was assumed")
 	doubt(p.twoAddresses > f.readable/2, "most lines begin with two addresses, and the client may be the other one: "+
 		"say which is which with --log-format, and name your proxies with --trusted")

@@ -19,12 +19,13 @@ type template struct {
 }
 
 type variable struct {
-	role   role
-	isKey  bool
-	layout string // of a time; "" for any
-	words  int    // how many it has at least
-	isList bool   // its words go on for as long as they end in a comma
-	after  string // the text that follows it
+	role     role
+	isKey    bool
+	layout   string // of a time; "" for any
+	words    int    // how many it has at least
+	isList   bool   // its words go on for as long as they end in a comma
+	isNumber bool
+	after    string // the text that follows it
 }
 
 // role is what a variable says of a request.
@@ -35,6 +36,8 @@ const (
 	logger       // which of Caddy's logs the line is from
 	peer
 	peerWithPort
+	connection // Traefik's ClientAddr
+	downstream // Envoy's DOWNSTREAM_REMOTE_ADDRESS
 	forwarded
 	client
 	requestLine
@@ -128,7 +131,7 @@ func (t *template) read(line string) (found values, layout string, whole int) {
 	for i := range t.vars {
 		v := &t.vars[i]
 		var value string
-		if value, line, ok = v.cut(line); !ok {
+		if value, line, ok = v.cut(line); !ok || v.isNumber && !isNumber(value) {
 			return found, layout, i
 		}
 		if found[v.role] = value; v.isKey {
@@ -205,6 +208,10 @@ func cutQuoted(s string) (value, rest string, closed bool) {
 		}
 	}
 }
+
+const digits = "0123456789"
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, digits) == "" }
 
 func isSpace(c byte) bool { return c == ' ' || c == '\t' }
 

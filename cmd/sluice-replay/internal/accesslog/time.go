@@ -12,6 +12,7 @@ import (
 const (
 	commonTime = "02/Jan/2006:15:04:05 -0700"
 	day        = 24 * time.Hour
+	firstYear  = 2000 // of a log that names none
 
 	// A time without a date that steps back further than this is on the next day. It
 	// allows for lines out of order, and for the end of summer time.
@@ -91,18 +92,37 @@ func onOrAfter(earliest, t time.Time) time.Time {
 }
 
 // complete fills in what a stamp left out, and notes the assumption.
-func (p *parser) complete(t stamp, w wrapping) time.Time {
+func (p *parser) complete(t stamp, w *wrapping) time.Time {
 	p.assumedZone = p.assumedZone || t.noZone
 	if !t.noDate {
 		return t.Time
 	}
-	if received, ok := parseStamp(w.stamp, time.RFC3339); ok {
+	if received, ok := p.received(w); ok {
 		return onOrAfter(received.Add(-day/2), t.Time)
 	}
-	earliest := time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
+	earliest := time.Date(firstYear, time.January, 1, 0, 0, 0, 0, time.UTC)
 	if last, ok := p.lastUndated[w.source]; ok {
 		earliest = last.Add(-maxStepBack)
 	}
 	p.lastUndated[w.source] = onOrAfter(earliest, t.Time)
 	return p.lastUndated[w.source]
+}
+
+// received returns when a collector got a line, if it says.
+func (p *parser) received(w *wrapping) (time.Time, bool) {
+	if t, ok := p.stamps.parse(w.stamp, ""); ok {
+		return t.Time, true
+	}
+	t, ok := headerTime(w.header)
+	if !ok || t.Year() != 0 {
+		return t, ok
+	}
+	// The first year is a leap year, so that any date exists. After that, a date is in the
+	// year that puts it nearest to the one before.
+	year := firstYear
+	if last := p.lastYearless; !last.IsZero() {
+		year = last.Year() + int(math.Round(float64(last.YearDay()-t.YearDay())/366))
+	}
+	p.lastYearless = t.AddDate(year, 0, 0)
+	return p.lastYearless, true
 }

@@ -1,63 +1,79 @@
 package accesslog
 
-import (
-	"strings"
+import "strings"
 
-	"github.com/tidwall/gjson"
-)
-
-// wrapping is what a container's runtime, or a tool that shows its log, adds to a line.
+// wrapping is what the collectors of a log have said of a line.
 type wrapping struct {
 	wrapped bool
 	source  string // the container or stream, where several share a file
-	service string // the Compose service: a container's name without its number
-	stamp   string // when the runtime got the line
-	partial bool   // the line is long, and goes on in the source's next
+	service string // the program, or the Compose service: a container's name without its number
+	stamp   string // when a collector got the line, in ISO 8601
+	header  string // the words before a syslog tag, which begin with that time in some other form
+	piece   piece
 }
 
-func unwrap(line string) (string, wrapping) {
-	if strings.HasPrefix(line, "{") {
-		return unwrapDocker(line)
-	}
-	var w wrapping
-	first, rest, _ := strings.Cut(line, " ")
-	if after, piped := strings.CutPrefix(trimSpaces(rest), "|"); piped && isContainerName(first) { // Compose
-		w.wrapped, w.source, line = true, first, trimSpaces(after)
-		w.service = strings.TrimRight(first, "0123456789-_")
-	} else if strings.HasPrefix(first, "[pod/") { // kubectl logs --prefix
-		w.wrapped, w.source, line = true, first, rest
-	}
+// piece is how a runtime that cuts long lines has marked one.
+type piece int
 
-	// CRI's lines, and those of "logs --timestamps", begin with a time.
-	if first, rest, _ = strings.Cut(line, " "); len(first) < len("2006-01-02T15:04:05Z") || first[4] != '-' || first[10] != 'T' {
-		return line, w
-	}
-	w.wrapped, w.stamp = true, first
-	stream, tagged, _ := strings.Cut(rest, " ")
-	if stream != "stdout" && stream != "stderr" {
-		return rest, w
-	}
-	tag, text, _ := strings.Cut(tagged, " ")
-	w.source, w.partial = stream, tag == "P"
-	return text, w
+const (
+	unmarked piece = iota
+	partial        // it goes on in the source's next
+	final
+)
+
+// layer is what is left of a line once some of its prefixes are off.
+type layer struct {
+	text string
+	wrapping
 }
 
-// unwrapDocker reads a line of Docker's json-file driver.
-func unwrapDocker(line string) (string, wrapping) {
-	if !strings.HasPrefix(line, `{"log"`) && !strings.HasPrefix(line, `{"stream"`) {
-		return line, wrapping{}
+// maxLayers bounds the work on a line that is nothing but prefixes.
+const maxLayers = 8
+
+// unwrap takes off one prefix after another, since collectors can be stacked in any order.
+// It returns every stage, from the whole line inwards, because what looks like a prefix
+// may be the line's own start. They are valid until the next call. For a line that is not
+// complete yet, it returns none.
+func (p *parser) unwrap(line string) []layer {
+	p.layers = append(p.layers[:0], layer{text: stripColours(line)})
+	for len(p.layers) < maxLayers {
+		l := p.layers[len(p.layers)-1]
+		if l.text == "" || isRemark(l.text) || !l.cutPrefix() {
+			break
+		}
+		if l.piece != unmarked {
+			if l.text = p.pieces[l.source] + l.text; l.piece == partial && len(l.text) <= maxLine {
+				p.pieces[l.source] = l.text
+				return nil
+			}
+			delete(p.pieces, l.source)
+			l.text, l.piece = stripColours(strings.TrimRight(l.text, "\r")), unmarked
+		}
+		l.text, l.wrapped = trimStray(l.text), true
+		p.layers = append(p.layers, l)
 	}
-	fields := gjson.GetMany(line, "log", "stream", "time")
-	if fields[0].Type != gjson.String || !strings.HasPrefix(fields[1].Str, "std") {
-		return line, wrapping{}
-	}
-	text, whole := strings.CutSuffix(fields[0].Str, "\n")
-	const dockersBuffer = 16 << 10 // a shorter piece without a line break is the last that a program wrote
-	return text, wrapping{wrapped: true, source: fields[1].Str, stamp: fields[2].Str, partial: !whole && len(text) >= dockersBuffer/2}
+	return p.layers
 }
 
-func isContainerName(s string) bool {
-	return strings.Trim(s, "0123456789.") != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz0123456789_.-") == ""
+// innermost returns what was left of the last line that was unwrapped.
+func (p *parser) innermost() string { return p.layers[len(p.layers)-1].text }
+
+// cutPrefix has one method for each kind of prefix. A method that finds its own takes it
+// off and notes what it says. Any other changes nothing.
+func (l *layer) cutPrefix() bool {
+	switch l.text[0] {
+	case '{':
+		return l.cutDocker()
+	case '<':
+		return l.cutPriority()
+	}
+	return l.cutCompose() || l.cutPod() || l.cutTimestamp() || l.cutTag()
+}
+
+// isRemark reports whether a line is a comment, or one of journalctl's own, such as "-- Boot 1a2b --".
+func isRemark(line string) bool {
+	return strings.HasPrefix(line, "#") ||
+		strings.HasPrefix(line, "-- ") && (strings.HasSuffix(strings.TrimSpace(line), " --") || strings.HasPrefix(line, "-- cursor: "))
 }
 
 // stripColours removes the escape sequences that a logger writes for a terminal.

@@ -31,8 +31,11 @@ type Collector struct {
 func NewCollector(filter Filter, proxies keyfuncs.IPConfig) (*Collector, error) {
 	clientIP, err := keyfuncs.ClientIP(proxies)
 	return &Collector{
-		traffic: Traffic{Unmatched: slices.Clone(filter.Exclude), TrustedInVain: len(proxies.Trusted) > 0, paths: newTexts(), agents: newTexts()},
-		filter:  filter, clientIP: clientIP, trusts: len(proxies.Trusted) > 0, ids: map[string]uint32{},
+		traffic: Traffic{
+			Unmatched: slices.Clone(filter.Exclude), TrustedInVain: len(proxies.Trusted) > 0, ByHops: proxies.Hops > 0,
+			paths: newTexts(), agents: newTexts(),
+		},
+		filter: filter, clientIP: clientIP, trusts: len(proxies.Trusted) > 0, ids: map[string]uint32{},
 	}, err
 }
 
@@ -134,7 +137,7 @@ func (c *Collector) keyOf(e *accesslog.Entry) (key, hops string, err error) {
 	case isHostName(peer): // as a server that looks up names logs them
 		return strings.ToLower(peer), hops, nil
 	case peer == "":
-		return "", "", errors.New("it names no client")
+		return "", "", errors.New("it names no client: have the server log its peer, which in Envoy is %DOWNSTREAM_REMOTE_ADDRESS%")
 	}
 	return "", "", errors.New("its client is not an address")
 }

@@ -34,6 +34,7 @@ type Traffic struct {
 	HasPaths      bool     // some line had one
 	Unmatched     []string // the patterns of Filter.Exclude that no path matched
 	TrustedInVain bool     // proxies were named, but no line had a forwarded list
+	ByHops        bool     // clients were picked by their place in the forwarded list
 
 	// Relayed is how many requests were counted against a hop that had forwarded them for
 	// another, and Relay is one such hop.

@@ -29,7 +29,9 @@ func (r *Report) warnings(read Reading) []string {
 	const needsList = "X-Forwarded-For. The logs of Gin, Echo, Fiber and chi have none: set the framework's own trusted proxies"
 	if t.TrustedInVain {
 		list = append(list, "each peer counts as a client in spite of --trusted, since no line has "+needsList)
-	} else if sign := r.signOfProxies(read.ByAddress); sign != "" {
+	} else if sign := r.signOfProxies(read.ByAddress); sign != "" && t.ByHops {
+		list = append(list, sign+". If these are proxies, check that --trusted has the peer, and that --hops counts every proxy")
+	} else if sign != "" {
 		list = append(list, sign+". If these are proxies, name them with --trusted, which needs the log to have "+needsList)
 	}
 	if strays := r.Requests - r.bulk.Requests; strays > 0 {
@@ -46,7 +48,12 @@ func (r *Report) warnings(read Reading) []string {
 // signOfProxies returns why the counted clients look like proxies, or "".
 func (r *Report) signOfProxies(byAddress bool) string {
 	t := r.traffic
-	if t.Relayed > r.Requests/10 {
+	// Some clients send a list of their own. Too few hops show in most requests, not in some.
+	usual := r.Requests / 10
+	if t.ByHops {
+		usual = r.Requests / 2
+	}
+	if t.Relayed > usual {
 		return fmt.Sprintf("%s of requests are counted against clients, such as %.80s, that forwarded them for another address",
 			percent(t.Relayed, r.Requests), t.Relay)
 	}
