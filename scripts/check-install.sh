@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the last commit as a user would, from a module outside the checkout: from a
-# clone, through a git URL, and through module zips in a file proxy.
+# clone by the README's steps, through a git URL, and through module zips in a file proxy.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repo=$PWD
@@ -10,7 +10,8 @@ trap 'rm -rf "$dir"' EXIT
 
 # A cache of its own keeps made-up versions out of the user's, which still
 # serves the dependencies that it has.
-GOPROXY="file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"
+upstream=$(go env GOPROXY)
+GOPROXY="file://$(go env GOMODCACHE)/cache/download,$upstream"
 export GOPROXY GOMODCACHE=$dir/cache GOBIN=$dir/bin GONOSUMDB=$module GOWORK=off
 export GOFLAGS="${GOFLAGS:-} -modcacherw -trimpath -buildvcs=false"
 
@@ -103,6 +104,23 @@ new_majors() {
 	run_all
 }
 
+# by_the_readme NAME FRAMEWORK ADAPTER follows the README's steps in a new project, which
+# must end up with the framework's newest version. It resolves the program's imports in
+# place of running it: the newest versions are slow to compile, and make newest tests them.
+by_the_readme() {
+	cd "$(mktemp -d "$dir/app.XXXX")"
+	printf 'package main\n\nimport (_ "%s"; _ "%s")\n\nfunc main() {}\n' "$2" "$module/$3" >main.go
+	# The cache would take the newest version that it holds for the newest there is.
+	newest=$(GOPROXY=$upstream go list -m -f '{{.Version}}' "$2@latest")
+	sed -n '/^go mod init/,/^```/p' "$dir/sluice/README.md" |
+		awk -v mine="# for $1\$" '/^go / && (!/# for / || $0 ~ mine)' |
+		sed "s|/path/to/sluice|$dir/sluice|; s|$2@latest|$2@$newest|; s|go run \.|go list -deps . >/dev/null|" |
+		bash -e
+	got=$(go list -m -f '{{.Version}}' "$2")
+	[ "$got" = "$newest" ] || { echo "The README's steps give $1 $got, not $newest." >&2 && exit 1; }
+	echo "  $1 $got"
+}
+
 replay() {
 	go install "$module/cmd/sluice-replay@$1"
 	"$GOBIN/sluice-replay" "$repo/docs/sample.log" --limit 'sliding 30/m' | grep '^  sliding 30/1m'
@@ -124,6 +142,11 @@ exec 2> >(grep -v '^go: \(downloading\|added\|upgraded\|creating\|finding\|found
 
 echo "From a clone"
 git clone -q "$repo" "$dir/sluice"
+(by_the_readme Gin github.com/gin-gonic/gin ginlimit)
+(by_the_readme 'Echo v4' github.com/labstack/echo/v4 echolimit)
+(by_the_readme 'Echo v5' github.com/labstack/echo/v5 echolimit/v5)
+(by_the_readme 'Fiber v2' github.com/gofiber/fiber/v2 fiberlimit)
+(by_the_readme 'Fiber v3' github.com/gofiber/fiber/v3 fiberlimit/v3)
 (new_majors "go mod edit -replace $module=$dir/sluice -replace $module/echolimit/v5=$dir/sluice/echolimit/v5 -replace $module/fiberlimit/v3=$dir/sluice/fiberlimit/v3")
 
 echo "Through a git URL"
