@@ -3,7 +3,7 @@ module github.com/sluice/sluice
 go 1.26.0
 
 // These are the oldest versions that Sluice supports, so that adding it upgrades as
-// little as it can. benchmarks/go.mod has the newest that it is tested with.
+// little as it can. scripts/test-newest.sh has the newest that it is tested with.
 require (
 	github.com/dunglas/httpsfv v1.1.0
 	github.com/gin-gonic/gin v1.10.1

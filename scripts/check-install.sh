@@ -104,18 +104,18 @@ new_majors() {
 	run_all
 }
 
-# by_the_readme NAME FRAMEWORK ADAPTER follows the README's steps in a new project, which
-# must end up with the framework's newest version. It resolves the program's imports in
-# place of running it: the newest versions are slow to compile, and make newest tests them.
+# by_the_readme NAME FRAMEWORK ADAPTER [SERIES] follows the README's steps in a new project,
+# which must end up with the framework's newest version, or the newest of that series. It
+# resolves the program's imports in place of running it, since frameworks are slow to compile.
 by_the_readme() {
 	cd "$(mktemp -d "$dir/app.XXXX")"
 	printf 'package main\n\nimport (_ "%s"; _ "%s")\n\nfunc main() {}\n' "$2" "$module/$3" >main.go
 	# The cache would take the newest version that it holds for the newest there is.
-	newest=$(GOPROXY=$upstream go list -m -f '{{.Version}}' "$2@latest")
+	newest=$(GOPROXY=$upstream go list -m -f '{{.Version}}' "$2@${4:-latest}")
 	sed -n '/^go mod init/,/^```/p' "$dir/sluice/README.md" |
 		awk -v mine="# for $1\$" '/^go / && (!/# for / || $0 ~ mine)' |
-		sed "s|/path/to/sluice|$dir/sluice|; s|$2@latest|$2@$newest|; s|go run \.|go list -deps . >/dev/null|" |
-		bash -e
+		sed "s|/path/to/sluice|$dir/sluice|; s|$2@${4:-latest} |$2@$newest |; s|go run \.|go list -deps . >/dev/null|" |
+		bash -e 2>"$dir/steps.log" || { cat "$dir/steps.log" >&2 && exit 1; }
 	got=$(go list -m -f '{{.Version}}' "$2")
 	[ "$got" = "$newest" ] || { echo "The README's steps give $1 $got, not $newest." >&2 && exit 1; }
 	echo "  $1 $got"
@@ -146,7 +146,7 @@ git clone -q "$repo" "$dir/sluice"
 (by_the_readme 'Echo v4' github.com/labstack/echo/v4 echolimit)
 (by_the_readme 'Echo v5' github.com/labstack/echo/v5 echolimit/v5)
 (by_the_readme 'Fiber v2' github.com/gofiber/fiber/v2 fiberlimit)
-(by_the_readme 'Fiber v3' github.com/gofiber/fiber/v3 fiberlimit/v3)
+(by_the_readme 'Fiber v3' github.com/gofiber/fiber/v3 fiberlimit/v3 v3.7) # docs/install.md says why
 (new_majors "go mod edit -replace $module=$dir/sluice -replace $module/echolimit/v5=$dir/sluice/echolimit/v5 -replace $module/fiberlimit/v3=$dir/sluice/fiberlimit/v3")
 
 echo "Through a git URL"
