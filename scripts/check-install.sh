@@ -115,7 +115,7 @@ by_the_readme() {
 	sed -n '/^go mod init/,/^```/p' "$dir/sluice/README.md" |
 		awk -v mine="# for $1\$" '/^go / && (!/# for / || $0 ~ mine)' |
 		sed "s|/path/to/sluice|$dir/sluice|; s|$2@${4:-latest} |$2@$newest |; s|go run \.|go list -deps . >/dev/null|" |
-		bash -e 2>"$dir/steps.log" || { cat "$dir/steps.log" >&2 && exit 1; }
+		bash -e 2>steps.log || { cat steps.log >&2 && exit 1; }
 	got=$(go list -m -f '{{.Version}}' "$2")
 	[ "$got" = "$newest" ] || { echo "The README's steps give $1 $got, not $newest." >&2 && exit 1; }
 	echo "  $1 $got"
@@ -142,12 +142,17 @@ exec 2> >(grep -v '^go: \(downloading\|added\|upgraded\|creating\|finding\|found
 
 echo "From a clone"
 git clone -q "$repo" "$dir/sluice"
-(by_the_readme Gin github.com/gin-gonic/gin ginlimit)
-(by_the_readme 'Echo v4' github.com/labstack/echo/v4 echolimit)
-(by_the_readme 'Echo v5' github.com/labstack/echo/v5 echolimit/v5)
-(by_the_readme 'Fiber v2' github.com/gofiber/fiber/v2 fiberlimit)
-(by_the_readme 'Fiber v3' github.com/gofiber/fiber/v3 fiberlimit/v3 v3.7) # docs/install.md says why
-(new_majors "go mod edit -replace $module=$dir/sluice -replace $module/echolimit/v5=$dir/sluice/echolimit/v5 -replace $module/fiberlimit/v3=$dir/sluice/fiberlimit/v3")
+# These mostly wait for downloads, so they run side by side.
+projects=()
+by_the_readme Gin github.com/gin-gonic/gin ginlimit & projects+=($!)
+by_the_readme 'Echo v4' github.com/labstack/echo/v4 echolimit & projects+=($!)
+by_the_readme 'Echo v5' github.com/labstack/echo/v5 echolimit/v5 & projects+=($!)
+by_the_readme 'Fiber v2' github.com/gofiber/fiber/v2 fiberlimit & projects+=($!)
+by_the_readme 'Fiber v3' github.com/gofiber/fiber/v3 fiberlimit/v3 v3.7 & projects+=($!) # docs/install.md says why
+failed=0
+for project in "${projects[@]}"; do wait "$project" || failed=1; done
+[ $failed = 0 ]
+(new_majors "go get github.com/gofiber/fiber/v3@v3.7; go mod edit -replace $module=$dir/sluice -replace $module/echolimit/v5=$dir/sluice/echolimit/v5 -replace $module/fiberlimit/v3=$dir/sluice/fiberlimit/v3")
 
 echo "Through a git URL"
 git clone -q --bare "$repo" "$dir/sluice.git"
