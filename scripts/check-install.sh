@@ -104,18 +104,29 @@ new_majors() {
 	run_all
 }
 
-# by_the_readme NAME FRAMEWORK ADAPTER [SERIES] follows the README's steps in a new project,
-# which must end up with the framework's newest version, or the newest of that series. It
-# resolves the program's imports in place of running it, since frameworks are slow to compile.
+# steps N NAME prints the README's Nth block of commands after its program, without the
+# lines for other frameworks. Frameworks are slow to compile, so the program's imports are
+# resolved in place of running it.
+steps() {
+	sed -n '/^## A whole program/,$p' "$dir/sluice/README.md" |
+		awk -v n="$1" -v mine="# for $2\$" '/^```sh/ { block++ } block == n && /^go / && (!/# for / || $0 ~ mine)' |
+		sed "s|/path/to/sluice|$dir/sluice|; s|go run \.|go list -deps . >/dev/null|"
+}
+
+quietly() { "$@" 2>errors || { cat errors >&2 && exit 1; }; }
+
+# by_the_readme NAME FRAMEWORK ADAPTER [SERIES] starts a project with the README's program,
+# and then takes up a framework. Sluice is in go.mod first, which is when Go settles for its
+# floor. The project must end up with the newest version, or the newest of that series.
 by_the_readme() {
 	cd "$(mktemp -d "$dir/app.XXXX")"
-	printf 'package main\n\nimport (_ "%s"; _ "%s")\n\nfunc main() {}\n' "$2" "$module/$3" >main.go
+	cp "$dir/sluice/examples/hello/main.go" .
+	steps 1 "$1" | quietly bash -e
+	printf 'package main\n\nimport (_ "%s"; _ "%s")\n' "$2" "$module/$3" >framework.go
 	# The cache would take the newest version that it holds for the newest there is.
-	newest=$(GOPROXY=$upstream go list -m -f '{{.Version}}' "$2@${4:-latest}")
-	sed -n '/^go mod init/,/^```/p' "$dir/sluice/README.md" |
-		awk -v mine="# for $1\$" '/^go / && (!/# for / || $0 ~ mine)' |
-		sed "s|/path/to/sluice|$dir/sluice|; s|$2@${4:-latest} |$2@$newest |; s|go run \.|go list -deps . >/dev/null|" |
-		bash -e 2>steps.log || { cat steps.log >&2 && exit 1; }
+	query=$2@${4:-latest}
+	newest=$(GOPROXY=$upstream go list -m -f '{{.Version}}' "$query")
+	steps 2 "$1" | sed "s|$query |$2@$newest |" | quietly bash -e
 	got=$(go list -m -f '{{.Version}}' "$2")
 	[ "$got" = "$newest" ] || { echo "The README's steps give $1 $got, not $newest." >&2 && exit 1; }
 	echo "  $1 $got"
