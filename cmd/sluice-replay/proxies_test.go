@@ -56,6 +56,11 @@ func TestWithoutTrustedTheClientIsWhomTheProxyTookForIt(t *testing.T) {
 	}
 }
 
+func TestTraefiksPeerIsNoForwardedList(t *testing.T) {
+	const direct = `{"ts":1431857103,"ClientAddr":"10.0.0.1:4000","ClientHost":"10.0.0.1"}`
+	assert.Contains(t, replayed(t, direct, "--trusted", "private").warnings(), "no line has X-Forwarded-For")
+}
+
 func TestTooFewHopsAreWarnedOf(t *testing.T) {
 	r := replayed(t, "", "testdata/traefik-two-hops.jsonl", "--trusted", "203.0.113.0/24", "--hops", "1")
 	assert.Equal(t, 3, r.Clients)
