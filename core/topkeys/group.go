@@ -1,16 +1,26 @@
 package topkeys
 
-import (
-	"sync"
-	"time"
-
-	"github.com/sluice/sluice/core"
-)
+import "sync"
 
 const (
 	groupSize = 32
 	minutes   = 5 // the present one, and four before it
 )
+
+// table follows many clients, in groups that each have a lock.
+type table []group
+
+// add counts a refusal of the client with that hash, which e names and dates.
+func (t table) add(hash, keyHash uint64, e *Entry, minute int64) {
+	t[hash%uint64(len(t))].add(hash, keyHash, e, minute)
+}
+
+func (t table) clients(minute int64) (clients []client) {
+	for i := range t {
+		clients = t[i].appendClients(clients, minute)
+	}
+	return clients
+}
 
 // group follows the most refused of the clients whose hashes lead to it, by the
 // algorithm known as Space-Saving. A newcomer takes the place of the client with the
@@ -26,21 +36,22 @@ type group struct {
 
 type client struct {
 	Entry
-	counts [minutes]int64 // Refused by minute, the latest first
+	keyHash uint64         // the same for a key and its members, even where Entry has cut the key short
+	counts  [minutes]int64 // Refused by minute, the latest first
 }
 
-func (g *group) add(hash uint64, e *core.Event, now time.Time, minute int64) {
+func (g *group) add(hash, keyHash uint64, e *Entry, minute int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.age(minute)
 	i := g.placeFor(hash)
 	c := &g.clients[i]
 	if g.hashes[i] != hash || c.Refused == 0 {
-		g.hashes[i], *c = hash, client{Entry: Entry{Limiter: keep(e.Limiter), Key: keep(e.Key), Member: keep(e.Member)}}
+		g.hashes[i], *c = hash, client{Entry: Entry{Limiter: keep(e.Limiter), Key: keep(e.Key), Member: keep(e.Member)}, keyHash: keyHash}
 	}
 	g.ranks[i]++
 	c.counts[0]++
-	c.Refused, c.Last = c.Refused+1, now
+	c.Refused, c.Last = c.Refused+1, e.Last
 }
 
 // placeFor returns the client's own place, or else the one with the lowest rank.
@@ -76,14 +87,14 @@ func (g *group) age(minute int64) {
 	}
 }
 
-func (g *group) appendEntries(entries []Entry, minute int64) []Entry {
+func (g *group) appendClients(clients []client, minute int64) []client {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.age(minute)
 	for i := range g.clients {
 		if c := &g.clients[i]; c.Refused > 0 {
-			entries = append(entries, c.Entry)
+			clients = append(clients, *c)
 		}
 	}
-	return entries
+	return clients
 }

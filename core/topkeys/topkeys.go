@@ -10,20 +10,20 @@
 // It sees the refusals of its own process in the last four to five minutes. Its
 // memory depends only on n, however many keys there are and however long they are.
 //
-// Each member of a key is a client of its own. To rank whole keys, give a second
-// tracker the events with their Member cleared.
+// A member that is refused often enough is listed by itself. The rest of a key's refusals
+// are added up in an entry without a Member, so no key can hide behind many members.
+// To rank only whole keys, give the tracker the events with their Member cleared.
 //
 // Keys may be secrets, such as API tokens, and are chosen by clients. Show them
 // only to those who may see them, and escape them as any other input.
 package topkeys
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"hash/maphash"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core"
@@ -42,6 +42,7 @@ const (
 // Entry is one client that has been refused.
 type Entry struct {
 	// Key and Member are as the limiter counted them. Text past 256 bytes is replaced by "…".
+	// An entry without a Member has those of the key's refusals that no other entry in the list has.
 	Limiter, Key, Member string
 
 	// Refused is never too high. It is too low if the client was lost among many
@@ -53,10 +54,12 @@ type Entry struct {
 // Tracker counts refusals by limiter, key and member. Make one with [New]. It is safe
 // for concurrent use, and there is nothing to close.
 type Tracker struct {
-	n      int
-	seed   maphash.Seed // secret, so that no client can aim at another's group
-	start  time.Time
-	groups []group
+	n     int
+	seed  maphash.Seed // secret, so that no client can aim at another's group
+	start time.Time
+
+	keys    table                 // each with all its refusals, whatever the member
+	members atomic.Pointer[table] // nil until a member is refused
 }
 
 // New returns a tracker that lists up to n clients. It panics unless n is from 1 to 10,000.
@@ -65,7 +68,7 @@ func New(n int) *Tracker {
 		panic(fmt.Errorf("sluice: topkeys.New: n is %d, but must be from 1 to %d", n, maxN))
 	}
 	followed := max(n*followedForEach, minFollowed)
-	return &Tracker{n: n, seed: maphash.MakeSeed(), start: time.Now(), groups: make([]group, followed/groupSize)}
+	return &Tracker{n: n, seed: maphash.MakeSeed(), start: time.Now(), keys: make(table, followed/groupSize)}
 }
 
 // Observe counts a refusal, and returns at once for any other event. Use it as
@@ -75,19 +78,27 @@ func (t *Tracker) Observe(_ context.Context, e core.Event) {
 		return
 	}
 	now := time.Now()
-	hash := maphash.Comparable(t.seed, [3]string{e.Limiter, e.Key, e.Member})
-	t.groups[hash%uint64(len(t.groups))].add(hash, &e, now, t.minute(now))
+	minute, keyHash := t.minute(now), maphash.Comparable(t.seed, [2]string{e.Limiter, e.Key})
+	if e.Member != "" {
+		if t.members.Load() == nil {
+			t.members.CompareAndSwap(nil, new(make(table, len(t.keys))))
+		}
+		hash := maphash.Comparable(t.seed, [3]string{e.Limiter, e.Key, e.Member})
+		t.members.Load().add(hash, keyHash, &Entry{Limiter: e.Limiter, Key: e.Key, Member: e.Member, Last: now}, minute)
+	}
+	t.keys.add(keyHash, keyHash, &Entry{Limiter: e.Limiter, Key: e.Key, Last: now}, minute)
 }
 
 // Top returns at most n clients, the most refused first.
 func (t *Tracker) Top() []Entry {
-	var entries []Entry
+	// Keys are counted last and read first, so a refusal that is half counted is not taken for a key's own.
 	minute := t.minute(time.Now())
-	for i := range t.groups {
-		entries = t.groups[i].appendEntries(entries, minute)
+	keys := t.keys.clients(minute)
+	var members []client
+	if followed := t.members.Load(); followed != nil {
+		members = followed.clients(minute)
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(cmp.Compare(b.Refused, a.Refused), b.Last.Compare(a.Last)) })
-	return slices.Clone(entries[:min(len(entries), t.n)])
+	return list(t.n, keys, members)
 }
 
 func (t *Tracker) minute(now time.Time) int64 { return int64(now.Sub(t.start) / time.Minute) }

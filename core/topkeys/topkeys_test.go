@@ -60,6 +60,54 @@ func TestFindsOffendersAmongAMillionKeys(t *testing.T) {
 	}
 }
 
+func refuseMember(top *topkeys.Tracker, key, member string, times int) {
+	for range times {
+		top.Observe(context.Background(), core.Event{Limiter: "api", Key: key, Member: member, Decision: core.Decision{Name: "1m", RetryAfter: 1}})
+	}
+}
+
+func withMembers(top *topkeys.Tracker) (lines []string) {
+	for _, e := range top.Top() {
+		lines = append(lines, fmt.Sprint(e.Key, "/", e.Member, " ", e.Refused))
+	}
+	return lines
+}
+
+func TestAKeyCannotHideBehindNewMembers(t *testing.T) {
+	top := topkeys.New(2)
+	for i := range 500_000 {
+		refuseMember(top, "large", strconv.Itoa(i), 1)
+		if i%1000 == 0 {
+			refuse(top, "small", 1)
+		}
+	}
+	assert.Equal(t, []string{"large/ 500000", "small/ 500"}, withMembers(top))
+}
+
+func TestEachRefusalOfAKeyIsListedOnce(t *testing.T) {
+	for n, want := range map[int][]string{
+		1: {"acme/eve 100"},
+		2: {"acme/eve 100", "acme/ 26"},
+		3: {"acme/eve 100", "acme/ 26", "other/eve 20"},
+		4: {"acme/eve 100", "other/eve 20", "acme/ada 10", "acme/bob 9"},
+		9: {"acme/eve 100", "other/eve 20", "acme/ada 10", "acme/bob 9", "acme/cy 5", "acme/ 2"},
+	} {
+		top := topkeys.New(n)
+		for member, times := range map[string]int{"eve": 100, "ada": 10, "bob": 9, "cy": 5, "": 2} {
+			refuseMember(top, "acme", member, times)
+		}
+		refuseMember(top, "other", "eve", 20)
+		assert.Equal(t, want, withMembers(top), "a list of %d", n)
+	}
+}
+
+func TestMembersOfLongKeysAreToldApart(t *testing.T) {
+	top, long := topkeys.New(5), strings.Repeat("k", 256)
+	refuseMember(top, long+"a", "eve", 3)
+	refuse(top, long+"b", 2)
+	assert.Equal(t, []string{long + "…/eve 3", long + "…/ 2"}, withMembers(top))
+}
+
 func TestForgetsAfterFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		top := topkeys.New(5)
