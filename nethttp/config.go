@@ -38,7 +38,8 @@ type Config struct {
 	Count func(status int) bool
 
 	// KeepTicket makes the request's ticket available to [Ticket], on a copy of
-	// the request, as with any context value.
+	// the request. What the handler changes in that, such as its form or its
+	// Pattern, is copied back afterwards, for the server and outer middleware.
 	KeepTicket bool
 
 	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].

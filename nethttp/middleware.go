@@ -48,12 +48,13 @@ func NewWithConfig(policy core.Policy, cfg Config) func(http.Handler) http.Handl
 }
 
 func serve(pass *adapter.Pass, next http.Handler, w http.ResponseWriter, r *http.Request) {
-	if ticket := pass.Ticket(); ticket != nil {
-		r = r.WithContext(context.WithValue(r.Context(), ticketKey{}, ticket))
-	}
 	w, _ = pass.Watch(w)
 	pass.Run(func() int {
-		next.ServeHTTP(w, r)
+		if ticket := pass.Ticket(); ticket != nil {
+			serveInContext(context.WithValue(r.Context(), ticketKey{}, ticket), next, w, r)
+		} else {
+			next.ServeHTTP(w, r)
+		}
 		return cmp.Or(pass.Sent(), http.StatusOK)
 	})
 }
