@@ -115,3 +115,20 @@ func TestOuterMiddlewareGetsItsWriterBack(t *testing.T) {
 	e.GET("/", hello)
 	assert.Equal(t, []int{200, 429}, statuses(e, "/", "/"))
 }
+
+func TestCountSeesErrorsBehindAWriterWithoutUnwrap(t *testing.T) {
+	var seen []int
+	e := echo.New()
+	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+		return func(c echo.Context) error {
+			c.Response().Writer = struct{ http.ResponseWriter }{c.Response().Writer}
+			return next(c)
+		}
+	}, once(echolimit.Config{Count: func(status int) bool {
+		seen = append(seen, status)
+		return false
+	}}))
+	e.GET("/login", func(echo.Context) error { return echo.ErrUnauthorized })
+	assert.Equal(t, []int{404, 401}, statuses(e, "/none", "/login"))
+	assert.Equal(t, []int{404, 401}, seen)
+}

@@ -1,6 +1,7 @@
 package echolimit_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -153,4 +154,59 @@ func TestAnOuterWriterNeedNotBeComparable(t *testing.T) {
 	}, once(echolimit.Config{KeepTicket: true}))
 	e.GET("/", hello)
 	assert.Equal(t, []int{200, 429}, statuses(e, "/", "/"))
+}
+
+// These have no Unwrap.
+type (
+	embedding struct{ http.ResponseWriter }
+	hiding    struct{ w http.ResponseWriter }
+)
+
+func (h hiding) Header() http.Header         { return h.w.Header() }
+func (h hiding) Write(p []byte) (int, error) { return h.w.Write(p) }
+func (h hiding) WriteHeader(status int)      { h.w.WriteHeader(status) }
+
+func TestCountSeesErrorsBehindAWriterWithoutUnwrap(t *testing.T) {
+	errNoAccount := errors.New("no such account") // which only the error handler knows for a 403
+	type writer = http.ResponseWriter
+	all := []int{404, 401, 403}
+	for name, tc := range map[string]struct {
+		wrap func(writer) writer
+		want []int
+	}{
+		"embedding":        {func(w writer) writer { return embedding{w} }, all},
+		"several":          {func(w writer) writer { return &embedding{unwrapping{&embedding{w}}} }, all},
+		"embedding Echo's": {func(w writer) writer { return struct{ *echo.Response }{w.(*echo.Response)} }, all},
+		"hiding":           {func(w writer) writer { return hiding{w} }, all[:2]},
+	} {
+		for _, restores := range []bool{false, true} {
+			var seen []int
+			e := echo.New()
+			e.HTTPErrorHandler = func(c *echo.Context, err error) {
+				if errors.Is(err, errNoAccount) {
+					err = echo.ErrForbidden
+				}
+				echo.DefaultHTTPErrorHandler(false)(c, err)
+			}
+			e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+				return func(c *echo.Context) error {
+					original := c.Response()
+					c.SetResponse(tc.wrap(original))
+					err := next(c)
+					assert.Error(t, err, "outer middleware must still get the error")
+					if restores {
+						c.SetResponse(original)
+					}
+					return err
+				}
+			}, once(echolimit.Config{Count: func(status int) bool {
+				seen = append(seen, status)
+				return false
+			}}))
+			e.GET("/login", func(*echo.Context) error { return echo.ErrUnauthorized })
+			e.GET("/account", func(*echo.Context) error { return errNoAccount })
+			assert.Equal(t, all, statuses(e, "/none", "/login", "/account"), name)
+			assert.Equal(t, tc.want, seen, name)
+		}
+	}
 }
