@@ -98,7 +98,7 @@ func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	}
 	switch refusal := e.decide(x, key, cost, &v); {
 	case refusal != nil:
-		tellOuterLimiters(x.Writer)
+		tellOuterLimiters(x.Writer, refusal, false)
 		return nil, refusal
 	case e.needsPass || v.holdsPlaces():
 		return e.newPass(x, &v), nil
@@ -130,6 +130,9 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 		}
 		var v verdict
 		refusal := e.decide(x, e.identify(c, x, key, &v), cost, &v)
+		if refusal != nil {
+			tellOuterLimiters(x.Writer, refusal, true)
+		}
 		return v.Ticket, refusal
 	}
 }

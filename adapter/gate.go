@@ -52,6 +52,6 @@ func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 		x.Header.Set("Retry-After", strconv.Itoa(seconds))
 	}
 	forbidCaching(x.Header)
-	tellOuterLimiters(x.Writer)
+	tellOuterLimiters(x.Writer, refusal, false)
 	return nil, refusal
 }

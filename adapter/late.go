@@ -2,127 +2,82 @@ package adapter
 
 import (
 	"maps"
-	"math"
 	"net/http"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/headers"
 )
-
-const remainingHeader = "X-Ratelimit-Remaining"
-
-// setNames returns the names of one set of headers: a limit, its remaining units and its
-// reset. The suffix is empty, or names a limit under [reply.PerLimit].
-func setNames(suffix string) [3]string {
-	return [3]string{"X-Ratelimit-Limit" + suffix, remainingHeader + suffix, "X-Ratelimit-Reset" + suffix}
-}
 
 // lateHeaders writes the headers of an admitted request under [reply.Late].
 type lateHeaders struct {
 	style reply.Headers // without Late
 	to    reply.Header
-	outer http.Header // what limiters further out had written
-	since time.Time   // when the handler began
+	sets  []headers.Names // the plain set, and those that the style adds
+	outer http.Header     // what limiters further out had written of those
+	since time.Time       // when the handler began
 	sent  bool
 }
 
-// holdHeaders takes an outer limiter's set out of the reply until that goes out. Whatever
-// is found there then must have come from the handler.
-func holdHeaders(style reply.Headers, to reply.Header) *lateHeaders {
-	l := &lateHeaders{style: style &^ reply.Late, to: to, outer: http.Header{}, since: time.Now()}
-	for _, name := range setNames("") {
-		if value := to.Get(name); value != "" {
-			l.outer[name] = []string{value}
-			to.Del(name)
+// holdHeaders takes outer limiters' sets out of the reply until that goes out. Whatever
+// is found there then must have come from further in.
+func holdHeaders(style reply.Headers, limiter *core.Limiter, to reply.Header) *lateHeaders {
+	l := &lateHeaders{style: style &^ reply.Late, to: to, sets: []headers.Names{headers.Plain()}, outer: http.Header{}, since: time.Now()}
+	if style&reply.PerLimit != 0 {
+		for _, rule := range limiter.Rules() {
+			l.sets = append(l.sets, headers.Named(rule.Name))
+		}
+	}
+	for _, names := range l.sets {
+		if held := names.Read(to); held != nil {
+			names.WriteWinner(l.outer, held)
+			names.Del(to)
 		}
 	}
 	return l
 }
 
-// write is given the reply's status, or 0 if that is not known. It may be called again.
-func (l *lateHeaders) write(v *verdict, status int) {
+// write is told whether somebody further in has refused the request. It may be called again.
+func (l *lateHeaders) write(v *verdict, refused bool) {
 	a, ours := v.Admission, maps.Clone(l.outer)
 	a.Delay += time.Since(l.since) // "seconds from now" are counted from the end of the delay
 	if l.style != reply.IETF {
 		(l.style &^ reply.IETF).Write(ours, v.limiter, &a)
 	}
-	for name := range ours {
-		if suffix, ok := strings.CutPrefix(name, remainingHeader); ok {
-			l.leaveOneSet(setNames(suffix), ours, status)
-		}
+	for _, names := range l.sets {
+		l.leaveOneSet(names, ours, refused)
 	}
-	if l.style&reply.IETF != 0 && !l.sent { // its items add up
-		reply.IETF.Write(l.to, v.limiter, &a)
+	if l.style&reply.IETF != 0 {
+		l.addItems(v.limiter, &a)
 	}
 	l.sent = true
 }
 
-// leaveOneSet chooses between our set and those of an upstream or an inner limiter. Whoever
-// refused the request wins, and otherwise the set with the fewest units left.
-func (l *lateHeaders) leaveOneSet(names [3]string, ours http.Header, status int) {
-	// An inner limiter's refusal can have any status, and may have chosen to show no units.
-	limiterRefused := l.to.Get("Cache-Control") == "no-store" && (status == http.StatusTooManyRequests || l.to.Get("Retry-After") != "")
-	sets := readSets(l.to, names)
-	if limiterRefused || status == http.StatusTooManyRequests && len(sets) > 0 {
-		sets = sets[max(len(sets)-1, 0):] // the last comes from furthest in
-	} else {
-		sets = append(sets, readSets(ours, names)...)
-	}
-	if len(sets) == 0 {
+// leaveOneSet chooses between our set and those of an upstream or an inner limiter.
+func (l *lateHeaders) leaveOneSet(names headers.Names, ours http.Header, refused bool) {
+	sets := names.Read(l.to)
+	switch {
+	case refused && len(sets) > 0:
+		sets[len(sets)-1].Refused = true // the last comes from furthest in
+	case refused && l.to.Get("Cache-Control") == "no-store":
+		// A limiter has refused, and shows no units. Ours would promise some that the client
+		// cannot use. As without Late, an outer limit keeps a set that bears its name.
+		if names != headers.Plain() {
+			names.WriteWinner(l.to, names.Read(l.outer))
+		}
 		return
 	}
-	keep := sets[0]
-	for _, s := range sets[1:] {
-		if !keep.isTighterThan(s) {
-			keep = s
-		}
-	}
-	for i, name := range names {
-		if l.to.Del(name); keep[i] != "" {
-			l.to.Set(name, keep[i])
-		}
-	}
+	names.WriteWinner(l.to, append(sets, names.Read(ours)...))
 }
 
-// headerSet is the values of the headers that setNames names.
-type headerSet [3]string
-
-// readSets returns a set for each line of remaining units.
-func readSets(h reply.Header, names [3]string) []headerSet {
-	var lists headerSet
-	for i, name := range names {
-		lists[i] = h.Get(name)
-		if direct, ok := h.(http.Header); ok { // whose Get gives only the first line
-			lists[i] = strings.Join(direct[name], ", ")
-		}
+// addItems adds our IETF items once. After that, it only drops newcomers that do not fit them.
+func (l *lateHeaders) addItems(limiter *core.Limiter, a *core.Admission) {
+	if !l.sent {
+		reply.IETF.Write(l.to, limiter, a)
+		return
 	}
-	if lists[1] == "" {
-		return nil
+	for _, list := range []string{headers.Policy, headers.RateLimit} {
+		headers.SetItems(l.to, list, headers.Items(l.to, list))
 	}
-	sets := make([]headerSet, strings.Count(lists[1], ", ")+1)
-	for i, list := range lists {
-		lines := strings.Split(list, ", ")
-		for j := range sets {
-			// A value may have commas of its own, as Envoy's limit does. Then it is kept whole.
-			if sets[j][i] = list; len(lines) == len(sets) {
-				sets[j][i] = lines[j]
-			}
-		}
-	}
-	return sets
-}
-
-// isTighterThan reports whether s has fewer units left, or as many and a later reset.
-func (s headerSet) isTighterThan(other headerSet) bool {
-	left, otherLeft := numberOr(s[1], math.MaxInt64), numberOr(other[1], math.MaxInt64)
-	return left < otherLeft || left == otherLeft && numberOr(s[2], 0) > numberOr(other[2], 0)
-}
-
-func numberOr(text string, otherwise int64) int64 {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-		return n
-	}
-	return otherwise
 }

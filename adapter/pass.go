@@ -2,6 +2,7 @@ package adapter
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"sync/atomic"
 
@@ -19,10 +20,12 @@ type Pass struct {
 	keepTicket bool
 	release    func() // nil if the request holds nothing
 
-	sent       int  // the final status, once it is going out
-	clientLeft bool // the client had hung up when the handler returned
+	watched    http.ResponseWriter // what Watch was given
+	sent       int                 // the final status, once it is going out
+	clientLeft bool                // the client had hung up when the handler returned
 
-	refusedWithin atomic.Bool // a limiter further in kept the request from its handler
+	refusedWithin   atomic.Bool // a limiter or gate further in kept the request from its handler
+	overLimitWithin atomic.Bool // a limiter or check further in refused with 429, whatever OnRefused made of that
 }
 
 func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
@@ -31,7 +34,7 @@ func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
 		p.release = v.Ticket.Release
 	}
 	if e.cfg.Headers&reply.Late != 0 {
-		p.late = holdHeaders(e.cfg.Headers, x.Header)
+		p.late = holdHeaders(e.cfg.Headers, v.limiter, x.Header)
 	}
 	return p
 }
@@ -67,6 +70,8 @@ func (p *Pass) Count(status int) {
 		return
 	case p.clientLeft && !p.refusedWithin.Load():
 		return // hanging up must not decide what a client is charged for a handler's work
+	case status < http.StatusInternalServerError && p.timedOut():
+		return // the client got a server error in place of this status
 	case p.clientLeft && status == http.StatusServiceUnavailable:
 		// The inner limiter says 503 when a client leaves its queue. That is a refusal
 		// too, and a Count that gives refusals back looks for 429.
@@ -79,6 +84,9 @@ func (p *Pass) Count(status int) {
 
 // Sending writes any late headers. A framework that sends a reply's header while the
 // handler still runs must call it just before, unless the reply goes through [Pass.Watch].
+//
+// Without an Exchange.Writer, a pass knows another limiter's refusal only by its status. If
+// OnRefused may have changed that, call Sending with 429.
 func (p *Pass) Sending(status int) {
 	if p.sent == 0 {
 		p.sent = status
@@ -96,12 +104,13 @@ func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching boo
 	if p.count == nil && p.late == nil {
 		return w, false
 	}
+	p.watched = w
 	return watch(&watcher{w: w, implied: http.StatusOK, pass: p}), true
 }
 
 func (p *Pass) writeHeaders(status int) {
 	if p.late != nil && !p.late.sent {
-		p.late.write(&p.verdict, status)
+		p.late.write(&p.verdict, status == http.StatusTooManyRequests || p.overLimitWithin.Load())
 	}
 }
 
@@ -109,20 +118,31 @@ func (p *Pass) writeHeaders(status int) {
 // it has hijacked the connection.
 func (p *Pass) rewriteHeaders() {
 	if p.late != nil {
-		p.late.write(&p.verdict, p.sent)
+		p.late.write(&p.verdict, false)
 	}
 }
 
-// tellOuterLimiters notes in each Pass that watches w that no handler will run.
-func tellOuterLimiters(w http.ResponseWriter) {
-	for {
+// timedOut reports whether an http.TimeoutHandler further out has answered in the handler's place.
+func (p *Pass) timedOut() bool {
+	return errors.Is(p.ctx.Err(), context.DeadlineExceeded) && underTimeoutHandler(p.watched)
+}
+
+// tellOuterLimiters notes a refusal in each Pass that watches w. A check's comes from a handler that is running.
+func tellOuterLimiters(w http.ResponseWriter, refusal *reply.Refusal, byCheck bool) {
+	for w != nil {
 		outer, ok := find[interface{ watcherOf() *watcher }](w)
 		if !ok {
 			return
 		}
 		watcher := outer.watcherOf()
-		if w = watcher.w; watcher.pass != nil {
+		if w = watcher.w; watcher.pass == nil {
+			continue
+		}
+		if !byCheck {
 			watcher.pass.refusedWithin.Store(true)
+		}
+		if refusal.Status == http.StatusTooManyRequests {
+			watcher.pass.overLimitWithin.Store(true)
 		}
 	}
 }

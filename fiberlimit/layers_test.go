@@ -10,6 +10,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/cache"
+	"github.com/gofiber/fiber/v2/middleware/idempotency"
 	"github.com/gofiber/fiber/v2/middleware/timeout"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,6 +18,7 @@ import (
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/fiberlimit"
+	"github.com/sluice/sluice/keyfuncs"
 )
 
 func TestLateHeadersStayOutOfAnInnerCache(t *testing.T) {
@@ -80,5 +82,45 @@ func TestReplyHeadersInAnyCaseWithoutNormalizing(t *testing.T) {
 		require.NoError(t, res.Body.Close())
 		assert.Equal(t, want, append(res.Header.Values("Cache-Control"), res.Header.Values("CDN-Cache-Control")...))
 		assert.Equal(t, []string{"0"}, res.Header.Values("X-RateLimit-Remaining"))
+	}
+}
+
+func TestRestartRoutingChargesTwiceUnlessSkipped(t *testing.T) {
+	type restarted struct{}
+	skip := func(c *fiber.Ctx) bool { return c.Locals(restarted{}) != nil }
+	for want, cfg := range map[int]fiberlimit.Config{429: {}, 200: {Skip: skip}} {
+		app := fiber.New()
+		app.Use(once(cfg))
+		app.Get("/new", hello)
+		app.Get("/old", func(c *fiber.Ctx) error {
+			c.Locals(restarted{}, true)
+			c.Path("/new")
+			return c.RestartRouting()
+		})
+		assert.Equal(t, []int{want}, statuses(t, app, "/old"))
+	}
+}
+
+func TestIdempotencyReplaysARefusalUnlessItIsInside(t *testing.T) {
+	for want, inside := range map[int]bool{429: false, 200: true} {
+		limiter := core.MustNew(core.Config{Limits: []core.Limit{core.FixedWindow(5, time.Hour)}})
+		first, second := idempotency.New(), fiberlimit.NewWithConfig(limiter, fiberlimit.Config{Key: keyfuncs.Global()})
+		if inside {
+			first, second = second, first
+		}
+		app := fiber.New()
+		app.Post("/", first, second, hello)
+		post := func() int {
+			req := httptest.NewRequest(http.MethodPost, "/", nil)
+			req.Header.Set("X-Idempotency-Key", strings.Repeat("k", 36))
+			res, err := app.Test(req, -1)
+			require.NoError(t, err)
+			defer res.Body.Close()
+			return res.StatusCode
+		}
+		require.NoError(t, limiter.Block(t.Context(), "global", time.Hour))
+		assert.Equal(t, 429, post())
+		require.NoError(t, limiter.Reset(t.Context(), "global"))
+		assert.Equal(t, want, post())
 	}
 }

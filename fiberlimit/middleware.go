@@ -21,6 +21,7 @@ package fiberlimit
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -53,25 +54,37 @@ func (cfg *Config) serve(c *fiber.Ctx, pass *adapter.Pass) (err error) {
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Locals(ticketKey{}, ticket)
 	}
-	ctx := c.UserContext()
-	pass.Run(func() int {
-		err = c.Next()
-		prolong(c, pass)
-		if err == nil {
-			return c.Response().StatusCode()
+	var overLimit *atomic.Bool
+	if cfg.Headers&reply.Late != 0 {
+		overLimit = watchInnerLimiters(c)
+	}
+	pass.Run(func() (status int) {
+		status, err = cfg.next(c, pass)
+		if overLimit != nil && overLimit.Load() {
+			pass.Sending(fiber.StatusTooManyRequests)
 		}
-		if timedOut := ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded); timedOut || cfg.Count == nil {
-			return 0 // an outer timeout middleware is waiting for this error
-		}
-		// Fiber has no hook between its error handler and the reply, so the
-		// only way to the true status is to call that handler here.
-		if c.App().ErrorHandler(c, err) != nil {
-			_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
-		}
-		err = nil
-		return c.Response().StatusCode()
+		return status
 	})
 	return err
+}
+
+// next runs the rest of the chain, and returns the status of its reply. That is 0 if outer layers will decide it.
+func (cfg *Config) next(c *fiber.Ctx, pass *adapter.Pass) (status int, err error) {
+	ctx := c.UserContext()
+	err = c.Next()
+	prolong(c, pass)
+	if err == nil {
+		return c.Response().StatusCode(), nil
+	}
+	if timedOut := ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded); timedOut || cfg.Count == nil {
+		return 0, err // an outer timeout middleware is waiting for this error
+	}
+	// Fiber has no hook between its error handler and the reply, so the
+	// only way to the true status is to call that handler here.
+	if c.App().ErrorHandler(c, err) != nil {
+		_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
+	}
+	return c.Response().StatusCode(), nil
 }
 
 // NewCheck returns the middleware's step as a function for a handler to call,
@@ -110,6 +123,9 @@ func exchange(c *fiber.Ctx) adapter.Exchange {
 func (cfg *Config) refuse(c *fiber.Ctx, refusal *reply.Refusal) error {
 	c.Status(refusal.Status)
 	if cfg.OnRefused != nil {
+		if refusal.Status == fiber.StatusTooManyRequests {
+			tellOuterLimiters(c)
+		}
 		return cfg.OnRefused(c, *refusal)
 	}
 	c.Response().Header.SetContentType(reply.ContentType)

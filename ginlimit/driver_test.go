@@ -110,6 +110,7 @@ func (x exchange) Context() context.Context          { return x.c.Request.Contex
 func (x exchange) SetContext(ctx context.Context)    { x.c.Request = x.c.Request.WithContext(ctx) }
 func (x exchange) SetHeader(name, value string)      { x.c.Header(name, value) }
 func (x exchange) Writer() http.ResponseWriter       { return x.c.Writer }
+func (x exchange) HTTPRequest() *http.Request        { return x.c.Request }
 func (x exchange) Stream(events <-chan string) error { return adaptertest.Stream(x.c.Writer, events) }
 
 func (x exchange) Upgrade(greeting string) error {

@@ -107,6 +107,7 @@ func (x *exchange) Context() context.Context          { return x.r.Context() }
 func (x *exchange) SetContext(ctx context.Context)    { x.r = x.r.WithContext(ctx) }
 func (x *exchange) SetHeader(name, value string)      { x.w.Header().Set(name, value) }
 func (x *exchange) Writer() http.ResponseWriter       { return x.w }
+func (x *exchange) HTTPRequest() *http.Request        { return x.r }
 func (x *exchange) EarlyHints()                       { x.w.WriteHeader(http.StatusEarlyHints) }
 func (x *exchange) Stream(events <-chan string) error { return adaptertest.Stream(x.w, events) }
 func (x *exchange) Upgrade(greeting string) error     { return adaptertest.Upgrade(x.w, x.r, greeting) }

@@ -3,7 +3,6 @@ package reply
 import (
 	"net/http"
 	"strconv"
-	"strings"
 )
 
 // Header is a reply's header in any framework; [http.Header] is one. Names are
@@ -14,21 +13,6 @@ type Header interface {
 	Get(name string) string
 	Set(name, value string)
 	Del(name string)
-}
-
-// get returns all of a name's lines as one list.
-func get(from Header, name string) string {
-	h, ok := from.(http.Header)
-	if !ok {
-		return from.Get(name)
-	}
-	return strings.Join(h[name], ", ")
-}
-
-// replace is Set for a name that may have several lines, of which fasthttp's Set changes one.
-func replace(h Header, name, value string) {
-	h.Del(name)
-	h.Set(name, value)
 }
 
 // set writes up to four numbers.

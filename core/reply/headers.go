@@ -1,10 +1,10 @@
 package reply
 
 import (
-	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/headers"
 )
 
 // Headers chooses which rate-limit headers replies carry. Combine styles with
@@ -31,12 +31,7 @@ const (
 	Late
 )
 
-const (
-	limitHeader      = "X-Ratelimit-Limit"
-	remainingHeader  = "X-Ratelimit-Remaining"
-	resetHeader      = "X-Ratelimit-Reset"
-	retryAfterHeader = "Retry-After"
-)
+const retryAfterHeader = "Retry-After"
 
 // Write tells the client of a, which l decided, once any Delay is over. It
 // adds only Retry-After for a decision without a binding limit. [PerLimit] reads
@@ -71,46 +66,30 @@ func (h Headers) reset(a *core.Admission) int64 {
 }
 
 func (h Headers) writeXRateLimit(to Header, a *core.Admission) {
-	names := []string{limitHeader, remainingHeader, resetHeader, retryAfterHeader}
-	if a.Allowed {
-		putIfTighter(to, names[:3], a.Limit, a.Remaining, h.reset(a))
-	} else {
-		set(to, names, a.Limit, a.Remaining, h.reset(a), retryAfter(&a.Decision))
+	names := []string{headers.Limit, headers.Remaining, headers.Reset, retryAfterHeader}
+	ours := headers.Rank{Refused: !a.Allowed, Remaining: a.Remaining, Reset: h.reset(a)}
+	switch {
+	case ours.Refused:
+		set(to, names, a.Limit, ours.Remaining, ours.Reset, retryAfter(&a.Decision))
+	case wins(ours, to, names):
+		set(to, names[:3], a.Limit, ours.Remaining, ours.Reset)
 	}
 }
 
-// putIfTighter writes a set of headers, unless an earlier limiter's should stay.
-func putIfTighter(to Header, names []string, limit, remaining, reset int64) {
-	if !holdsTighter(to, names, remaining, reset) {
-		set(to, names, limit, remaining, reset)
-	}
+// wins reports whether our set takes the place of what an earlier limiter has written under those names.
+func wins(ours headers.Rank, h Header, names []string) bool {
+	remaining := headers.Get(h, names[1])
+	return remaining == "" || !headers.RankOf(remaining, headers.Get(h, names[2])).Beats(ours)
 }
 
 func refuseWithoutXRateLimit(to Header, a *core.Admission) {
 	// An earlier limiter's would promise units that the client cannot use.
-	if get(to, remainingHeader) != "" {
-		to.Del(limitHeader)
-		to.Del(remainingHeader)
-		to.Del(resetHeader)
+	if headers.Get(to, headers.Remaining) != "" {
+		headers.Plain().Del(to)
 	}
 	if a.Name != "" || a.Blocked {
 		set(to, []string{retryAfterHeader}, retryAfter(&a.Decision))
 	}
-}
-
-// holdsTighter reports whether an earlier limiter's headers should stay. names
-// are those for its limit, its remaining units and its reset.
-func holdsTighter(h Header, names []string, remaining, reset int64) bool {
-	text := get(h, names[1])
-	if text == "" {
-		return false
-	}
-	held, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || held != remaining {
-		return err == nil && held < remaining
-	}
-	heldReset, _ := strconv.ParseInt(get(h, names[2]), 10, 64)
-	return heldReset > reset
 }
 
 func seconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -2,31 +2,21 @@ package reply
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/sluice/sluice/core"
-)
-
-const (
-	policyHeader    = "Ratelimit-Policy"
-	rateLimitHeader = "Ratelimit"
+	"github.com/sluice/sluice/internal/headers"
 )
 
 // writeIETF adds the limiter's items to the two Structured Field lists of
 // draft-ietf-httpapi-ratelimit-headers. Valid names need no escaping there.
 func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
-	// Draft 7 sent "limit=100, remaining=50". No list can hold that beside our items.
-	if name, _, _ := strings.Cut(get(to, rateLimitHeader), ";"); strings.Contains(name, "=") && name[0] != '"' {
-		to.Del(rateLimitHeader)
-		to.Del(policyHeader)
-	}
-	policies := get(to, policyHeader)
+	policies, states := headers.Items(to, headers.Policy), headers.Items(to, headers.RateLimit)
 	for _, r := range l.Rules() {
 		if r.Shadow {
 			continue
 		}
 		name := unusedName(policies, l.Name()+"."+r.Name)
-		policies = appendItem(policies, fmt.Sprintf("%s;q=%d%s", name, r.N, policySpan(r)))
+		policies = append(policies, fmt.Sprintf("%s;q=%d%s", name, r.N, policySpan(r)))
 		if r.Name != a.Name {
 			continue
 		}
@@ -38,10 +28,10 @@ func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
 			window = seconds(max(a.NextAfter-a.Delay, 0))
 		}
 		// a and w are draft 12's names for what older clients read as r and t.
-		item := fmt.Sprintf("%s;a=%d;w=%d;r=%[2]d;t=%[3]d", name, a.Remaining, window)
-		replace(to, rateLimitHeader, appendItem(get(to, rateLimitHeader), item))
+		states = append(states, fmt.Sprintf("%s;a=%d;w=%d;r=%[2]d;t=%[3]d", name, a.Remaining, window))
 	}
-	replace(to, policyHeader, policies)
+	headers.SetItems(to, headers.RateLimit, states)
+	headers.SetItems(to, headers.Policy, policies)
 }
 
 // policySpan says what the quota is counted over. The w parameter must be whole seconds;
@@ -60,19 +50,11 @@ func policySpan(r core.Rule) string {
 	return fmt.Sprintf(";w=%d", seconds(r.Period))
 }
 
-// unusedName quotes name, with a suffix if the list has it in any letter case.
-func unusedName(list, name string) string {
-	list = strings.ToLower(list)
-	quoted := `"` + name + `"`
-	for n := 2; strings.Contains(list, strings.ToLower(quoted)); n++ {
-		quoted = fmt.Sprintf(`"%s-%d"`, name, n)
+// unusedName quotes name, with a suffix if one of the items has it already.
+func unusedName(items []string, name string) string {
+	unused := name
+	for n := 2; headers.HasName(items, unused); n++ {
+		unused = fmt.Sprintf("%s-%d", name, n)
 	}
-	return quoted
-}
-
-func appendItem(list, item string) string {
-	if list == "" {
-		return item
-	}
-	return list + ", " + item
+	return `"` + unused + `"`
 }

@@ -2,18 +2,18 @@ package reply
 
 import (
 	"iter"
-	"net/textproto"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/headers"
 )
 
 // writePerLimit gives each enforced limit X-RateLimit headers of its own.
 func writePerLimit(to Header, a *core.Admission) {
 	for u := range perLimit(a) {
-		if names := perLimitNames(u.Name); !a.Allowed && u.Name == a.Name {
-			set(to, names, u.Limit, u.Remaining, seconds(u.ResetAfter))
-		} else {
-			putIfTighter(to, names, u.Limit, u.Remaining, seconds(u.ResetAfter))
+		names := headers.Named(u.Name)
+		ours := headers.Rank{Refused: !a.Allowed && u.Name == a.Name, Remaining: u.Remaining, Reset: seconds(u.ResetAfter)}
+		if wins(ours, to, names[:]) {
+			set(to, names[:], u.Limit, ours.Remaining, ours.Reset)
 		}
 	}
 }
@@ -34,9 +34,4 @@ func perLimit(a *core.Admission) iter.Seq[core.Usage] {
 			}
 		}
 	}
-}
-
-func perLimitNames(limit string) []string {
-	suffix := "-" + textproto.CanonicalMIMEHeaderKey(limit)
-	return []string{limitHeader + suffix, remainingHeader + suffix, resetHeader + suffix}
 }

@@ -21,6 +21,7 @@ package fiberlimit
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"github.com/gofiber/fiber/v3"
 
@@ -58,36 +59,49 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Locals(ticketKey{}, ticket)
 	}
-	ctx, native := c.Context(), c.RequestCtx()
-	pass.Run(func() int {
-		err = c.Next()
-		prolong(ctx, c, native, pass)
-		if err == nil {
-			return c.Response().StatusCode()
+	var overLimit *atomic.Bool
+	if late != nil {
+		overLimit = watchInnerLimiters(c)
+	}
+	pass.Run(func() (status int) {
+		status, err = cfg.next(c, pass, late)
+		if overLimit != nil && overLimit.Load() {
+			pass.Sending(fiber.StatusTooManyRequests)
 		}
-		if ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded) {
-			return 0 // an outer timeout middleware is waiting for this error
-		}
-		// An inner one has sent a reply of its own, and the handler may still be writing c's.
-		if ctx.Err() == nil && native.LastTimeoutErrorResponse() != nil {
-			sent := native.LastTimeoutErrorResponse()
-			if late != nil {
-				late.ResponseHeader = &sent.Header
-			}
-			return sent.StatusCode()
-		}
-		if cfg.Count == nil {
-			return 0
-		}
-		// Fiber has no hook between its error handler and the reply, so the
-		// only way to the true status is to call that handler here.
-		if c.App().ErrorHandler(c, err) != nil {
-			_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
-		}
-		err = nil
-		return c.Response().StatusCode()
+		return status
 	})
 	return err
+}
+
+// next runs the rest of the chain, and returns the status of its reply. That is 0 if outer layers decide it.
+func (cfg *Config) next(c fiber.Ctx, pass *adapter.Pass, late *header) (status int, err error) {
+	ctx, native := c.Context(), c.RequestCtx()
+	timeout := outerTimeout(ctx, native)
+	err = c.Next()
+	prolong(ctx, c, native, pass)
+	switch {
+	case timeout.Err() != nil:
+		return 0, err // outer timeout middleware has answered, and nobody gets the handler's reply
+	case err == nil:
+		return c.Response().StatusCode(), nil
+	case ctx.Err() != nil && errors.Is(err, context.DeadlineExceeded):
+		return 0, err // whoever set the deadline is waiting for this error
+	case ctx.Err() == nil && native.LastTimeoutErrorResponse() != nil:
+		// Inner timeout middleware has sent a reply of its own, and the handler may still be writing c's.
+		sent := native.LastTimeoutErrorResponse()
+		if late != nil {
+			late.ResponseHeader = &sent.Header
+		}
+		return sent.StatusCode(), err
+	case cfg.Count == nil:
+		return 0, err
+	}
+	// Fiber has no hook between its error handler and the reply, so the
+	// only way to the true status is to call that handler here.
+	if c.App().ErrorHandler(c, err) != nil {
+		_ = c.SendStatus(fiber.StatusInternalServerError) // as Fiber would; it cannot fail
+	}
+	return c.Response().StatusCode(), nil
 }
 
 // NewCheck returns the middleware's step as a function for a handler to call,
@@ -131,6 +145,9 @@ func (cfg *Config) exchange(c fiber.Ctx) adapter.Exchange {
 func (cfg *Config) refuse(c fiber.Ctx, refusal *reply.Refusal) error {
 	c.Status(refusal.Status)
 	if cfg.OnRefused != nil {
+		if refusal.Status == fiber.StatusTooManyRequests {
+			tellOuterLimiters(c)
+		}
 		return cfg.OnRefused(c, *refusal)
 	}
 	c.Response().Header.SetContentType(reply.ContentType)

@@ -101,6 +101,7 @@ func (x exchange) Context() context.Context            { return x.c.Request().Co
 func (x exchange) SetContext(ctx context.Context)      { x.c.SetRequest(x.c.Request().WithContext(ctx)) }
 func (x exchange) SetHeader(name, value string)        { x.c.Response().Header().Set(name, value) }
 func (x exchange) Writer() http.ResponseWriter         { return x.c.Response() }
+func (x exchange) HTTPRequest() *http.Request          { return x.c.Request() }
 func (x exchange) Reply(status int, body string) error { return x.c.String(status, body) }
 func (x exchange) Stream(events <-chan string) error   { return adaptertest.Stream(x.Writer(), events) }
 

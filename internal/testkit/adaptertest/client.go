@@ -191,6 +191,16 @@ func (c *client) openWebSocket(greeting string) io.Closer {
 	return conn
 }
 
+// upgrade returns the reply that opens a WebSocket, and closes that.
+func (c *client) upgrade(target string) response {
+	c.t.Helper()
+	conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String()+target, nil)
+	require.NoError(c.t, err)
+	defer conn.Close()
+	defer res.Body.Close()
+	return response{status: res.StatusCode, header: res.Header}
+}
+
 // fields are a reply's rate-limit headers, by their names in lower case and
 // without "x-ratelimit-". Repeated lines are joined by line breaks.
 type fields map[string]string

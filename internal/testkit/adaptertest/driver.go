@@ -19,8 +19,8 @@ type Driver interface {
 	// NewCheck and KeyFunc are the adapter's functions of those names.
 	NewCheck(core.Policy, Config) Check
 	KeyFunc(func(Context) string) keyfuncs.Func
-	// OnNetHTTP reports whether the framework runs on net/http, so that it
-	// notices a client that leaves, and its Context is an [HTTPContext].
+	// OnNetHTTP reports whether the framework runs on net/http, so that it notices a client
+	// that leaves, its Server is an [http.Server], and its Context is an [HTTPContext].
 	OnNetHTTP() bool
 }
 
@@ -106,6 +106,7 @@ type Context interface {
 // HTTPContext is the Context of a framework that runs on net/http.
 type HTTPContext interface {
 	Writer() http.ResponseWriter
+	HTTPRequest() *http.Request
 }
 
 // StatusError is a handler's error. Where handlers return errors, only the

@@ -32,6 +32,19 @@ func (s suite) layers(t *testing.T) {
 		}
 	})
 
+	rule(t, "a refusal loses each header that speaks to caches, and no other", func(t *testing.T) {
+		for _, name := range []string{"Expires", "CDN-Cache-Control", "Cloudflare-CDN-Cache-Control", "Surrogate-Control", "X-Accel-Expires"} {
+			c := s.serve(t, hello, before(func(c Context) {
+				c.SetHeader(name, "300")
+				c.SetHeader("X-Trace", "7")
+			}), limit(frozen(perMinute(1))))
+			assert.Equal(t, "300", c.get("/").header.Get(name))
+			h := c.get("/").header
+			assert.Empty(t, h.Values(name), name)
+			assert.Equal(t, []string{"no-store", "7"}, append(h["Cache-Control"], h["X-Trace"]...))
+		}
+	})
+
 	for _, body := range []string{"slow down", ""} {
 		rule(t, "an OnRefused that sets no status sends the refusal's, with the body "+body, func(t *testing.T) {
 			c := s.serve(t, hello, limitWith(frozen(perMinute(1)), Config{Cost: costInQuery, OnRefused: func(c Context, _ reply.Refusal) error {
