@@ -63,6 +63,9 @@ func update[T comparable](field *T, before, after T) {
 
 // updateMap looks only for a map that was replaced. Changes within one are shared already.
 func updateMap[M ~map[string][]string](field *M, before, after M) {
+	if before == nil && after == nil {
+		return
+	}
 	if reflect.ValueOf(before).Pointer() != reflect.ValueOf(after).Pointer() {
 		*field = after
 	}

@@ -171,3 +171,17 @@ func TestClientWhoseReplyCameBeforeItsHandlerReturnedIsNotRefused(t *testing.T) 
 		time.Sleep(time.Second)
 	})
 }
+
+func TestCountSeesTheStatusOfAnInnerTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var seen []int
+		limit := nethttp.NewWithConfig(core.Daily(5, nil), nethttp.Config{Count: func(status int) bool {
+			seen = append(seen, status)
+			return true
+		}})
+		slow := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(time.Minute) })
+		get(limit(http.TimeoutHandler(slow, time.Second, "")))
+		time.Sleep(time.Minute)
+		assert.Equal(t, []int{503}, seen)
+	})
+}

@@ -52,12 +52,10 @@ func serve(c *echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err erro
 	}
 	original := c.Response()
 	res, _ := echo.UnwrapResponse(original) // nil behind a wrapper without Unwrap
-	var w http.ResponseWriter
-	var watching bool
 	if original == http.ResponseWriter(res) {
 		// Beneath Echo's Response, the pass sees the status that really goes out.
-		res.ResponseWriter, watching = pass.Watch(res.ResponseWriter)
-	} else if w, watching = pass.Watch(original); watching {
+		res.ResponseWriter, _ = pass.Watch(res.ResponseWriter)
+	} else if w, watching := pass.Watch(original); watching {
 		// Outer middleware may hold the reply back, so the pass must see it first.
 		c.SetResponse(w)
 		defer restore(c, w, original)
@@ -70,10 +68,8 @@ func serve(c *echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err erro
 			return res.Status
 		case err == nil || pass.Sent() != 0:
 			return cmp.Or(pass.Sent(), http.StatusOK)
-		case watching:
-			return countError(pass, original, err)
 		}
-		return 0
+		return countError(pass, original, err)
 	})
 	return err
 }

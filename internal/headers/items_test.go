@@ -2,6 +2,7 @@ package headers_test
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -17,6 +18,7 @@ func policies() map[string]bool {
 	return map[string]bool{
 		`"api";q=100;w=60`:                      true,
 		`"100-in-1min"; q=100; w=60; pk=:YQ==:`: true,
+		`"api";q=123456789012345`:               true,
 		`api;q=0;qu="content-bytes"`:            true,
 		`"a, \"b\"; c\\";q=1;x;y=?1;z=-1.5`:     true,
 
@@ -50,7 +52,11 @@ func FuzzItems(f *testing.F) {
 	for item := range policies() {
 		f.Add(item)
 	}
+	longest := regexp.MustCompile(`[0-9.]{15}`)
 	f.Fuzz(func(t *testing.T, line string) {
+		if longest.MatchString(line) {
+			t.Skip("httpsfv rejects the longest numbers that RFC 9651 allows, if anything follows them")
+		}
 		items := append(headers.Items(http.Header{headers.Policy: {line}}, headers.Policy), `"ours";q=1`)
 		list, err := httpsfv.UnmarshalList([]string{strings.Join(items, ", ")})
 		require.NoError(t, err)

@@ -85,6 +85,15 @@ func (s suite) lateAmongOthers(t *testing.T) {
 		})
 	}
 
+	rule(t, "a refusing limit shows its own headers, even beside a tighter one of its name", func(t *testing.T) {
+		for _, style := range []reply.Headers{0, reply.Late} {
+			inner := limitWith(frozen(core.FixedWindow(9, time.Hour).Named("hour")), Config{Headers: reply.PerLimit, Cost: costInQuery})
+			c := s.serve(t, hello, perHour(3, style), inner)
+			c.expect("/?cost=5", 200)
+			assert.Equal(t, "4", c.get("/?cost=5").fields()["remaining-hour"])
+		}
+	})
+
 	rule(t, "an inner refusal for another cause than a limit has the usual headers", func(t *testing.T) {
 		c := s.serve(t, hello, late(5, 0), limitWith(frozen(perMinute(9)), Config{Cost: costInQuery}))
 		c.get("/?cost=-1").leaves(t, 400, "4")

@@ -85,20 +85,20 @@ func (s suite) server(t *testing.T) {
 		})
 	}
 
-	rule(t, "Count is not given a status that http.TimeoutHandler has replaced", func(t *testing.T) {
+	rule(t, "of the statuses that http.TimeoutHandler has replaced, Count is given only server errors", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var w witness
 			h := http.TimeoutHandler(s.handler(oneRoute(func(c Context) error {
 				time.Sleep(time.Duration(number(c, "takes")) * time.Second)
 				return obey(c)
 			}, limitWith(perMinute(9), Config{Count: w.count}))), 2*time.Second, "")
-			for target, want := range map[string]int{"/?takes=1&status=201": 201, "/?takes=3": 503, "/?takes=3&error=404": 503} {
+			for target, want := range map[string]int{"/?takes=1&status=201": 201, "/?takes=3": 503, "/?takes=3&error=404": 503, "/?takes=3&status=504": 503} {
 				res := httptest.NewRecorder()
 				h.ServeHTTP(res, httptest.NewRequest(http.MethodGet, target, nil))
 				assert.Equal(t, want, res.Code)
 			}
 			time.Sleep(time.Minute)
-			assert.Equal(t, []int{201}, w.all())
+			assert.ElementsMatch(t, []int{201, 504}, w.all())
 		})
 	})
 
