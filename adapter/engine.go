@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -84,6 +83,11 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 // headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless there is
 // something to do around the handler: a place or slot to free, KeepTicket, Count or [reply.Late].
 func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
+	return e.admit(c, x, new(reply.Refusal)) // Admit is inlined, so this lies on its caller's stack.
+}
+
+// admit fills in spare, if it needs a refusal.
+func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply.Refusal) {
 	if e.cfg.Skip != nil && e.cfg.Skip(c) {
 		return nil, nil
 	}
@@ -96,10 +100,10 @@ func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	if e.cfg.Cost != nil {
 		cost = e.cfg.Cost(c)
 	}
-	switch refusal := e.decide(x, key, cost, &v); {
-	case refusal != nil:
-		tellOuterLimiters(x.Writer, refusal, false)
-		return nil, refusal
+	switch {
+	case !e.decide(x, key, cost, &v, spare):
+		tellOuterLimiters(x.Writer, spare, false)
+		return nil, spare
 	case e.needsPass || v.holdsPlaces():
 		return e.newPass(x, &v), nil
 	}
@@ -129,11 +133,12 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 			return nil, nil
 		}
 		var v verdict
-		refusal := e.decide(x, e.identify(c, x, key, &v), cost, &v)
-		if refusal != nil {
-			tellOuterLimiters(x.Writer, refusal, true)
+		var refusal reply.Refusal
+		if e.decide(x, e.identify(c, x, key, &v), cost, &v, &refusal) {
+			return v.Ticket, nil
 		}
-		return v.Ticket, refusal
+		tellOuterLimiters(x.Writer, &refusal, true)
+		return v.Ticket, new(refusal)
 	}
 }
 
@@ -193,7 +198,8 @@ func (e *Engine[C]) find(r keyfuncs.Request, read keyfuncs.Func, given string) s
 // noKey goes before the peer's address, for a request that has no key.
 const noKey = "!peer:"
 
-func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict) *reply.Refusal {
+// decide reports whether the request is admitted. If not, it fills in refusal.
+func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refusal *reply.Refusal) bool {
 	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context)}
 	var err error
 	if v.member == "" {
@@ -211,18 +217,18 @@ func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict) *rep
 		if e.cfg.Headers&reply.Late == 0 {
 			e.cfg.Headers.Write(x.Header, v.limiter, &v.Admission)
 		}
-		return nil
+		return true
 	}
 
 	v.Ticket.Release() // It may have been admitted, and left during its delay.
-	refusal := &reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err, InFlight: v.refusedInFlight()}
+	*refusal = reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err, InFlight: v.refusedInFlight()}
 	refusal.Allowed = false
+	forbidCaching(x.Header) // first, while there are fewer headers to look through
 	// A cost that is too high has no headers of its own, but Write removes an outer limiter's.
 	if decided || refusal.Status == http.StatusTooManyRequests {
 		e.cfg.Headers.Write(x.Header, v.limiter, &v.Admission)
 	}
-	forbidCaching(x.Header)
-	return refusal
+	return false
 }
 
 func statusOf(err error, cost int64) int {
@@ -233,23 +239,6 @@ func statusOf(err error, cost int64) int {
 		return http.StatusBadRequest
 	}
 	return http.StatusServiceUnavailable
-}
-
-// forbidCaching undoes what outer middleware has told caches, or one of them could
-// serve this client's refusal to everybody. CDNs and nginx heed the other headers first.
-func forbidCaching(h reply.Header) {
-	names := [...]string{"Cache-Control", "Expires", "Cdn-Cache-Control", "Cloudflare-Cdn-Cache-Control", "Surrogate-Control", "X-Accel-Expires"}
-	if direct, ok := h.(http.Header); ok { // floods come this way, so it is kept quick
-		maps.DeleteFunc(direct, func(name string, _ []string) bool { return slices.Contains(names[:], name) })
-		direct["Cache-Control"] = []string{"no-store"}
-		return
-	}
-	for _, name := range names {
-		if h.Get(name) != "" {
-			h.Del(name)
-		}
-	}
-	h.Set("Cache-Control", "no-store")
 }
 
 // timeToReply returns how long a request may be held, or 0 for no limit. After its WriteTimeout a net/http

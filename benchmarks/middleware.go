@@ -15,6 +15,7 @@ import (
 	"github.com/throttled/throttled/v2"
 	ululegin "github.com/ulule/limiter/v3/drivers/middleware/gin"
 	ululehttp "github.com/ulule/limiter/v3/drivers/middleware/stdlib"
+	"github.com/valyala/fasthttp"
 
 	"github.com/sluice/sluice/core/reply"
 	"github.com/sluice/sluice/echolimit"
@@ -142,5 +143,21 @@ func fiberApps(q quota) []app {
 		{"Sluice", with(fiberlimit.New(q.tokenBucket()))},
 		{"Sluice, reset in seconds like its own", with(fiberlimit.NewWithConfig(q.tokenBucket(), fiberlimit.Config{Headers: reply.XRateLimitDelta}))},
 		{"its own", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per}))},
+		{"its own, refusing with Sluice's reply", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per, LimitReached: func(c *fiber.Ctx) error {
+			refuseLikeSluice(c.Response())
+			return nil
+		}}))},
 	}
+}
+
+// refuseLikeSluice adds what Sluice's refusal has beyond Retry-After. Its values are ready-made, so
+// it shows what fasthttp alone takes to send them.
+func refuseLikeSluice(res *fasthttp.Response) {
+	res.Header.SetCanonical([]byte("Cache-Control"), []byte("no-store"))
+	res.Header.SetCanonical([]byte("X-Ratelimit-Limit"), []byte("1"))
+	res.Header.SetCanonical([]byte("X-Ratelimit-Remaining"), []byte("0"))
+	res.Header.SetCanonical([]byte("X-Ratelimit-Reset"), []byte("1800000000"))
+	res.Header.SetContentType(reply.ContentType)
+	res.SetStatusCode(http.StatusTooManyRequests)
+	res.SetBodyString(reply.Refusal{Status: http.StatusTooManyRequests}.Body())
 }

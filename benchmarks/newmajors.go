@@ -41,5 +41,9 @@ func fiber3Apps(q quota) []app {
 		{"Sluice", with(fiberlimit.New(q.tokenBucket()))},
 		{"Sluice, reset in seconds like its own", with(fiberlimit.NewWithConfig(q.tokenBucket(), fiberlimit.Config{Headers: reply.XRateLimitDelta}))},
 		{"its own", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per}))},
+		{"its own, refusing with Sluice's reply", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per, LimitReached: func(c fiber.Ctx) error {
+			refuseLikeSluice(c.Response())
+			return nil
+		}}))},
 	}
 }

@@ -2,7 +2,6 @@ package fiberlimit
 
 import (
 	"bytes"
-	"strconv"
 
 	"github.com/valyala/fasthttp"
 )
@@ -27,19 +26,28 @@ func (h header) Get(name string) (lines string) {
 
 func (h header) Set(name, value string) { h.SetCanonical([]byte(name), []byte(value)) }
 
+// SetInt writes the digits itself, backwards, which is quicker than strconv.
 func (h header) SetInt(name string, n int64) {
-	h.SetCanonical([]byte(name), strconv.AppendInt(make([]byte, 0, 20), n, 10))
+	var digits [20]byte
+	at, rest := len(digits)-1, uint64(n)
+	for ; rest >= 10; at, rest = at-1, rest/10 {
+		digits[at] = '0' + byte(rest%10)
+	}
+	digits[at] = '0' + byte(rest)
+	h.SetCanonical([]byte(name), digits[at:])
 }
 
-func (h header) Del(name string) {
-	var spellings []string
+func (h header) Del(name string) { h.DelFunc(func(key []byte) bool { return isSpelling(key, name) }) }
+
+func (h header) DelFunc(match func(name []byte) bool) {
+	var names []string
 	h.VisitAll(func(key, _ []byte) {
-		if isSpelling(key, name) {
-			spellings = append(spellings, string(key))
+		if match(key) {
+			names = append(names, string(key))
 		}
 	})
-	for _, spelling := range spellings {
-		h.ResponseHeader.Del(spelling)
+	for _, name := range names {
+		h.ResponseHeader.Del(name)
 	}
 }
 

@@ -7,8 +7,10 @@ import (
 
 // Header is a reply's header in any framework; [http.Header] is one. Names are
 // passed in canonical form. Except in an http.Header, Get must join a name's lines
-// with ", ". If it also has a method SetInt(name string, n int64), numbers are set
-// with that, which can spare an allocation.
+// with ", ". Two more methods are used if it has them, for speed:
+//
+//	SetInt(name string, n int64)          // sets a number, which is never negative
+//	DelFunc(match func(name []byte) bool) // deletes every name that matches
 type Header interface {
 	Get(name string) string
 	Set(name, value string)
