@@ -101,6 +101,15 @@ func TestEachRefusalOfAKeyIsListedOnce(t *testing.T) {
 	}
 }
 
+func TestKeysWithSmallRemaindersLeaveRoomForOthers(t *testing.T) {
+	top := topkeys.New(2)
+	refuseMember(top, "acme", "eve", 100)
+	refuseMember(top, "other", "ada", 50)
+	refuseMember(top, "other", "bob", 10)
+	refuse(top, "plain", 55)
+	assert.Equal(t, []string{"acme/eve 100", "other/ 60"}, withMembers(top))
+}
+
 func TestMembersOfLongKeysAreToldApart(t *testing.T) {
 	top, long := topkeys.New(5), strings.Repeat("k", 256)
 	refuseMember(top, long+"a", "eve", 3)

@@ -18,8 +18,8 @@ func (w *witness) count(status int) bool {
 func (s suite) counting(t *testing.T) {
 	rule(t, "a status that is written after a deadline still reaches Count", func(t *testing.T) {
 		var w witness
-		s.serve(t, obey, deadline(-1), limitWith(perMinute(1), Config{Count: w.count})).expect("/?status=504", 504)
-		assert.Equal(t, []int{504}, w.all())
+		s.serve(t, obey, deadline(-1), limitWith(perMinute(1), Config{Count: w.count})).expect("/?status=201", 201)
+		assert.Equal(t, []int{201}, w.all())
 	})
 
 	for name, target := range map[string]string{"written": "/?status=500", "returned": "/?error=500"} {

@@ -76,6 +76,7 @@ func (s suite) lateAmongOthers(t *testing.T) {
 				for _, c := range []*client{
 					s.serve(t, hello, limit(frozen(perMinute(3))), limitWith(frozen(perMinute(9)), cfg)),
 					s.serve(t, hello, late(3, 0), late(4, 0), limitWith(frozen(perMinute(9)), cfg)),
+					s.serve(t, hello, limit(frozen(perMinute(3))), late(4, 0), limitWith(frozen(perMinute(9)), cfg)),
 					s.serve(t, checking, late(3, 0)),
 				} {
 					c.expect("/", 200)
@@ -95,7 +96,8 @@ func (s suite) lateAmongOthers(t *testing.T) {
 	})
 
 	rule(t, "an inner refusal for another cause than a limit has the usual headers", func(t *testing.T) {
-		c := s.serve(t, hello, late(5, 0), limitWith(frozen(perMinute(9)), Config{Cost: costInQuery}))
+		inner := Config{Cost: costInQuery, OnRefused: func(c Context, _ reply.Refusal) error { return c.Write("no") }}
+		c := s.serve(t, hello, late(5, 0), limitWith(frozen(perMinute(9)), inner))
 		c.get("/?cost=-1").leaves(t, 400, "4")
 	})
 

@@ -108,6 +108,13 @@ func (s suite) leavingARefusal(t *testing.T) {
 			require.NoError(t, err)
 			return hello, []Middleware{limit(inner)}
 		}, 5},
+		"a check's refusal counts, since its handler ran": {func(*testing.T) (Handler, []Middleware) {
+			check := s.NewCheck(perMinute(1), Config{})
+			return func(c Context) error {
+				_, _, err := check(c, "", 2)
+				return err
+			}, nil
+		}, 4},
 		"a handler's own 429 counts": {func(*testing.T) (Handler, []Middleware) {
 			return func(c Context) error { return c.Reply(http.StatusTooManyRequests, "") }, nil
 		}, 4},
