@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do
-	go test "./$(dirname "$file")" -run '^$' -fuzz "^$target\$" -fuzztime "$1"
+	go -C "$(dirname "$file")" test -run '^$' -fuzz "^$target\$" -fuzztime "$1"
 done

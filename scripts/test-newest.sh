@@ -14,5 +14,5 @@ newest+=(github.com/gin-gonic/gin@v1.13.0 github.com/prometheus/client_golang@v1
 go get "${newest[@]}" 2> >(grep -v '^go: \(downloading\|added\|upgraded\)' >&2)
 go mod tidy 2> >(grep -v '^go: downloading' >&2)
 echo "Testing on ${newest[*]}"
-go test ./ginlimit ./echolimit ./fiberlimit ./core/prommetrics
+go test ./ginlimit/... ./echolimit/... ./fiberlimit/... ./core/prommetrics
 go test -p 1 ./core/redisstore/... # by itself, as in make test

@@ -2,13 +2,9 @@ package headers_test
 
 import (
 	"net/http"
-	"regexp"
-	"strings"
 	"testing"
 
-	"github.com/dunglas/httpsfv"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/internal/headers"
 )
@@ -45,25 +41,4 @@ func TestHasNameKnowsStringsAndTokens(t *testing.T) {
 	assert.True(t, headers.HasName(items, "api.1m"))
 	assert.True(t, headers.HasName(items, "api.1h"))
 	assert.False(t, headers.HasName(items, "api"))
-}
-
-// An independent parser must accept whatever is kept.
-func FuzzItems(f *testing.F) {
-	for item := range policies() {
-		f.Add(item)
-	}
-	longest := regexp.MustCompile(`[0-9.]{15}`)
-	f.Fuzz(func(t *testing.T, line string) {
-		if longest.MatchString(line) {
-			t.Skip("httpsfv rejects the longest numbers that RFC 9651 allows, if anything follows them")
-		}
-		items := append(headers.Items(http.Header{headers.Policy: {line}}, headers.Policy), `"ours";q=1`)
-		list, err := httpsfv.UnmarshalList([]string{strings.Join(items, ", ")})
-		require.NoError(t, err)
-		require.Len(t, list, len(items))
-		for _, member := range list {
-			q, _ := member.(httpsfv.Item).Params.Get("q")
-			assert.IsType(t, int64(0), q)
-		}
-	})
 }

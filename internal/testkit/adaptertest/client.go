@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -175,30 +174,6 @@ func (c *client) leave(ready <-chan struct{}) {
 	_, err = io.WriteString(conn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	require.NoError(c.t, err)
 	receive(c.t, ready)
-}
-
-// openWebSocket returns once the server has sent that greeting.
-func (c *client) openWebSocket(greeting string) io.Closer {
-	c.t.Helper()
-	conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String(), nil)
-	require.NoError(c.t, err)
-	c.t.Cleanup(func() { conn.Close() })
-	defer res.Body.Close()
-	require.NoError(c.t, conn.SetReadDeadline(time.Now().Add(patience)))
-	_, message, err := conn.ReadMessage()
-	require.NoError(c.t, err)
-	assert.Equal(c.t, greeting, string(message))
-	return conn
-}
-
-// upgrade returns the reply that opens a WebSocket, and closes that.
-func (c *client) upgrade(target string) response {
-	c.t.Helper()
-	conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String()+target, nil)
-	require.NoError(c.t, err)
-	defer conn.Close()
-	defer res.Body.Close()
-	return response{status: res.StatusCode, header: res.Header}
 }
 
 // fields are a reply's rate-limit headers, by their names in lower case and

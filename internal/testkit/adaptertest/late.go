@@ -8,9 +8,7 @@ import (
 	"net/http/httptest"
 	"sync"
 	"testing"
-	"time"
 
-	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -183,23 +181,12 @@ func (s suite) late(t *testing.T) {
 			want = theirs("3")
 			handler = gateway(t, func(w http.ResponseWriter, r *http.Request) {
 				header := http.Header{"X-Ratelimit-Limit": {"7"}, "X-Ratelimit-Remaining": {"3"}, "X-Ratelimit-Reset": {"30"}}
-				if conn, err := new(websocket.Upgrader).Upgrade(w, r, header); err == nil {
-					defer conn.Close()
-					_ = conn.WriteMessage(websocket.TextMessage, []byte("hello"))
-				}
+				_ = upgradeWith(w, r, header, "hello")
 			})
 		}
 		want["ratelimit"], want["ratelimit-policy"] = `"api.1m";a=4;w=60;r=4;t=60`, `"api.1m";q=5;w=60`
 		c := s.serve(t, handler, late(5, reply.XRateLimit|reply.IETF))
-		conn, res, err := (&websocket.Dialer{HandshakeTimeout: patience}).Dial("ws://"+c.addr.String(), nil)
-		require.NoError(t, err)
-		defer conn.Close()
-		defer res.Body.Close()
-		require.NoError(t, conn.SetReadDeadline(time.Now().Add(patience)))
-		_, message, err := conn.ReadMessage()
-		require.NoError(t, err)
-		assert.Equal(t, "hello", string(message))
-		assert.Equal(t, want, response{header: res.Header}.fields())
+		assert.Equal(t, want, c.upgrade("/").fields())
 	})
 
 	rule(t, "NewCheck panics on Late", func(t *testing.T) {

@@ -5,8 +5,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-
-	"github.com/gorilla/websocket"
 )
 
 // Stream is [Context.Stream] on net/http. Like many handlers, it asserts
@@ -19,18 +17,6 @@ func Stream(w http.ResponseWriter, events <-chan string) error {
 		w.(http.Flusher).Flush()
 	}
 	return nil
-}
-
-// Upgrade is [Context.Upgrade] on net/http.
-func Upgrade(w http.ResponseWriter, r *http.Request, greeting string) error {
-	conn, err := new(websocket.Upgrader).Upgrade(w, r, nil)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	err = conn.WriteMessage(websocket.TextMessage, []byte(greeting))
-	_, _ = io.Copy(io.Discard, conn.UnderlyingConn())
-	return err
 }
 
 // Body is [Context.Body] on net/http.

@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gorilla/websocket"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -110,11 +109,7 @@ func (s suite) server(t *testing.T) {
 				if number(c, "given") > 0 {
 					header = w.Header()
 				}
-				conn, err := new(websocket.Upgrader).Upgrade(w, r, header)
-				if err == nil {
-					conn.Close()
-				}
-				return err
+				return upgradeWith(w, r, header, "hello")
 			}, limitWith(frozen(perMinute(5)), Config{Headers: style}))
 			assert.Empty(t, c.upgrade("/").fields())
 			c.upgrade("/?given=1").is(t, 101, fields{"limit": "5", "remaining": "3", "reset": unix(60)})
@@ -123,9 +118,7 @@ func (s suite) server(t *testing.T) {
 
 	rule(t, "a proxied 101 keeps only the upstream's IETF items that fit ours", func(t *testing.T) {
 		c := s.serve(t, gateway(t, func(w http.ResponseWriter, r *http.Request) {
-			if conn, err := new(websocket.Upgrader).Upgrade(w, r, http.Header{"Ratelimit-Policy": {`100;w=60, "up";q=7`}}); err == nil {
-				conn.Close()
-			}
+			_ = upgradeWith(w, r, http.Header{"Ratelimit-Policy": {`100;w=60, "up";q=7`}}, "hello")
 		}), late(5, reply.IETF))
 		assert.Equal(t, `"api.1m";q=5;w=60, "up";q=7`, c.upgrade("/").fields()["ratelimit-policy"])
 	})

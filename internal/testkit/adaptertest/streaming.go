@@ -29,7 +29,7 @@ func (s suite) streaming(t *testing.T) {
 
 	rule(t, "a WebSocket upgrade works under Count, as 101", func(t *testing.T) {
 		c, saw := watched(t, func(c Context) error { return c.Upgrade("hello") })
-		c.openWebSocket("hello").Close()
+		c.upgrade("/")
 		saw(101)
 	})
 

@@ -1,8 +1,12 @@
-package adapter_test
+// Package ietf checks the IETF headers with an independent parser. It is in this module
+// so that the parser stays out of users' module graphs.
+package ietf
 
 import (
 	"net/http"
 	"net/http/httptest"
+	"regexp"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -13,6 +17,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/headers"
 	"github.com/sluice/sluice/nethttp"
 )
 
@@ -66,4 +71,28 @@ func TestIETFPolicyOfRequestsInFlightHasTheirUnit(t *testing.T) {
 	unit, _ := params.Get("qu")
 	assert.Equal(t, "concurrent-requests", unit)
 	assert.Equal(t, []string{"q", "qu"}, params.Names())
+}
+
+// An independent parser must accept whatever is kept.
+func FuzzItems(f *testing.F) {
+	for _, line := range []string{
+		`"api";q=100;w=60, 100;w=60, limit=100`, `"100-in-1min"; q=100; w=60; pk=:YQ==:`, `api;q=0;qu="content-bytes"`,
+		`"a, \"b\"; c\\";q=1;x;y=?1;z=-1.5`, `("a" "b");q=1, "api";q=1.5, "api" ;q=1, "api";q=1;pk=:a b:, "é";q=1, "a\b";q=1, "api";q=1;`,
+	} {
+		f.Add(line)
+	}
+	longest := regexp.MustCompile(`[0-9.]{15}`)
+	f.Fuzz(func(t *testing.T, line string) {
+		if longest.MatchString(line) {
+			t.Skip("httpsfv rejects the longest numbers that RFC 9651 allows, if anything follows them")
+		}
+		items := append(headers.Items(http.Header{headers.Policy: {line}}, headers.Policy), `"ours";q=1`)
+		list, err := httpsfv.UnmarshalList([]string{strings.Join(items, ", ")})
+		require.NoError(t, err)
+		require.Len(t, list, len(items))
+		for _, member := range list {
+			q, _ := member.(httpsfv.Item).Params.Get("q")
+			assert.IsType(t, int64(0), q)
+		}
+	})
 }

@@ -1,4 +1,6 @@
-package fiberlimit_test
+// Package suite runs the tests that all adapters share. They are apart from the adapter,
+// or a user's go mod tidy would fetch all that they need, such as a Redis client.
+package suite
 
 import (
 	"bufio"
