@@ -75,8 +75,9 @@ func TestRenewalsFromAnAnchor(t *testing.T) {
 
 func TestFromTakesAnInstant(t *testing.T) {
 	now, quota := time.Now(), core.Monthly(5, nil)
-	require.True(t, quota.From(now) == quota.From(now.Truncate(time.Microsecond).In(time.FixedZone("", 3600))))
-	require.True(t, quota == quota.From(now).From(time.Time{}))
+	names := map[core.Limit]string{quota: "plain", quota.From(now): "anchored"} // Limits are compared with ==.
+	require.Equal(t, "anchored", names[quota.From(now.Truncate(time.Microsecond).In(time.FixedZone("", 3600)))])
+	require.Equal(t, "plain", names[quota.From(now).From(time.Time{})])
 	for want, limit := range map[string]core.Limit{
 		"only a Daily, Weekly or Monthly": core.FixedWindow(5, time.Hour).From(now),
 		"from an anchor":                  core.InFlight(5).From(now),

@@ -136,7 +136,7 @@ func TestAnswerThatOverlapsAnotherIsHeardIfItIsStricter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := limiterIn(&delayed{store.faultyStore}, core.Daily(100, nil))
-		go decide(t, l, "k", 2) // Its answer is the first to arrive, but the other call has begun by then.
+		go func() { _, _ = l.AllowN(t.Context(), "k", 2) }() // Its answer is the first to arrive, but the other call has begun by then.
 		decide(t, l, "k", 30)
 		store.fail(io.EOF)
 		assert.EqualValues(t, 68, decide(t, l, "k", 0).Remaining)
@@ -209,11 +209,11 @@ func TestHearingAllocatesNothingAndSkipsACachedAnswer(t *testing.T) {
 		usedUp := core.Outcome{Wait: time.Hour, Used: 5, ResetAfter: time.Hour}
 		store := &unchanging{result: &core.Result{Outcomes: []core.Outcome{usedUp}, Cached: cached}}
 		var limiters []*core.Limiter
-		var allocations []float64
+		var allocations []int
 		for _, mode := range []core.FailureMode{core.FailLocal, core.FailClosed} {
 			l := core.MustNew(core.Config{Name: "api", Store: store, OnStoreError: mode, Limits: []core.Limit{core.Daily(5, nil)}})
 			limiters = append(limiters, l)
-			allocations = append(allocations, testing.AllocsPerRun(100, func() { _, _ = l.Allow(t.Context(), "k") }))
+			allocations = append(allocations, int(testing.AllocsPerRun(100, func() { _, _ = l.Allow(t.Context(), "k") })))
 		}
 		assert.Equal(t, allocations[1], allocations[0])
 		store.result = nil

@@ -22,7 +22,7 @@ func TestWeeksAndAnchors(t *testing.T) {
 		"calendar 2/month from=2015-01-18T10:01+01:00": 0,
 	} {
 		for _, option := range []string{"", " shadow"} { // A shadow limit is made anew, to be enforced.
-			assert.EqualValues(t, refused, replayed(t, log.String(), "-l", limit+option).Limits[0].Refused, limit+option)
+			assert.Equal(t, refused, replayed(t, log.String(), "-l", limit+option).Limits[0].Refused, limit+option)
 		}
 	}
 }
