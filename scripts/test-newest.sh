@@ -8,7 +8,7 @@ trap 'rm -rf "$dir"' EXIT
 cp go.mod go.sum "$dir"
 export GOFLAGS="${GOFLAGS:-} -modfile=$dir/go.mod"
 
-# The benchmark's go.mod is the list, but for what it does not use or has an older version of.
+# Most versions come from the benchmark's go.mod. That has an older Gin, and no Prometheus client.
 mapfile -t newest < <(awk '$1 ~ /(echo\/v4|fiber\/v2|fasthttp|go-redis\/v9)$/ { print $1 "@" $2 }' benchmarks/go.mod)
 newest+=(github.com/gin-gonic/gin@v1.13.0 github.com/prometheus/client_golang@v1.25.0)
 go get "${newest[@]}" 2> >(grep -v '^go: \(downloading\|added\|upgraded\)' >&2)

@@ -138,3 +138,59 @@ func TestATimeWithoutADateTakesItsPrefixs(t *testing.T) {
 		assert.Equal(t, r.From.Year() != 2026, strings.Contains(r.warnings(), "no year"), c.first)
 	}
 }
+
+func TestUnusualHeaders(t *testing.T) {
+	const haproxy = `192.0.2.1:4000 [03/Apr/2026:10:00:00.250] www app/one 0/0/1/4/5 200 512 - - ---- 1/1/0/0/0 0/0 {a: b} "GET /a HTTP/1.1"`
+	for _, prefix := range []string{
+		"Apr  3 10:00:00 10.0.0.1 Apr  3 10:00:00 lb local0.info haproxy[7]: ", "lb.1.abc@node1    | haproxy[7]: ", "haproxy: ",
+		"Apr  3 10:00:00 lb /usr/sbin/haproxy[7]: ", "Apr  3 10:00:00 - haproxy[7]: ", "2026/04/03 10:00:00 lb haproxy[7]: ",
+		"2026-04-03T10:00:00Z 10.0.0.1 haproxy: ", "2026-04-03T10:00:00Z 10.0.0.1 haproxy[7]: ", "Apr  3 10:00:00 2001:db8:: haproxy[7]: ",
+	} {
+		assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, prefix+haproxy), prefix)
+	}
+}
+
+func TestALinesOwnStartIsNoHeader(t *testing.T) {
+	const when = ` - - [03/Apr/2026:10:00:00 +0000]`
+	for text, format := range map[string]string{
+		"192.0.2.1 1775210401 x: 198.51.100.77 1775210400 y":            `$remote_addr $msec $http_user_agent`,
+		"api-1 | 192.0.2.1 1775210401 x: 198.51.100.77 1775210400 y":    `$remote_addr $msec $http_user_agent`,
+		"api-1 | 192.0.2.1 1775210401 x[1]: 198.51.100.77 1775210400 y": `$remote_addr $msec $http_user_agent`,
+		"nginx: 192.0.2.1 203.0.113.5" + when:                           `$tag $remote_addr $rest [$time_local]`,
+		"2026-04-03T10:00:00Z 192.0.2.1 203.0.113.5" + when:             `$received $remote_addr $rest [$time_local]`,
+	} {
+		assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, text, "--log-format", format), text)
+	}
+	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, `192.0.2.1 bob: x [03/Apr/2026:10:00:00 +0000] "GET /a HTTP/1.1" 200 1`))
+}
+
+func TestLabelledJSONIsOtherOutput(t *testing.T) {
+	for _, prefix := range []string{"", "2026-04-03T10:00:00Z stdout F ", "Apr  3 10:00:00 web1 api[1]: "} {
+		log := prefix + `[GIN] 2026/04/03 - 10:00:00 | 200 | 1ms | 192.0.2.1 | GET "/a"` + "\n"
+		for _, label := range []string{"audit: ", "Error #01: "} {
+			log += prefix + label + `{"time":"2026-04-03T10:00:00Z","remote_ip":"192.0.2.9","path":"/a"}` + "\n"
+		}
+		r := replayed(t, log)
+		assert.Equal(t, []int{1, 0, 2}, []int{r.Requests, r.Skipped, r.Ignored}, prefix)
+	}
+}
+
+func TestDamagedLineBehindAPrefixIsNamed(t *testing.T) {
+	const header = "May 17 10:05:03 web1 nginx: "
+	r := replayed(t, header+line("192.0.2.1", 0, "/")+header+"192.0.2.1 - - [17/May/20\n")
+	assert.Equal(t, []int{1, 1, 0}, []int{r.Requests, r.Skipped, r.Ignored})
+}
+
+func TestATimeWithoutADateIsInItsPrefixsZone(t *testing.T) {
+	for _, zone := range []string{"+1200", "-1200"} {
+		log := "2026-06-03T10:00:00" + zone + " h a[1]: 10:00:00 | 200 | 1ms | 192.0.2.1 | GET | /a\n" +
+			"2026-06-03T10:00:02" + zone + " h a[1]: 10:00:01 | 200 | 1ms | 192.0.2.1 | GET | /a\n"
+		r := replayed(t, log)
+		assert.Equal(t, []string{"2026-06-03 10:00:00", "2026-06-03 10:00:01"}, []string{r.From.Format(time.DateTime), r.To.Format(time.DateTime)}, zone)
+	}
+}
+
+func TestLoadBalancersLineMayLackAByteCount(t *testing.T) {
+	const log = `https 2026-04-03T10:00:00.250000Z app/d/0 192.0.2.1:40000 - -1 -1 -1 460 - 12 - "GET https://e:443/a HTTP/1.1" "demo" - -`
+	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, log))
+}

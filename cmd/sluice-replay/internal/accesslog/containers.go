@@ -36,7 +36,7 @@ func (l *layer) cutCompose() bool {
 }
 
 func isContainerName(s string) bool {
-	return strings.Trim(s, digits+".") != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz"+digits+"_.-") == ""
+	return strings.Trim(s, digits+".") != "" && strings.Trim(strings.ToLower(s), "abcdefghijklmnopqrstuvwxyz"+digits+"_.-@") == ""
 }
 
 // cutPod takes off the "[pod/api-5d8/app] " of kubectl logs --prefix.

@@ -7,7 +7,7 @@ import (
 
 // builtIn is a text format that is read without a flag. Beside nginx's variables, its
 // template has $time, in the given layout, $remote_addr_port, Envoy's $downstream, and
-// $bytes, which must be a number.
+// $bytes, which must be a number or "-".
 type builtIn struct {
 	template, layout string
 

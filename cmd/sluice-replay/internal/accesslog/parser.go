@@ -137,17 +137,20 @@ func (p *parser) parse(raw string) (Entry, error) {
 	return p.entry(&found, at, w)
 }
 
-// reconsider is for a user's format that describes a prefix too, and is so loose that it
-// also fits without. The reading whose client is an address wins.
+// reconsider is for a user's format that describes a prefix too, and is so loose that it also fits
+// without. The whole line wins if its client is an address, and otherwise the innermost reading whose client is.
 func (p *parser) reconsider(layers []layer, found values, at stamp, depth int) (values, stamp, int) {
 	who, isAddress := found.who()
-	for outer := depth - 1; outer >= 0 && !isAddress; outer-- {
+	for outer := depth - 1; outer >= 0; outer-- {
+		if isAddress && outer > 0 {
+			continue
+		}
 		other, otherTime, err := p.read(layers[outer].text)
-		switch otherWho, isAddress := other.who(); {
+		switch otherWho, otherIsAddress := other.who(); {
 		case err != nil:
-		case isAddress:
+		case otherIsAddress:
 			return other, otherTime, outer
-		case otherWho != who && !strings.Contains(otherWho, " "):
+		case !isAddress && otherWho != who && !strings.Contains(otherWho, " "):
 			p.fitsTwice++
 			return found, at, depth
 		}

@@ -23,8 +23,8 @@ func (e *Entry) setRoute(found *values) {
 	}
 }
 
-// routeOfTraefik takes ClientAddr, which is the peer. ClientHost, which has been taken for
-// the peer so far, is the whole forwarded list if the request came with one.
+// routeOfTraefik takes ClientAddr, which is the peer. e.Peer holds ClientHost, which is the
+// peer too, or else the whole forwarded list if the request came with one.
 func (e *Entry) routeOfTraefik(clientAddr string) {
 	if _, ok := Address(clientAddr); !ok || sameAddress(e.Peer, clientAddr) {
 		return

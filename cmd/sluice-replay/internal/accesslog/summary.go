@@ -50,7 +50,7 @@ func (t *tally) add(s Skip) {
 	}
 }
 
-// A line that has a method and an address is about a request.
+// A line that has a method and an address is about a request. So is one that begins with an address.
 var (
 	anyMethod  = regexp.MustCompile(`\b(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)\b`)
 	anyAddress = regexp.MustCompile(`\d\.\d+\.\d+\.\d|::[0-9a-f]|(:[0-9a-f]+){5}`)
@@ -65,7 +65,8 @@ func (f *file) skip(line, own string, why error) {
 		f.firstUnread = line
 	}
 	_, isOther := errors.AsType[otherOutput](why)
-	if inKnownFormat := !isOther && !errors.Is(why, errOtherFormat); inKnownFormat || anyMethod.MatchString(own) && anyAddress.MatchString(own) {
+	first, _, _ := strings.Cut(own, " ")
+	if inKnownFormat := !isOther && !errors.Is(why, errOtherFormat); inKnownFormat || isAddress(first) || anyMethod.MatchString(own) && anyAddress.MatchString(own) {
 		f.requestLike.add(Skip{f.number, why})
 	}
 }

@@ -11,33 +11,47 @@ import (
 //
 //	Apr 03 10:00:00 web1 api[123]: text
 //
-// The time has many forms and languages, and the host may be absent, so a header is known
-// by what it cannot hold: anything that shows that a request's own line has begun. Text
-// that a client chose comes after such a sign, so it cannot pass for a header.
+// The time has many forms and languages, and the host may be absent. So a header is known by
+// its tag's process number or else by its time, and never reaches past a mark of a request's own line.
 func (l *layer) cutTag() bool {
-	if len(l.text) > len("2006/01/") && l.text[4] == '/' && l.text[7] == '/' { // a message of Go's log package
-		return false
-	}
-	const maxWords = 8
-	rest := l.text
+	const maxWords = 16 // A relay adds a header of its own.
+	rest, hasTime, isPlain := l.text, false, !isGoLog(l.text)
 	for words := range maxWords {
 		word, after, _ := strings.Cut(rest, " ")
-		if word == "" || word == "-" || words > 0 && word[0] == '/' || hasMarkOfRequest(word) {
+		if word == "" || hasMarkOfRequest(word) {
 			return false
 		}
-		if tag, isTag := strings.CutSuffix(word, ":"); isTag {
-			if tag == "unix" || strings.HasSuffix(tag, ":") { // these are clients
-				return false
-			}
-			if program, _, hasPID := strings.Cut(tag, "["); hasPID || words > 0 { // a lone word may be a level
-				l.service = cmp.Or(l.service, program)
-			}
-			l.header, l.text = cmp.Or(l.header, l.text[:len(l.text)-len(rest)]), after
-			return true
+		isPlain = isPlain && word != "-" && (words == 0 || word[0] != '/')
+		tag, isTag := strings.CutSuffix(word, ":")
+		if !isTag || tag == "unix" || strings.HasSuffix(tag, ":") { // The last two are addresses.
+			hasTime, rest = hasTime || strings.Count(word, ":") >= 2 && !isAddress(word), trimSpaces(after)
+			continue
 		}
-		rest = trimSpaces(after)
+		program, pid, _ := strings.Cut(tag, "[")
+		header, isLone := l.text[:len(l.text)-len(rest)], words == 0
+		first, _, _ := strings.Cut(l.text, " ")
+		followsStamp := l.stamp != "" && l.source == "" && words == 1 // The time is off already, and the host is left.
+		switch {
+		case isNumber(strings.TrimSuffix(pid, "]")) && (followsStamp || !isAddress(first)), isPlain && (hasTime || followsStamp):
+			l.service = cmp.Or(l.service, program)
+		case isLone && !strings.HasPrefix(after, "{"): // It may be a level. Before JSON, it labels other output.
+		default:
+			return false
+		}
+		l.header, l.text = cmp.Or(l.header, header), after
+		return true
 	}
 	return false
+}
+
+// isGoLog reports whether a line begins as those of Go's log package do, whose message may look like a tag.
+func isGoLog(line string) bool {
+	return len(line) > len("2006/01/") && line[4] == '/' && line[7] == '/'
+}
+
+func isAddress(word string) bool {
+	_, ok := Address(word)
+	return ok
 }
 
 func hasMarkOfRequest(word string) bool {

@@ -131,7 +131,7 @@ func (t *template) read(line string) (found values, layout string, whole int) {
 	for i := range t.vars {
 		v := &t.vars[i]
 		var value string
-		if value, line, ok = v.cut(line); !ok || v.isNumber && !isNumber(value) {
+		if value, line, ok = v.cut(line); !ok || v.isNumber && !isNumber(value) && value != "-" {
 			return found, layout, i
 		}
 		if found[v.role] = value; v.isKey {

@@ -98,7 +98,8 @@ func (p *parser) complete(t stamp, w *wrapping) time.Time {
 		return t.Time
 	}
 	if received, ok := p.received(w); ok {
-		return onOrAfter(received.Add(-day/2), t.Time)
+		_, offset := received.Zone() // The line's time is probably in the zone of its prefix.
+		return onOrAfter(received.Add(time.Duration(offset)*time.Second-day/2), t.Time)
 	}
 	earliest := time.Date(firstYear, time.January, 1, 0, 0, 0, 0, time.UTC)
 	if last, ok := p.lastUndated[w.source]; ok {

@@ -26,7 +26,7 @@ func (r *Report) warnings(read Reading) []string {
 	if r.Requests == 0 {
 		return append(list, "--path and --exclude have left no request")
 	}
-	const needsList = "X-Forwarded-For. The logs of Gin, Echo, Fiber and chi have none: set the framework's own trusted proxies"
+	const needsList = "X-Forwarded-For with a hop before the peer. The logs of Gin, Echo, Fiber and chi have none: set the framework's own trusted proxies"
 	if t.TrustedInVain {
 		list = append(list, "each peer counts as a client in spite of --trusted, since no line has "+needsList)
 	} else if sign := r.signOfProxies(read.ByAddress); sign != "" && t.ByHops {
@@ -48,7 +48,7 @@ func (r *Report) warnings(read Reading) []string {
 // signOfProxies returns why the counted clients look like proxies, or "".
 func (r *Report) signOfProxies(byAddress bool) string {
 	t := r.traffic
-	// Some clients send a list of their own. Too few hops show in most requests, not in some.
+	// Some clients send a forwarded list of their own. If --hops is too low, most requests have one left over.
 	usual := r.Requests / 10
 	if t.ByHops {
 		usual = r.Requests / 2
