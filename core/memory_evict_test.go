@@ -88,9 +88,9 @@ func TestFloodOfBansLeavesRoomForCounting(t *testing.T) {
 	for i := range 2 * maxKeys {
 		assert.NoError(t, l.Block(t.Context(), "flood"+strconv.Itoa(i), time.Hour))
 	}
-	for round := range 3 {
+	for round := range 12 {
 		for i := range customers {
-			assert.Equal(t, round == 0, decide(t, l, strconv.Itoa(i), 10).Allowed, "customer %d", i)
+			assert.Equal(t, round < 10, decide(t, l, strconv.Itoa(i), 1).Allowed, "customer %d", i)
 		}
 	}
 }

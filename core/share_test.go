@@ -103,10 +103,11 @@ func TestWhatAReplicaAdmittedCountsAgainstOneWindowOnly(t *testing.T) {
 		time.Sleep(50 * time.Minute)
 		decide(t, l, "k", 20)
 		store.fail(io.EOF)
-		assert.Equal(t, 10*time.Minute, decide(t, l, "k", 80).RetryAfter)
-		assert.Equal(t, time.Hour, decide(t, l, "k", 81).RetryAfter)
-		time.Sleep(10 * time.Minute)
-		assert.Equal(t, 80, admittedOf(t, l, "k", 200))
+		assert.Equal(t, time.Hour, decide(t, l, "k", 11).RetryAfter)
+		time.Sleep(time.Hour - time.Microsecond)
+		assert.EqualValues(t, 10, decide(t, l, "k", 0).Remaining)
+		time.Sleep(time.Microsecond)
+		assert.Equal(t, 100, admittedOf(t, l, "k", 200))
 	})
 }
 
@@ -364,4 +365,54 @@ func TestClocksThatDifferGiveNoExtraRenewal(t *testing.T) {
 			assert.Equal(t, 10, admitted, "the store's clock is %v ahead", ahead)
 		})
 	}
+}
+
+func TestShareOfTheWindowBeforeIsNotCarriedOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // This replica's clock is behind.
+		store := &faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return time.Now().Add(20 * time.Second) }})}
+		l := replicaOf(1, store, core.Daily(100, nil))
+		store.fail(io.EOF)
+		decide(t, l, "k", 80)
+		store.heal()
+		time.Sleep(24*time.Hour - 19*time.Second)
+		decide(t, l, "k", 1)
+		store.fail(io.EOF)
+		assert.Equal(t, 99, admittedOf(t, l, "k", 200))
+	})
+	synctest.Test(t, func(t *testing.T) { // The next window's first answer comes faster than the last one's did.
+		l, store := overtakenLimiter(core.FixedWindow(100, time.Second))
+		store.by = func() { time.Sleep(50 * time.Millisecond) }
+		decide(t, l, "k", 1)
+		store.fail(io.EOF)
+		decide(t, l, "k", 80)
+		store.heal()
+		time.Sleep(500 * time.Millisecond)
+		unitsLeft(t, l, "k")
+		store.fail(io.EOF)
+		assert.EqualValues(t, 19, decide(t, l, "k", 0).Remaining, "the same window")
+
+		store.heal()
+		store.by = func() { time.Sleep(50 * time.Millisecond) }
+		unitsLeft(t, l, "k")
+		time.Sleep(410 * time.Millisecond)
+		decide(t, l, "k", 1)
+		store.fail(io.EOF)
+		assert.Equal(t, 99, admittedOf(t, l, "k", 200))
+	})
+}
+
+func TestShareFollowsAWindowThatASettleOpened(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
+		ticket := ticketFor(t, l, 0)
+		store.fail(io.EOF)
+		decide(t, l, "k", 80)
+		store.heal()
+		time.Sleep(30 * time.Minute)
+		require.NoError(t, ticket.Settle(t.Context(), 10))
+		store.fail(io.EOF)
+		time.Sleep(40 * time.Minute)
+		assert.Equal(t, 10, admittedOf(t, l, "k", 200))
+	})
 }

@@ -30,22 +30,18 @@ func Part(n, replicas int64) int64 {
 }
 
 // Take decides a request on the replica's own window. r is its part of the whole limit.
+// If both windows are open, they must have the same end.
 func (s Share) Take(own Window, r *Rate, req Request) (Window, Outcome) {
 	if s.Heard.usedAt(req.Now) == 0 {
 		return own.Take(r, req)
 	}
-	var out Outcome
-	left, need := Part(s.Whole-s.Heard.Used, s.Replicas), max(req.Cost, 1)
-	if own.usedAt(req.Now)+need > left {
-		_, alone := own.Take(r, Request{Now: req.Now, Cost: req.Cost})
-		if out.Wait = max(duration(s.Heard.End-req.Now), alone.Wait); need <= left {
-			out.Wait = min(out.Wait, duration(own.End-req.Now))
-		}
+	out, left := Outcome{ResetAfter: duration(s.Heard.End - req.Now)}, Part(s.Whole-s.Heard.Used, s.Replicas)
+	if own.usedAt(req.Now)+max(req.Cost, 1) > left {
+		out.Wait = out.ResetAfter
 	} else if req.Spend && req.Cost > 0 {
 		own, out.Charged = s.Charge(own, r, req.Now, req.Cost)
 	}
 	out.Used = r.Capacity - left + own.usedAt(req.Now)
-	out.ResetAfter = duration(max(s.Heard.End, own.End) - req.Now)
 	return own, out
 }
 

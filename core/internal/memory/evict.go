@@ -87,13 +87,16 @@ func (s *step) evict(sh *shard, hash uint64) {
 // evicted first even under a limit of 1.
 //
 // A block ranks above every counter, since a flood's keys can use up their own limits with one
-// request each. But that holds for only half of a shard, or a flood of bans would leave no room for counting.
+// request each. But blocks beyond three quarters of a shard go first, or a flood of bans would
+// leave no room for counting.
 func (sh *shard) worth(c *slot, now instant) float64 {
 	r, units := sh.rateOf(c), c.value
 	switch {
-	case r.Kind == blockKind && 2*sh.blocks <= sh.len:
+	case r.Kind == blockKind && 4*sh.blocks > 3*sh.len:
+		return -1
+	case r.Kind == blockKind:
 		return math.MaxFloat32
-	case r.Kind == blockKind, c.extra&usedUp != 0:
+	case c.extra&usedUp != 0:
 		return 1
 	case r.Kind.IsBucket():
 		units = sh.bucket(c).UsedAt(now.steady)

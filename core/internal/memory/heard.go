@@ -32,8 +32,10 @@ const (
 	// A Reset's stamp outlasts any call that was under way.
 	resetKeptFor = time.Minute
 
-	// This process's clock may be so far behind the other store's, and still get no extra renewal.
-	mostSkew = time.Minute
+	// A window ends later here than in the other store: by the time that an answer takes to arrive
+	// or, on the calendar, by as much as our clock is behind. These are the most that are allowed for.
+	mostDelay = time.Second
+	mostSkew  = time.Minute
 
 	// A slot's detail has the low bits of its stamp, and above those its window's name.
 	stampBits = 24
@@ -95,7 +97,7 @@ func (p *Plan) Hear(o Owner, a *Answer) {
 	for i := range a.Outcomes {
 		if r, out := &p.rules[i], &a.Outcomes[i]; r.whole > 0 {
 			if end, kept := s.hear(r.heard(), out.Used, out.ResetAfter, a); kept {
-				s.endShareBy(r, end)
+				s.followWindow(r, end)
 			}
 		}
 	}
@@ -141,6 +143,7 @@ func (p *Plan) HearSettled(o Owner, asked Stamp, changes []Settled) {
 			charged, _ := w.Charge(&p.rules[i].Rate, s.time.of(r.Kind), change.Units)
 			if charged.End != w.End { // It has opened a window whose name is not known.
 				w.name = 0
+				s.followWindow(&p.rules[i], charged.End)
 			}
 			s.saveHeard(r, heardWindow{charged, w.name})
 		case c == nil, w.name != nameOf(change.WindowEnd): // A refund reaches no other window.

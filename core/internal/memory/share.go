@@ -43,9 +43,20 @@ func (s *step) refundShare(r *Rule, c *slot, units int64, mark algorithm.Mark) {
 	}
 }
 
-// endShareBy keeps what this replica has admitted by itself from counting against the store's next window.
-func (s *step) endShareBy(r *Rule, end int64) {
-	if c := s.slotOf(r); c != nil && c.until > end {
+// followWindow is called when the other store's window for r is heard to end at end. What this
+// replica has admitted by itself then counts until that end, unless it belongs to the window before.
+func (s *step) followWindow(r *Rule, end int64) {
+	c, now, lag := s.slotOf(r), s.time.of(r.Kind), mostDelay
+	if c == nil || c.until <= now {
+		return
+	}
+	if r.Kind.IsCalendar() {
+		lag = mostSkew
+	}
+	// The window before has ended in the store, and is still open here only because we lag behind.
+	if left := c.until - now; left < lag.Microseconds() && end-now > 2*left {
+		s.drop(r)
+	} else {
 		s.saveShare(r, c, algorithm.Window{End: end, Used: c.value})
 	}
 }
