@@ -58,14 +58,13 @@ func (l *lateHeaders) write(v *verdict, refused bool) {
 func (l *lateHeaders) leaveOneSet(names headers.Names, ours http.Header, refused bool) {
 	sets := names.Read(l.to)
 	switch {
-	case refused && len(sets) > 0:
-		sets[len(sets)-1].Refused = true // the last comes from furthest in
-	case refused && l.to.Get("Cache-Control") == "no-store":
+	case !refused:
+	case len(sets) > 0:
+		// The last set comes from furthest in. A refusal does not say which of its named sets it was for.
+		sets[len(sets)-1].Refused = names == headers.Plain()
+	case l.to.Get("Cache-Control") == "no-store" && (names == headers.Plain() || names.Read(l.outer) == nil):
 		// A limiter has refused, and shows no units. Ours would promise some that the client
-		// cannot use. As without Late, an outer limit keeps a set that bears its name.
-		if names != headers.Plain() {
-			names.WriteWinner(l.to, names.Read(l.outer))
-		}
+		// cannot use. Only a named set that an outer limiter has written stays, as it does without Late.
 		return
 	}
 	names.WriteWinner(l.to, append(sets, names.Read(ours)...))

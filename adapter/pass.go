@@ -2,7 +2,6 @@ package adapter
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"sync/atomic"
 
@@ -20,9 +19,8 @@ type Pass struct {
 	keepTicket bool
 	release    func() // nil if the request holds nothing
 
-	watched    http.ResponseWriter // what Watch was given
-	sent       int                 // the final status, once it is going out
-	clientLeft bool                // the client had hung up when the handler returned
+	sent       int  // the final status, once it is going out
+	clientLeft bool // the client had hung up when the handler returned
 
 	refusedWithin   atomic.Bool // a limiter or gate further in kept the request from its handler
 	overLimitWithin atomic.Bool // a limiter or check further in refused with 429, whatever OnRefused made of that
@@ -70,8 +68,6 @@ func (p *Pass) Count(status int) {
 		return
 	case p.clientLeft && !p.refusedWithin.Load():
 		return // hanging up must not decide what a client is charged for a handler's work
-	case status < http.StatusInternalServerError && p.timedOut():
-		return // the client got a server error in place of this status
 	case p.clientLeft && status == http.StatusServiceUnavailable:
 		// The inner limiter says 503 when a client leaves its queue. That is a refusal
 		// too, and a Count that gives refusals back looks for 429.
@@ -104,7 +100,6 @@ func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching boo
 	if p.count == nil && p.late == nil {
 		return w, false
 	}
-	p.watched = w
 	return watch(&watcher{w: w, implied: http.StatusOK, pass: p}), true
 }
 
@@ -120,11 +115,6 @@ func (p *Pass) rewriteHeaders() {
 	if p.late != nil {
 		p.late.write(&p.verdict, false)
 	}
-}
-
-// timedOut reports whether an http.TimeoutHandler further out has answered in the handler's place.
-func (p *Pass) timedOut() bool {
-	return errors.Is(p.ctx.Err(), context.DeadlineExceeded) && underTimeoutHandler(p.watched)
 }
 
 // tellOuterLimiters notes a refusal in each Pass that watches w. A check's comes from a handler that is running.

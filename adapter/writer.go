@@ -5,7 +5,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"reflect"
 )
 
 // WithStatus calls write with a writer whose status is the given one, and not 200, unless
@@ -59,18 +58,6 @@ func find[T any](w http.ResponseWriter) (T, bool) {
 		wrapper, wraps := w.(interface{ Unwrap() http.ResponseWriter })
 		if ok || !wraps {
 			return found, ok
-		}
-		w = wrapper.Unwrap()
-	}
-}
-
-// underTimeoutHandler reports whether w leads to the writer of an http.TimeoutHandler. Only its type's
-// name tells in time: its writes begin to fail some time after the deadline has woken the handler.
-func underTimeoutHandler(w http.ResponseWriter) bool {
-	for {
-		wrapper, wraps := w.(interface{ Unwrap() http.ResponseWriter })
-		if !wraps {
-			return w != nil && reflect.TypeOf(w).String() == "*http.timeoutWriter"
 		}
 		w = wrapper.Unwrap()
 	}

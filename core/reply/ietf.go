@@ -2,6 +2,7 @@ package reply
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/internal/headers"
@@ -15,7 +16,7 @@ func writeIETF(to Header, l *core.Limiter, a *core.Admission) {
 		if r.Shadow {
 			continue
 		}
-		name := unusedName(policies, l.Name()+"."+r.Name)
+		name := unusedName(slices.Concat(policies, states), l.Name()+"."+r.Name)
 		policies = append(policies, fmt.Sprintf("%s;q=%d%s", name, r.N, policySpan(r)))
 		if r.Name != a.Name {
 			continue

@@ -5,7 +5,8 @@ import (
 	"slices"
 )
 
-// list returns the n largest among the members, and what those that are listed leave of their keys.
+// list returns the n largest entries. An entry is a member, or a key with all of its refusals
+// but those of its members that are on the list.
 func list(n int, keys, members []client) []Entry {
 	// Listed members take from at most n keys, so no key after the first 2n can get on the list.
 	keys, members = largest(2*n, keys), largest(n, members)

@@ -26,10 +26,27 @@ func (s suite) lateAmongOthers(t *testing.T) {
 		})
 	}
 
-	rule(t, "an outer limit's own headers outlast a refusal further in", func(t *testing.T) {
-		c := s.serve(t, hello, perHour(100, 0), perHour(50, reply.Late), limitWith(frozen(perMinute(1)), Config{Headers: reply.NoHeaders}))
-		c.expect("/", 200)
-		c.get("/").is(t, 429, fields{"limit-hour": "100", "remaining-hour": "98", "reset-hour": "3600", "retry-after": "60"})
+	rule(t, "of limits of one name, the tighter shows with and without Late, if another limit refuses", func(t *testing.T) {
+		both := func(a, b core.Limit, style reply.Headers) Middleware {
+			return limitWith(frozen(a, b), Config{Headers: reply.PerLimit | style})
+		}
+		hour := func(n int64) core.Limit { return core.FixedWindow(n, time.Hour).Named("hour") }
+		for _, style := range []reply.Headers{0, reply.Late} {
+			c := s.serve(t, hello, perHour(100, 0), perHour(50, style), limitWith(frozen(perMinute(1)), Config{Headers: reply.NoHeaders}))
+			c.expect("/", 200)
+			c.get("/").is(t, 429, fields{"limit-hour": "50", "remaining-hour": "48", "reset-hour": "3600", "retry-after": "60"})
+
+			c = s.serve(t, hello, both(hour(2), core.Daily(50, nil), style), both(hour(100), perMinute(1), 0))
+			c.expect("/", 200)
+			got := c.get("/").fields()
+			assert.Equal(t, []string{"0", "0"}, []string{got["remaining-hour"], got["remaining-1m"]})
+
+			c = s.serve(t, func(c Context) error {
+				c.SetHeader("Cache-Control", "no-store")
+				return obey(c)
+			}, perHour(100, 0), perHour(5, style))
+			assert.Equal(t, "4", c.get("/?status=429").fields()["remaining-hour"])
+		}
 	})
 
 	rule(t, "a handler that says no-store and Retry-After is no limiter", func(t *testing.T) {
@@ -86,12 +103,12 @@ func (s suite) lateAmongOthers(t *testing.T) {
 		})
 	}
 
-	rule(t, "a refusing limit shows its own headers, even beside a tighter one of its name", func(t *testing.T) {
-		for _, style := range []reply.Headers{0, reply.Late} {
+	rule(t, "a refusing limit shows its own headers, unless a tighter one of its name is Late", func(t *testing.T) {
+		for style, left := range map[reply.Headers]string{0: "4", reply.Late: "1"} {
 			inner := limitWith(frozen(core.FixedWindow(9, time.Hour).Named("hour")), Config{Headers: reply.PerLimit, Cost: costInQuery})
 			c := s.serve(t, hello, perHour(3, style), inner)
 			c.expect("/?cost=5", 200)
-			assert.Equal(t, "4", c.get("/?cost=5").fields()["remaining-hour"])
+			assert.Equal(t, left, c.get("/?cost=5").fields()["remaining-hour"])
 		}
 	})
 
@@ -109,6 +126,7 @@ func (s suite) lateAmongOthers(t *testing.T) {
 		}{
 			{[]string{"100;w=60"}, nil, policy, state},
 			{[]string{"100;w=60", `"up"; q=7; w=1`}, []string{`"up"; r=3; t=1`, "limit=100, remaining=9"}, `"up"; q=7; w=1, ` + policy, `"up"; r=3; t=1, ` + state},
+			{nil, []string{`"API.1m";r=3`}, `"api.1m-2";q=5;w=60`, `"API.1m";r=3, "api.1m-2";a=4;w=60;r=4;t=60`},
 			{[]string{`"up";l=100;w=60`}, []string{`"open;r=1`}, policy, state},
 		} {
 			s.serve(t, gateway(t, func(w http.ResponseWriter, _ *http.Request) {

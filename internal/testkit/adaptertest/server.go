@@ -84,20 +84,18 @@ func (s suite) server(t *testing.T) {
 		})
 	}
 
-	rule(t, "of the statuses that http.TimeoutHandler has replaced, Count is given only server errors", func(t *testing.T) {
+	rule(t, "inside http.TimeoutHandler, Count is given the handler's status, even if that came too late", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			var w witness
 			h := http.TimeoutHandler(s.handler(oneRoute(func(c Context) error {
-				time.Sleep(time.Duration(number(c, "takes")) * time.Second)
+				time.Sleep(3 * time.Second)
 				return obey(c)
 			}, limitWith(perMinute(9), Config{Count: w.count}))), 2*time.Second, "")
-			for target, want := range map[string]int{"/?takes=1&status=201": 201, "/?takes=3": 503, "/?takes=3&error=404": 503, "/?takes=3&status=504": 503} {
-				res := httptest.NewRecorder()
-				h.ServeHTTP(res, httptest.NewRequest(http.MethodGet, target, nil))
-				assert.Equal(t, want, res.Code)
-			}
+			res := httptest.NewRecorder()
+			h.ServeHTTP(res, httptest.NewRequest(http.MethodGet, "/?status=201", nil))
 			time.Sleep(time.Minute)
-			assert.ElementsMatch(t, []int{201, 504}, w.all())
+			assert.Equal(t, 503, res.Code)
+			assert.Equal(t, []int{201}, w.all())
 		})
 	})
 
