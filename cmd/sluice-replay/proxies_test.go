@@ -56,6 +56,10 @@ func TestWithoutTrustedTheClientIsWhomTheProxyTookForIt(t *testing.T) {
 	}
 }
 
+func TestEnvoysChoiceStandsIfTheListEndsInNoAddress(t *testing.T) {
+	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, istioLine("unknown", "192.0.2.1:0"), "--trusted", "private"))
+}
+
 func TestTraefiksPeerIsNoForwardedList(t *testing.T) {
 	const direct = `{"ts":1431857103,"ClientAddr":"10.0.0.1:4000","ClientHost":"10.0.0.1"}`
 	assert.Contains(t, replayed(t, direct, "--trusted", "private").warnings(), "no line has X-Forwarded-For")

@@ -42,7 +42,7 @@ func (e *Entry) routeOfEnvoy(address string) {
 	case !ok && last != "": // a format of the user's own has something else there
 	case sameAddress(last, address):
 		e.Peer, e.Forwarded = address, earlier
-	case last != "" && strings.HasSuffix(address, ":0"):
+	case isAddress(last) && strings.HasSuffix(address, ":0"):
 		e.Client = address
 	default:
 		e.Peer = address
