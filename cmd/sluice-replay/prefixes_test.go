@@ -161,7 +161,9 @@ func TestALinesOwnStartIsNoHeader(t *testing.T) {
 	} {
 		assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, text, "--log-format", format), text)
 	}
-	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, `192.0.2.1 bob: x [03/Apr/2026:10:00:00 +0000] "GET /a HTTP/1.1" 200 1`))
+	for _, client := range []string{"192.0.2.1", "2001:db8::1"} {
+		assert.Equal(t, clientsOf(t, line(client, 0, "/")), clientsOf(t, client+` bob: x [03/Apr/2026:10:00:00 +0000] "GET /a HTTP/1.1" 200 1`))
+	}
 }
 
 func TestLabelledJSONIsOtherOutput(t *testing.T) {

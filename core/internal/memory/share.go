@@ -47,13 +47,13 @@ func (s *step) refundShare(r *Rule, c *slot, units int64, mark algorithm.Mark) {
 // replica has admitted by itself then counts until that end, unless it belongs to the window before.
 func (s *step) followWindow(r *Rule, end int64) {
 	c, now, lag := s.slotOf(r), s.time.of(r.Kind), mostDelay
-	if c == nil || c.until <= now {
+	if c == nil {
 		return
 	}
 	if r.Kind.IsCalendar() {
 		lag = mostSkew
 	}
-	// The window before has ended in the store, and is still open here only because we lag behind.
+	// The window before has ended in the store, and is over here too, or open only because we lag behind.
 	if left := c.until - now; left < lag.Microseconds() && end-now > 2*left {
 		s.drop(r)
 	} else {
