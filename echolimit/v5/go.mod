@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v5 v5.4.7
-	github.com/sluice/sluice v0.0.0-20261229120059-929c1f8b789a
+	github.com/sluice/sluice v0.0.0-20261229122404-d99f8464a07e
 	github.com/stretchr/testify v1.11.1
 )
 

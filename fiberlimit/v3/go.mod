@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gofiber/fiber/v3 v3.7.0
-	github.com/sluice/sluice v0.0.0-20261229120059-929c1f8b789a
+	github.com/sluice/sluice v0.0.0-20261229122404-d99f8464a07e
 	github.com/stretchr/testify v1.12.1
 	github.com/valyala/fasthttp v1.78.0
 )
