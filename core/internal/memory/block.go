@@ -58,7 +58,7 @@ func (s *step) saveBlocks(before, after algorithm.Blocks) {
 
 // saveBlock lifts the block if d is 0.
 func (s *step) saveBlock(onMember bool, d time.Duration) {
-	r := s.blockRule(onMember)
+	r := new(s.blockRule(onMember))
 	if d == 0 {
 		s.drop(r)
 		return
@@ -67,8 +67,8 @@ func (s *step) saveBlock(onMember bool, d time.Duration) {
 }
 
 // blockRule names a block's slot.
-func (p *Plan) blockRule(onMember bool) *Rule {
-	return &Rule{Rate: algorithm.Rate{Kind: blockKind}, PerMember: onMember, id: p.blockID(onMember)}
+func (p *Plan) blockRule(onMember bool) Rule {
+	return Rule{Rate: algorithm.Rate{Kind: blockKind}, PerMember: onMember, id: p.blockID(onMember)}
 }
 
 // blockID is to a block what Rule.id is to a counter. All of a limiter's plans share it.

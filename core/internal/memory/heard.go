@@ -91,12 +91,12 @@ func (p *Plan) Hear(o Owner, a *Answer) {
 	s.begin(p, o)
 	defer s.end()
 	if s.mayBeBlocked() || a.Blocks.Wait() > 0 {
-		s.hear(s.blockRule(false), 1, min(a.Blocks.Key, longestBlock), a)
-		s.hear(s.blockRule(true), 1, min(a.Blocks.Member, longestBlock), a)
+		s.hear(new(s.blockRule(false)), 1, min(a.Blocks.Key, longestBlock), a)
+		s.hear(new(s.blockRule(true)), 1, min(a.Blocks.Member, longestBlock), a)
 	}
 	for i := range a.Outcomes {
 		if r, out := &p.rules[i], &a.Outcomes[i]; r.whole > 0 {
-			if end, kept := s.hear(r.heard(), out.Used, out.ResetAfter, a); kept {
+			if end, kept := s.hear(new(r.heard()), out.Used, out.ResetAfter, a); kept {
 				s.followWindow(r, end)
 			}
 		}
@@ -136,7 +136,7 @@ func (p *Plan) HearSettled(o Owner, asked Stamp, changes []Settled) {
 		if p.rules[i].whole == 0 || s.wasResetSince(asked, p.rules[i].PerMember) {
 			continue
 		}
-		r := p.rules[i].heard()
+		r := new(p.rules[i].heard())
 		c := s.slotOf(r)
 		switch w := c.heardWindow(); {
 		case change.Units > 0:
@@ -161,10 +161,10 @@ func (p *Plan) HearReset(o Owner) {
 	s.reset(o)
 	for i := range p.rules {
 		if r := &p.rules[i]; r.PerMember || o.Member == "" {
-			s.drop(r.heard())
+			s.drop(new(r.heard()))
 		}
 	}
-	s.saveHeard(s.resetRule(true), heardWindow{Window: algorithm.Window{End: s.time.steady + resetKeptFor.Microseconds()}})
+	s.saveHeard(new(s.resetRule(true)), heardWindow{Window: algorithm.Window{End: s.time.steady + resetKeptFor.Microseconds()}})
 }
 
 func (s *step) saveHeard(r *Rule, w heardWindow) {
@@ -180,18 +180,18 @@ func (s *step) isSince(asked Stamp, c *slot) bool {
 }
 
 func (s *step) wasResetSince(asked Stamp, member bool) bool {
-	return s.isSince(asked, s.slotOf(s.resetRule(member)))
+	return s.isSince(asked, s.slotOf(new(s.resetRule(member))))
 }
 
 // heard names the slot for what was heard of r's quota. Only eviction reads its capacity. That is rounded
 // down to three bits, since a shard keeps each distinct rate, and every customer's quota may differ.
-func (r *Rule) heard() *Rule {
+func (r *Rule) heard() Rule {
 	dropped := max(bits.Len64(uint64(r.whole))-3, 0)
-	return &Rule{Rate: algorithm.Rate{Kind: r.Kind, Capacity: r.whole >> dropped << dropped}, PerMember: r.PerMember, id: bits.RotateLeft64(r.id, 32)}
+	return Rule{Rate: algorithm.Rate{Kind: r.Kind, Capacity: r.whole >> dropped << dropped}, PerMember: r.PerMember, id: bits.RotateLeft64(r.id, 32)}
 }
 
 // resetRule names the slot for the last Reset of the key, or of the member. Member "" shares
 // its key's, as it shares its Reset.
-func (p *Plan) resetRule(member bool) *Rule {
-	return &Rule{Rate: algorithm.Rate{Kind: algorithm.Fixed, Capacity: 1}, PerMember: member, id: bits.RotateLeft64(p.limiter, 32)}
+func (p *Plan) resetRule(member bool) Rule {
+	return Rule{Rate: algorithm.Rate{Kind: algorithm.Fixed, Capacity: 1}, PerMember: member, id: bits.RotateLeft64(p.limiter, 32)}
 }

@@ -18,7 +18,7 @@ func (p *Plan) StandIn(whole []int64, replicas int64) {
 }
 
 func (s *step) share(r *Rule) algorithm.Share {
-	return algorithm.Share{Heard: s.slotOf(r.heard()).window(), Whole: r.whole, Replicas: s.replicas}
+	return algorithm.Share{Heard: s.slotOf(new(r.heard())).window(), Whole: r.whole, Replicas: s.replicas}
 }
 
 // saveShare returns the mark of r's own window.
