@@ -38,15 +38,26 @@ func holdHeaders(style reply.Headers, limiter *core.Limiter, to reply.Header) *l
 	return l
 }
 
-// write is told whether somebody further in has refused the request. It may be called again.
-func (l *lateHeaders) write(v *verdict, refused bool) {
+// innerRefusal is what is known of a refusal from further in.
+type innerRefusal struct {
+	happened bool
+	limit    *string // the name of the limit that refused; nil if only the status tells, as from an upstream
+}
+
+// mayOwn reports whether a set with these names may be that of the limit that refused.
+func (r innerRefusal) mayOwn(names headers.Names) bool {
+	return r.limit == nil || names == headers.Plain() || names == headers.Named(*r.limit)
+}
+
+// write may be called again.
+func (l *lateHeaders) write(v *verdict, refusal innerRefusal) {
 	a, ours := v.Admission, maps.Clone(l.outer)
 	a.Delay += time.Since(l.since) // "seconds from now" are counted from the end of the delay
 	if l.style != reply.IETF {
 		(l.style &^ reply.IETF).Write(ours, v.limiter, &a)
 	}
 	for _, names := range l.sets {
-		l.leaveOneSet(names, ours, refused)
+		l.leaveOneSet(names, ours, refusal)
 	}
 	if l.style&reply.IETF != 0 {
 		l.addItems(v.limiter, &a)
@@ -55,13 +66,12 @@ func (l *lateHeaders) write(v *verdict, refused bool) {
 }
 
 // leaveOneSet chooses between our set and those of an upstream or an inner limiter.
-func (l *lateHeaders) leaveOneSet(names headers.Names, ours http.Header, refused bool) {
+func (l *lateHeaders) leaveOneSet(names headers.Names, ours http.Header, refusal innerRefusal) {
 	sets := names.Read(l.to)
 	switch {
-	case !refused:
+	case !refusal.happened:
 	case len(sets) > 0:
-		// The last set comes from furthest in. A refusal does not say which of its named sets it was for.
-		sets[len(sets)-1].Refused = names == headers.Plain()
+		sets[len(sets)-1].Refused = refusal.mayOwn(names) // The last set comes from furthest in.
 	case l.to.Get("Cache-Control") == "no-store" && (names == headers.Plain() || names.Read(l.outer) == nil):
 		// A limiter has refused, and shows no units. Ours would promise some that the client
 		// cannot use. Only a named set that an outer limiter has written stays, as it does without Late.

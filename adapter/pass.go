@@ -22,8 +22,8 @@ type Pass struct {
 	sent       int  // the final status, once it is going out
 	clientLeft bool // the client had hung up when the handler returned
 
-	refusedWithin   atomic.Bool // a limiter or gate further in kept the request from its handler
-	overLimitWithin atomic.Bool // a limiter or check further in refused with 429, whatever OnRefused made of that
+	refusedWithin atomic.Bool            // a limiter or gate further in kept the request from its handler
+	overLimit     atomic.Pointer[string] // the limit under which a limiter or check further in refused with 429
 }
 
 func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
@@ -80,13 +80,19 @@ func (p *Pass) Count(status int) {
 
 // Sending writes any late headers. A framework that sends a reply's header while the
 // handler still runs must call it just before, unless the reply goes through [Pass.Watch].
-//
-// Without an Exchange.Writer, a pass knows another limiter's refusal only by its status. If
-// OnRefused may have changed that, call Sending with 429.
 func (p *Pass) Sending(status int) {
 	if p.sent == 0 {
 		p.sent = status
 		p.writeHeaders(status)
+	}
+}
+
+// NoteRefusal tells the pass that a limiter or check further in has refused the request. Late
+// headers need that, since OnRefused may change the status, and a status names no limit. The
+// engine calls it by itself for a reply that goes through [Pass.Watch]. Any goroutine may call it.
+func (p *Pass) NoteRefusal(refusal *reply.Refusal) {
+	if refusal.Status == http.StatusTooManyRequests {
+		p.overLimit.Store(new(refusal.Name))
 	}
 }
 
@@ -105,7 +111,8 @@ func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching boo
 
 func (p *Pass) writeHeaders(status int) {
 	if p.late != nil && !p.late.sent {
-		p.late.write(&p.verdict, status == http.StatusTooManyRequests || p.overLimitWithin.Load())
+		limit := p.overLimit.Load()
+		p.late.write(&p.verdict, innerRefusal{status == http.StatusTooManyRequests || limit != nil, limit})
 	}
 }
 
@@ -113,7 +120,7 @@ func (p *Pass) writeHeaders(status int) {
 // it has hijacked the connection.
 func (p *Pass) rewriteHeaders() {
 	if p.late != nil {
-		p.late.write(&p.verdict, false)
+		p.late.write(&p.verdict, innerRefusal{})
 	}
 }
 
@@ -131,8 +138,6 @@ func tellOuterLimiters(w http.ResponseWriter, refusal *reply.Refusal, byCheck bo
 		if !byCheck {
 			watcher.pass.refusedWithin.Store(true)
 		}
-		if refusal.Status == http.StatusTooManyRequests {
-			watcher.pass.overLimitWithin.Store(true)
-		}
+		watcher.pass.NoteRefusal(refusal)
 	}
 }

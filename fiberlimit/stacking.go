@@ -1,27 +1,26 @@
 package fiberlimit
 
 import (
-	"sync/atomic"
-
 	"github.com/gofiber/fiber/v2"
+
+	"github.com/sluice/sluice/adapter"
+	"github.com/sluice/sluice/core/reply"
 )
 
-// overLimitKey is where limiters with reply.Late keep a flag. A limiter further in sets it when it hands
-// a 429 to its OnRefused, since the reply may then have any status.
-type overLimitKey struct{}
+// latePassesKey is where a request keeps the passes of its limiters with reply.Late.
+type latePassesKey struct{}
 
-// watchInnerLimiters returns the request's flag.
-func watchInnerLimiters(c *fiber.Ctx) *atomic.Bool {
-	overLimit, ok := c.Context().UserValue(overLimitKey{}).(*atomic.Bool)
-	if !ok {
-		overLimit = new(atomic.Bool)
-		c.Context().SetUserValue(overLimitKey{}, overLimit)
-	}
-	return overLimit
+func latePasses(c *fiber.Ctx) []*adapter.Pass {
+	passes, _ := c.Context().UserValue(latePassesKey{}).([]*adapter.Pass)
+	return passes
 }
 
-func tellOuterLimiters(c *fiber.Ctx) {
-	if overLimit, ok := c.Context().UserValue(overLimitKey{}).(*atomic.Bool); ok {
-		overLimit.Store(true)
+func watchInnerLimiters(c *fiber.Ctx, pass *adapter.Pass) {
+	c.Context().SetUserValue(latePassesKey{}, append(latePasses(c), pass))
+}
+
+func tellOuterLimiters(c *fiber.Ctx, refusal *reply.Refusal) {
+	for _, pass := range latePasses(c) {
+		pass.NoteRefusal(refusal)
 	}
 }

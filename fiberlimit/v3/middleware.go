@@ -21,7 +21,6 @@ package fiberlimit
 import (
 	"context"
 	"errors"
-	"sync/atomic"
 
 	"github.com/gofiber/fiber/v3"
 
@@ -59,15 +58,11 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Locals(ticketKey{}, ticket)
 	}
-	var overLimit *atomic.Bool
 	if late != nil {
-		overLimit = watchInnerLimiters(c)
+		watchInnerLimiters(c, pass)
 	}
 	pass.Run(func() (status int) {
 		status, err = cfg.next(c, pass, late)
-		if overLimit != nil && overLimit.Load() {
-			pass.Sending(fiber.StatusTooManyRequests)
-		}
 		return status
 	})
 	return err
@@ -144,10 +139,8 @@ func (cfg *Config) exchange(c fiber.Ctx) adapter.Exchange {
 
 func (cfg *Config) refuse(c fiber.Ctx, refusal *reply.Refusal) error {
 	c.Status(refusal.Status)
+	tellOuterLimiters(c, refusal)
 	if cfg.OnRefused != nil {
-		if refusal.Status == fiber.StatusTooManyRequests {
-			tellOuterLimiters(c)
-		}
 		return cfg.OnRefused(c, *refusal)
 	}
 	c.Response().Header.SetContentType(reply.ContentType)

@@ -103,12 +103,12 @@ func (s suite) lateAmongOthers(t *testing.T) {
 		})
 	}
 
-	rule(t, "a refusing limit shows its own headers, unless a tighter one of its name is Late", func(t *testing.T) {
-		for style, left := range map[reply.Headers]string{0: "4", reply.Late: "1"} {
+	rule(t, "a refusing limit shows its own headers, even beside a tighter one of its name", func(t *testing.T) {
+		for _, style := range []reply.Headers{0, reply.Late} {
 			inner := limitWith(frozen(core.FixedWindow(9, time.Hour).Named("hour")), Config{Headers: reply.PerLimit, Cost: costInQuery})
 			c := s.serve(t, hello, perHour(3, style), inner)
 			c.expect("/?cost=5", 200)
-			assert.Equal(t, left, c.get("/?cost=5").fields()["remaining-hour"])
+			assert.Equal(t, "4", c.get("/?cost=5").fields()["remaining-hour"])
 		}
 	})
 
