@@ -49,7 +49,7 @@ func readQuoted(s string, found *values) {
 	// Other servers put other things here.
 	if list, _, closed := cutQuoted(s); closed && list != "-" {
 		for hop := range strings.SplitSeq(list, ",") {
-			if _, isAddress := Address(strings.TrimSpace(hop)); isAddress {
+			if isAddress(strings.TrimSpace(hop)) {
 				found[forwarded] = list
 			}
 		}
@@ -71,7 +71,7 @@ func (p *parser) clientOf(head string) string {
 	}
 	client := ""
 	for _, field := range fields[:len(fields)-2] {
-		if _, isAddress := Address(field[strings.LastIndexByte(field, ',')+1:]); isAddress {
+		if isAddress(field[strings.LastIndexByte(field, ',')+1:]) {
 			if client != "" {
 				p.twoAddresses++
 			}

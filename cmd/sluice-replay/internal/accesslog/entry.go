@@ -47,6 +47,11 @@ func Address(text string) (addr netip.Addr, ok bool) {
 	return addr, addr.IsValid()
 }
 
+func isAddress(text string) bool {
+	_, ok := Address(text)
+	return ok
+}
+
 // targetOf cuts the target from a request line, "GET /path HTTP/1.1".
 func targetOf(requestLine string) string {
 	_, rest, _ := strings.Cut(requestLine, " ")

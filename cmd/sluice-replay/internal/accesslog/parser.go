@@ -140,17 +140,17 @@ func (p *parser) parse(raw string) (Entry, error) {
 // reconsider is for a user's format that describes a prefix too, and is so loose that it also fits
 // without. The whole line wins if its client is an address, and otherwise the innermost reading whose client is.
 func (p *parser) reconsider(layers []layer, found values, at stamp, depth int) (values, stamp, int) {
-	who, isAddress := found.who()
+	who, hasAddress := found.who()
 	for outer := depth - 1; outer >= 0; outer-- {
-		if isAddress && outer > 0 {
+		if hasAddress && outer > 0 {
 			continue
 		}
 		other, otherTime, err := p.read(layers[outer].text)
-		switch otherWho, otherIsAddress := other.who(); {
+		switch otherWho, otherHasAddress := other.who(); {
 		case err != nil:
-		case otherIsAddress:
+		case otherHasAddress:
 			return other, otherTime, outer
-		case !isAddress && otherWho != who && !strings.Contains(otherWho, " "):
+		case !hasAddress && otherWho != who && !strings.Contains(otherWho, " "):
 			p.fitsTwice++
 			return found, at, depth
 		}
@@ -160,10 +160,9 @@ func (p *parser) reconsider(layers []layer, found values, at stamp, depth int) (
 
 // who returns the text that names a line's client, and whether the line has an address
 // where its format expects one.
-func (v *values) who() (name string, isAddress bool) {
+func (v *values) who() (name string, hasAddress bool) {
 	_, last := cutLastHop(cmp.Or(v[peer], v[forwarded], v[key]))
-	_, isAddress = Address(last)
-	return cmp.Or(v[key], last), isAddress
+	return cmp.Or(v[key], last), isAddress(last)
 }
 
 func (p *parser) read(line string) (values, stamp, error) {

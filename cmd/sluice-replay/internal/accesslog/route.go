@@ -26,7 +26,7 @@ func (e *Entry) setRoute(found *values) {
 // routeOfTraefik takes ClientAddr, which is the peer. e.Peer holds ClientHost, which is the
 // peer too, or else the whole forwarded list if the request came with one.
 func (e *Entry) routeOfTraefik(clientAddr string) {
-	if _, ok := Address(clientAddr); !ok || sameAddress(e.Peer, clientAddr) {
+	if !isAddress(clientAddr) || sameAddress(e.Peer, clientAddr) {
 		return
 	}
 	_, e.Client = cutLastHop(e.Peer)
@@ -38,8 +38,8 @@ func (e *Entry) routeOfTraefik(clientAddr string) {
 // entry that Envoy picked from the list.
 func (e *Entry) routeOfEnvoy(address string) {
 	earlier, last := cutLastHop(e.Forwarded)
-	switch _, ok := Address(address); {
-	case !ok && last != "": // a format of the user's own has something else there
+	switch {
+	case !isAddress(address) && last != "": // a format of the user's own has something else there
 	case sameAddress(last, address):
 		e.Peer, e.Forwarded = address, earlier
 	case isAddress(last) && strings.HasSuffix(address, ":0"):

@@ -49,11 +49,6 @@ func isGoLog(line string) bool {
 	return len(line) > len("2006/01/") && line[4] == '/' && line[7] == '/'
 }
 
-func isAddress(word string) bool {
-	_, ok := Address(word)
-	return ok
-}
-
 func hasMarkOfRequest(word string) bool {
 	for i := range len(word) {
 		if c := word[i]; c == '"' || c == '{' || c == '|' {
