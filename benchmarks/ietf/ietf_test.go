@@ -78,6 +78,7 @@ func FuzzItems(f *testing.F) {
 	for _, line := range []string{
 		`"api";q=100;w=60, 100;w=60, limit=100`, `"100-in-1min"; q=100; w=60; pk=:YQ==:`, `api;q=0;qu="content-bytes"`,
 		`"a, \"b\"; c\\";q=1;x;y=?1;z=-1.5`, `("a" "b");q=1, "api";q=1.5, "api" ;q=1, "api";q=1;pk=:a b:, "é";q=1, "a\b";q=1, "api";q=1;`,
+		``, `100;q=100`, `"api"`, `"api";l=100`, `"a;q=1"`, `"api";q`, `"api";q=-1`, `"api";q=1;W=60`, `"api";q=1;w=60s`,
 	} {
 		f.Add(line)
 	}
