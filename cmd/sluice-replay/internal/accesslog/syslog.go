@@ -14,6 +14,9 @@ import (
 // The time has many forms and languages, and the host may be absent. So a header is known by
 // its tag's process number or else by its time, and never reaches past a mark of a request's own line.
 func (l *layer) cutTag() bool {
+	if !strings.Contains(l.text, ": ") && !strings.HasSuffix(l.text, ":") {
+		return false // Most lines have no tag, and looking at their words is slow.
+	}
 	const maxWords = 16 // A relay adds a header of its own.
 	rest, hasTime, isPlain := l.text, false, !isGoLog(l.text)
 	for words := range maxWords {
