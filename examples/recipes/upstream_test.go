@@ -53,25 +53,27 @@ func (t limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return res, nil
 }
 
-// pause reads Retry-After, which may be seconds, a date, or missing.
+// pause reads Retry-After, which may be seconds with or without a fraction, a date, or missing.
 func pause(retryAfter string) time.Duration {
+	const shortest, longest = time.Second, 5 * time.Minute
 	var d time.Duration
-	if seconds, err := strconv.ParseUint(retryAfter, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		d = time.Duration(seconds) * time.Second
+	if seconds, _ := strconv.ParseFloat(retryAfter, 64); seconds > 0 {
+		d = time.Duration(min(seconds, longest.Seconds()) * float64(time.Second))
 	} else if date, err := http.ParseTime(retryAfter); err == nil {
 		d = time.Until(date)
 	}
-	return min(max(d, time.Second), 5*time.Minute)
+	return min(max(d, shortest), longest)
 }
 
 func upstreamClient(store core.Store, next http.RoundTripper) *http.Client {
+	const margin = 200 * time.Millisecond // how much longer one call may take than another to get there
 	limiter := core.MustNew(core.Config{Name: "upstream", Store: store, Limits: []core.Limit{
-		core.TokenBucket(10, time.Second).PerRequest(),
-		core.TokenBucket(90_000, time.Minute),
+		core.SlidingWindow(10, time.Second+margin).PerRequest(), // it allows 10 requests a second
+		core.SlidingWindow(90_000, time.Minute+margin),          // and 90,000 tokens a minute
 	}})
 	return &http.Client{
 		Transport: limitedTransport{limiter: limiter, key: "main", estimate: 1000, next: next},
-		Timeout:   time.Minute, // includes the wait
+		Timeout:   2 * time.Minute, // includes the wait, which can be a whole window
 	}
 }
 
@@ -115,6 +117,65 @@ func TestTenRefusalsTogetherPauseEveryReplicaOnce(t *testing.T) {
 	})
 }
 
+// counting tells whether an upstream that allows n in a period admits the last of these arrivals.
+type counting func(arrivals []time.Time, n int, period time.Duration) bool
+
+// Nothing of Sluice is used here, so that the upstream is an independent judge.
+func strictUpstreams() map[string]counting {
+	return map[string]counting{
+		"windows on the clock": func(at []time.Time, n int, period time.Duration) bool {
+			last := len(at) - 1
+			return last < n || at[last-n].Before(at[last].Truncate(period))
+		},
+		"a sliding window": func(at []time.Time, n int, period time.Duration) bool {
+			last := len(at) - 1
+			return last < n || at[last].Sub(at[last-n]) >= period
+		},
+		"a token bucket": func(at []time.Time, n int, period time.Duration) bool {
+			var full time.Time // when the bucket will be full again
+			for _, arrival := range at {
+				full = arrival.Add(max(full.Sub(arrival), 0) + period/time.Duration(n))
+			}
+			return full.Sub(at[len(at)-1]) <= period
+		},
+	}
+}
+
+func TestAStrictUpstreamRefusesNothingHoweverItCounts(t *testing.T) {
+	for name, admits := range strictUpstreams() {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				var mu sync.Mutex
+				var arrivals []time.Time
+				var sent atomic.Int64
+				upstream := answering(func(w http.ResponseWriter, _ *http.Request) {
+					time.Sleep(time.Duration(sent.Add(1)*67%200) * time.Millisecond) // on its way
+					mu.Lock()
+					defer mu.Unlock()
+					arrivals = append(arrivals, time.Now())
+					if !admits(arrivals, 10, time.Second) || !admits(arrivals, 90, time.Minute) { // of 1000 tokens each
+						w.WriteHeader(http.StatusTooManyRequests)
+					}
+				})
+				store, began := newStore(), time.Now()
+				var wg sync.WaitGroup
+				for range 15 {
+					wg.Go(func() {
+						for replica := upstreamClient(store, upstream); sent.Load() < 400; {
+							status, err := get(replica, "http://upstream.test")
+							if !errors.Is(err, context.DeadlineExceeded) && !assert.Equal(t, 200, status, err) {
+								return
+							}
+						}
+					})
+				}
+				wg.Wait()
+				assert.Less(t, time.Since(began), 5*time.Minute, "nearly all of the allowance is used")
+			})
+		})
+	}
+}
+
 func TestTheUpstreamsOwnCountIsSettled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client := upstreamClient(newStore(), answering(func(w http.ResponseWriter, _ *http.Request) {
@@ -125,7 +186,7 @@ func TestTheUpstreamsOwnCountIsSettled(t *testing.T) {
 			_, err := get(client, "http://upstream.test")
 			require.NoError(t, err)
 		}
-		assert.Equal(t, 2*time.Second, time.Since(began), "2000 of debt and the next 1000, at 1500 a second")
+		assert.Equal(t, 60200*time.Millisecond, time.Since(began), "the first call has used up the window")
 	})
 }
 
@@ -152,9 +213,10 @@ func TestEveryRetryAfterGivesAValidPause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		in := func(d time.Duration) string { return time.Now().Add(d).UTC().Format(http.TimeFormat) }
 		for want, headers := range map[time.Duration][]string{
-			time.Second:      {"", "0", "-5", "soon", in(-time.Hour)},
-			30 * time.Second: {"30", in(30 * time.Second)},
-			5 * time.Minute:  {"86400", "99999999999999999999999", "Fri, 31 Dec 9999 23:59:59 GMT"},
+			time.Second:             {"", "0", "0.2", "-5", "-1e999", "NaN", "soon", in(-time.Hour)},
+			2500 * time.Millisecond: {"2.5"},
+			30 * time.Second:        {"30", "30.0", "030", in(30 * time.Second)},
+			5 * time.Minute:         {"86400", "99999999999999999999999", "1e999", "Fri, 31 Dec 9999 23:59:59 GMT"},
 		} {
 			for _, header := range headers {
 				assert.Equal(t, want, pause(header), "%q", header)
