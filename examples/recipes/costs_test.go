@@ -1,20 +1,28 @@
 package recipes
 
 import (
+	"errors"
+	"fmt"
+	"io"
 	"log"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/keyfuncs"
 	"github.com/sluice/sluice/nethttp"
 )
 
-func chargeTrueCost(work func(http.ResponseWriter, *http.Request) (used int64)) http.Handler {
+func chargeTrueCost(work func(w http.ResponseWriter, r *http.Request, used *int64)) http.Handler {
 	tokens := core.MustNew(core.Config{Limits: []core.Limit{
 		core.TokenBucket(20, time.Minute).PerRequest(), // 20 requests a minute
 		core.FixedWindow(1000, time.Minute),            // and 1000 tokens
@@ -25,17 +33,21 @@ func chargeTrueCost(work func(http.ResponseWriter, *http.Request) (used int64)) 
 		KeepTicket: true,
 	})
 	return limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		used := work(w, r)
-		if err := nethttp.Ticket(r).Settle(r.Context(), used); err != nil {
-			log.Print(err)
-		}
+		var used int64
+		defer func() {
+			// At least 1, because a cost of 0 would give the request back too.
+			if err := nethttp.Ticket(r).Settle(r.Context(), max(used, 1)); err != nil {
+				log.Print(err)
+			}
+		}()
+		work(w, r, &used) // which adds to used as it goes
 	}))
 }
 
 func TestTheTrueCostReplacesTheEstimate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		used := int64(1)
-		h := chargeTrueCost(func(http.ResponseWriter, *http.Request) int64 { return used })
+		h := chargeTrueCost(func(_ http.ResponseWriter, _ *http.Request, total *int64) { *total = used })
 		for i := range 21 { // the estimates alone would allow 5
 			assert.Equal(t, i < 20, serve(h, as("acme", "")).Code == 200)
 		}
@@ -45,6 +57,55 @@ func TestTheTrueCostReplacesTheEstimate(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Equal(t, 200, serve(h, as("bigco", "")).Code, "a window's debt ends with it")
 	})
+}
+
+// metered counts each byte that is read as a token.
+type metered struct {
+	io.ReadCloser
+	used *int64
+}
+
+func (m metered) Read(p []byte) (int, error) {
+	n, err := m.ReadCloser.Read(p)
+	*m.used += int64(n)
+	return n, err
+}
+
+func TestAProxiedStreamThatIsAbandonedIsSettled(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, strings.Repeat("x", 700))
+		assert.NoError(t, http.NewResponseController(w).Flush())
+		<-r.Context().Done()
+	}))
+	defer upstream.Close()
+	target, err := url.Parse(upstream.URL)
+	require.NoError(t, err)
+	h := chargeTrueCost(func(w http.ResponseWriter, r *http.Request, used *int64) {
+		proxy := httputil.NewSingleHostReverseProxy(target)
+		proxy.ModifyResponse = func(res *http.Response) error {
+			res.Body = metered{res.Body, used}
+			return nil
+		}
+		proxy.ServeHTTP(w, r)
+	})
+	aborted := make(chan bool, 2)
+	gateway := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer func() { aborted <- recover() == http.ErrAbortHandler }() //nolint:errorlint // net/http compares it so too
+		h.ServeHTTP(w, r)
+	}))
+	defer gateway.Close()
+
+	for range 2 {
+		res, err := gateway.Client().Get(gateway.URL)
+		require.NoError(t, err)
+		_, err = io.ReadFull(res.Body, make([]byte, 700))
+		require.NoError(t, errors.Join(err, res.Body.Close()))
+		require.True(t, <-aborted)
+	}
+	res, err := gateway.Client().Get(gateway.URL)
+	require.NoError(t, err)
+	defer res.Body.Close()
+	assert.Equal(t, 429, res.StatusCode, "1400 tokens are used, where the estimates make 400")
 }
 
 func TestServerErrorsAreFree(t *testing.T) {

@@ -34,16 +34,17 @@ func completions(store core.Store, generate func(*http.Request) iter.Seq[string]
 	})
 	return limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var used int64
+		defer func() {
+			if err := nethttp.Ticket(r).Settle(r.Context(), max(used, 1)); err != nil {
+				log.Print(err)
+			}
+		}()
 		for token := range generate(r) {
 			used++
 			fmt.Fprint(w, token)
 			if err := http.NewResponseController(w).Flush(); err != nil {
 				break // the client has left, and pays for what was generated
 			}
-		}
-		// At least 1, because a cost of 0 would give the user's request back too.
-		if err := nethttp.Ticket(r).Settle(r.Context(), max(used, 1)); err != nil {
-			log.Print(err)
 		}
 	}))
 }
@@ -66,6 +67,22 @@ func TestAThrottledUserCostsTheOrganisationNothing(t *testing.T) {
 		assert.Equal(t, "abc", colleague.Body.String())
 		assert.Equal(t, "59", colleague.Header().Get("X-RateLimit-Remaining-Requests"))
 		assert.Equal(t, strconv.Itoa(1_000_000-60*3-2000), colleague.Header().Get("X-RateLimit-Remaining-Tokens"))
+	})
+}
+
+func TestAnAbortedCompletionPaysForWhatWasGenerated(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newStore()
+		aborted := completions(store, func(*http.Request) iter.Seq[string] {
+			return func(yield func(string) bool) {
+				yield("a")
+				yield("b")
+				panic(http.ErrAbortHandler)
+			}
+		})
+		assert.PanicsWithValue(t, http.ErrAbortHandler, func() { serve(aborted, acme()) })
+		silent := completions(store, func(*http.Request) iter.Seq[string] { return slices.Values([]string{}) })
+		assert.Equal(t, strconv.Itoa(1_000_000-2-2000), serve(silent, acme()).Header().Get("X-RateLimit-Remaining-Tokens"))
 	})
 }
 
