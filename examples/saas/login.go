@@ -19,15 +19,17 @@ import (
 func (s *service) login(clientIP keyfuncs.Func) http.Handler {
 	logins := s.newLimiter("login",
 		core.SlidingWindow(5, 15*time.Minute).PerMember().WithBan(time.Hour),
+		core.InFlight(2).PerMember(), // A try counts while it runs, so six valid ones at once would start a ban.
 		core.SlidingWindow(50, 15*time.Minute))
 	check := nethttp.NewCheck(logins, nethttp.Config{Key: clientIP, Member: clientIP, Headers: reply.NoHeaders})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Every spelling that reaches one user must be one key.
+		// The key is the very name that is looked up, so every spelling of it has one budget.
 		user := strings.ToLower(strings.TrimSpace(r.PostFormValue("user")))
 		ticket, ok := check(w, r, user, 1) // before the password, so that parallel guesses count
 		if !ok {
 			return
 		}
+		defer ticket.Release()
 		if !passwordIs(user, r.PostFormValue("password")) {
 			http.Error(w, "wrong user or password", http.StatusUnauthorized)
 			return
