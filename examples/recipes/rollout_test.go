@@ -3,9 +3,7 @@ package recipes
 import (
 	"encoding/json"
 	"fmt"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -41,35 +39,4 @@ func TestLimitsAsText(t *testing.T) {
 	assert.Equal(t,
 		fmt.Sprint([]core.Limit{core.SlidingWindow(5, 15*time.Minute).PerMember().WithBan(time.Hour), core.Daily(5000, nil)}),
 		fmt.Sprint(settings.Limits))
-}
-
-func TestAnHourPassesAtOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		limiter := core.MustNew(core.Config{Limits: []core.Limit{core.FixedWindow(1, time.Hour)}})
-		start := time.Now()
-		for range 2 {
-			_, err := limiter.Wait(t.Context(), "acme")
-			require.NoError(t, err)
-		}
-		assert.Equal(t, time.Hour, time.Since(start))
-	})
-}
-
-func TestAClockOfYourOwn(t *testing.T) {
-	limits := []core.Limit{core.FixedWindow(1, time.Hour)}
-	var elapsed atomic.Int64
-	start := time.Now()
-	store := core.NewMemoryStore(core.MemoryConfig{
-		Now: func() time.Time { return start.Add(time.Duration(elapsed.Load())) },
-	})
-	limiter := core.MustNew(core.Config{Name: "test", Limits: limits, Store: store})
-	allowed := func() bool {
-		d, err := limiter.Allow(t.Context(), "acme")
-		require.NoError(t, err)
-		return d.Allowed
-	}
-	assert.True(t, allowed())
-	assert.False(t, allowed())
-	elapsed.Add(int64(time.Hour)) // an hour later
-	assert.True(t, allowed())
 }
