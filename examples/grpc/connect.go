@@ -1,0 +1,32 @@
+package grpclimit
+
+import (
+	"context"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connectproto"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/sluice/sluice/core"
+)
+
+// ForConnect returns the interceptor for connect.NewServer that limits each call by its key.
+func ForConnect(limiter *core.Limiter, key func(context.Context) string) connect.ServerInterceptor {
+	return func(next connect.ServerFunc) connect.ServerFunc {
+		return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
+			a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{})
+			if err != nil {
+				return connect.NewError(connect.CodeUnavailable, "the call could not be admitted")
+			}
+			if !a.Allowed {
+				retry, _ := connectproto.NewErrorDetail(&errdetails.RetryInfo{RetryDelay: durationpb.New(a.RetryAfter)})
+				return connect.NewError(connect.CodeResourceExhausted, "over the limit").WithDetail(retry)
+			}
+			defer a.Ticket.Release() // under InFlight
+			time.Sleep(a.Delay)      // under a leaky bucket
+			return next(ctx, spec, stream)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+// Package grpclimit limits the calls to a gRPC or Connect server. It is a recipe to copy,
+// in a module of its own so that Sluice requires neither.
+package grpclimit
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/sluice/sluice/core"
+)
+
+// ForGRPC returns the options for grpc.NewServer that limit each call by its key.
+func ForGRPC(limiter *core.Limiter, key func(context.Context) string) []grpc.ServerOption {
+	limit := func(ctx context.Context, serve func() error) error {
+		a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{})
+		if err != nil {
+			return status.Error(codes.Unavailable, "the call could not be admitted")
+		}
+		if !a.Allowed {
+			return refusal(ctx, a.RetryAfter)
+		}
+		defer a.Ticket.Release() // under InFlight
+		time.Sleep(a.Delay)      // under a leaky bucket
+		return serve()
+	}
+	return []grpc.ServerOption{
+		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (res any, err error) {
+			err = limit(ctx, func() error { res, err = next(ctx, req); return err })
+			return res, err
+		}),
+		grpc.ChainStreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			return limit(stream.Context(), func() error { return next(srv, stream) })
+		}),
+	}
+}
+
+func refusal(ctx context.Context, wait time.Duration) error {
+	// A gRPC client's own retry policy reads this trailer, and not the details.
+	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(wait.Milliseconds()+1, 10)))
+	s, err := status.New(codes.ResourceExhausted, "over the limit").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(wait)})
+	if err != nil {
+		return err
+	}
+	return s.Err()
+}
