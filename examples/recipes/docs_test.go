@@ -22,7 +22,7 @@ func TestEveryGoBlockInTheRecipesAndReadmeIsCompiled(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, pages)
 	goBlock := regexp.MustCompile("(?s)\n```go\n(.*?\n)```\n")
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range append(pages, "../../README.md", "../../docs/production.md") {
 		// The README's lines for each framework are compiled by scripts/check-install.sh.
 		text := regexp.MustCompile("(?s)^# Sluice\n.*?\n## ").ReplaceAllString(unindented(t, page), "")
 		blocks := goBlock.FindAllStringSubmatch(text, -1)
