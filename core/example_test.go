@@ -129,6 +129,95 @@ func ExampleLimiter_Usage() {
 	// allowed after the reset: true
 }
 
+// Each user has a limit within the organisation's. A user's refusal spends nothing of that.
+func ExampleLimiter_Member() {
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+		core.FixedWindow(3, time.Hour).Named("organisation"),
+		core.FixedWindow(2, time.Hour).PerMember().Named("user"),
+	}})
+
+	for _, user := range []string{"ada", "ada", "ada", "amy", "amy"} {
+		if d, _ := limiter.Member(user).Allow(context.Background(), "acme"); d.Allowed {
+			fmt.Println(user, "passes")
+		} else {
+			fmt.Println(user, "is over the limit of the", d.Name)
+		}
+	}
+	// Output:
+	// ada passes
+	// ada passes
+	// ada is over the limit of the user
+	// amy passes
+	// amy is over the limit of the organisation
+}
+
+// A block refuses a key whatever it has left, until the block ends or is lifted.
+func ExampleLimiter_Block() {
+	ctx := context.Background()
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{core.TokenBucket(100, time.Minute)}})
+
+	if err := limiter.Block(ctx, "acme", 24*time.Hour); err != nil {
+		log.Fatal(err)
+	}
+	d, _ := limiter.Allow(ctx, "acme")
+	fmt.Println("blocked:", d.Blocked, "for", d.RetryAfter.Round(time.Hour))
+
+	if err := limiter.Reset(ctx, "acme"); err != nil {
+		log.Fatal(err)
+	}
+	d, _ = limiter.Allow(ctx, "acme")
+	fmt.Println("allowed after the reset:", d.Allowed)
+	// Output:
+	// blocked: true for 24h0m0s
+	// allowed after the reset: true
+}
+
+// The first request over the limit is shut out for longer than the limit alone would.
+func ExampleLimit_WithBan() {
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{
+		core.SlidingWindow(2, 15*time.Minute).WithBan(2 * time.Hour),
+	}})
+
+	for range 3 {
+		d, _ := limiter.Allow(context.Background(), "203.0.113.9")
+		fmt.Printf("allowed: %t, banned: %t, retry in %v\n", d.Allowed, d.Blocked, d.RetryAfter)
+	}
+	// Output:
+	// allowed: true, banned: false, retry in 0s
+	// allowed: true, banned: false, retry in 0s
+	// allowed: false, banned: true, retry in 2h0m0s
+}
+
+// A week's quota renews when Monday begins, however late in the week it was first used.
+func ExampleWeekly() {
+	saturday := time.Date(2030, time.January, 5, 12, 0, 0, 0, time.UTC)
+	limiter := core.MustNew(core.Config{
+		Name:   "reports",
+		Limits: []core.Limit{core.Weekly(10, time.UTC)},
+		Store:  core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return saturday }}),
+	})
+
+	d, _ := limiter.Allow(context.Background(), "acme")
+	fmt.Println(d.Remaining, "left until", saturday.Add(d.ResetAfter).Format("Monday 15:04"))
+	// Output: 9 left until Monday 00:00
+}
+
+// A quota renews on the day of the subscription, or on the last day of a month that lacks it.
+func ExampleLimit_From() {
+	subscribed := time.Date(2030, time.January, 31, 9, 30, 0, 0, time.UTC)
+	limiter := core.MustNew(core.Config{Limits: []core.Limit{core.Monthly(1000, time.UTC).From(subscribed)}})
+
+	renewal := subscribed
+	for range 3 {
+		renewal = limiter.Rules()[0].WindowEnd(renewal)
+		fmt.Println(renewal.UTC().Format("2 January 15:04"))
+	}
+	// Output:
+	// 28 February 09:30
+	// 31 March 09:30
+	// 30 April 09:30
+}
+
 // Try a tighter number on real traffic before enforcing it.
 func ExampleLimit_Shadow() {
 	limiter := core.MustNew(core.Config{Limits: []core.Limit{
@@ -170,6 +259,7 @@ func ExampleMemoryConfig_controlledClock() {
 	// true 0s
 }
 
+// A request that gets no slot in time is shed.
 func ExampleGate() {
 	gate := core.MustNewGate(core.GateConfig{Slots: 1, MaxWait: time.Millisecond})
 	ctx := context.Background()
@@ -186,6 +276,25 @@ func ExampleGate() {
 	// {Slots:1 Running:0 Waiting:0 Admitted:1 Shed:1}
 }
 
+// A smaller gate stops nothing that is running. It starts nothing until there is room.
+func ExampleGate_SetSlots() {
+	gate := core.MustNewGate(core.GateConfig{Slots: 2, MaxWait: time.Millisecond})
+	ctx := context.Background()
+	first, _ := gate.Enter(ctx, "ada")
+	second, _ := gate.Enter(ctx, "ada")
+	defer second()
+
+	gate.SetSlots(1)
+	fmt.Println(gate.Stats().Running, "running")
+	first()
+	_, err := gate.Enter(ctx, "bob")
+	fmt.Println(gate.Stats().Running, "running, and then:", err)
+	// Output:
+	// 2 running
+	// 1 running, and then: sluice: overloaded
+}
+
+// An account runs one export at a time. Release frees the place for the next.
 func ExampleInFlight() {
 	exports := core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(1)}})
 	start := func() *core.Ticket {

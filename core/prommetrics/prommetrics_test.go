@@ -60,6 +60,25 @@ func TestCollector(t *testing.T) {
 	assert.NotContains(t, page, "secret")
 }
 
+func ExampleCollector_WatchGate() {
+	metrics, gate := prommetrics.New(), core.MustNewGate(core.GateConfig{Slots: 64})
+	metrics.WatchGate("database", gate)
+	release, _ := gate.Enter(context.Background(), "acme")
+	defer release()
+
+	for line := range strings.Lines(scrape(metrics)) {
+		if strings.HasPrefix(line, "sluice_gate") {
+			fmt.Print(line)
+		}
+	}
+	// Output:
+	// sluice_gate_admitted_total{gate="database"} 1
+	// sluice_gate_running{gate="database"} 1
+	// sluice_gate_shed_total{gate="database"} 0
+	// sluice_gate_slots{gate="database"} 64
+	// sluice_gate_waiting{gate="database"} 0
+}
+
 func Example() {
 	metrics := prommetrics.New()
 	limiter := core.MustNew(core.Config{
