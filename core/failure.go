@@ -15,7 +15,8 @@ const (
 	// Of a fixed or calendar window, it shares out only what the store last said was left.
 	// What it admits is never added to the store's counters.
 	FailLocal FailureMode = iota
-	// FailOpen admits everything.
+	// FailOpen admits a request without counting it. The Redis store still refuses a key
+	// that was flooding it, until that key's wait is over. No mode admits after [ErrBacklog].
 	FailOpen
 	// FailClosed admits nothing: calls return an error wrapping [ErrUnavailable].
 	FailClosed

@@ -19,7 +19,7 @@ func replica(t *testing.T, redisAddr string) http.Handler {
 	client := redis.NewClient(&redis.Options{Addr: redisAddr})
 	limiter := core.MustNew(core.Config{
 		Name:     "api",
-		Limits:   []core.Limit{core.TokenBucket(100, time.Minute)},
+		Limits:   []core.Limit{core.TokenBucket(100, time.Minute), core.InFlight(5)},
 		Store:    redisstore.New(client, redisstore.Config{}),
 		Replicas: 3, // while Redis is down, each replica enforces a third
 	})
