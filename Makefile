@@ -4,7 +4,7 @@ GOLANGCI_LINT := $(BIN)/golangci-lint-$(GOLANGCI_LINT_VERSION)
 APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := $(BIN)/apidiff-$(APIDIFF_VERSION)
 
-MODULES := . echolimit/v5 fiberlimit/v3 examples/otel
+MODULES := . echolimit/v5 fiberlimit/v3 examples/otel examples/grpc
 LOGGERS := cmd/sluice-replay/loggers
 
 SOAK ?= 3m
@@ -13,7 +13,7 @@ FUZZ ?= 2m
 # With this set, tests fail instead of skipping where the server is missing.
 export SLUICE_REDIS_SERVER ?= redis-server
 
-.PHONY: test alerts newest lint portable api installable soak fuzz bench figures redis
+.PHONY: test alerts newest lint portable api old-examples installable soak fuzz bench figures redis
 
 # Every test, under the race detector. Those of the Redis store wait for real servers, so
 # they run by themselves, where no compiler or other test can starve them.
@@ -49,7 +49,10 @@ portable:
 api: $(APIDIFF)
 	scripts/check-api.sh $(APIDIFF)
 
-installable:
+old-examples: redis
+	scripts/check-examples.sh
+
+installable: redis
 	scripts/check-install.sh
 
 # The floods run against the default timeout, which the race detector would use up.

@@ -1,19 +1,13 @@
 #!/usr/bin/env bash
-# Fails if the working tree would break a program written against any
-# release, which is any commit that changed RELEASES.md. The API is read from
-# those commits because apidiff's own files hold the paths of one machine.
+# Fails if the working tree would break a program written against any release. The API is
+# read from the releases' commits, because apidiff's own files hold the paths of one machine.
 set -euo pipefail
 apidiff=$1
 cd "$(dirname "$0")/.."
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
 
-if [ "$(git rev-parse --is-shallow-repository)" = true ]; then
-	echo "The API check needs the history: run git fetch --unshallow." >&2
-	exit 1
-fi
-releases=$(git log --format=%H -- RELEASES.md)
-[ -n "$releases" ] || { echo "No commit has changed RELEASES.md." >&2 && exit 1; }
+releases=$(scripts/releases.sh)
 for release in $releases; do
 	git archive --prefix="$release/" "$release" | tar -x -C "$dir"
 	for at in . echolimit/v5 fiberlimit/v3; do

@@ -132,6 +132,21 @@ by_the_readme() {
 	echo "  $1 $got"
 }
 
+# on_redis ADD runs a rate, InFlight and a gate on two replicas that share a Redis.
+on_redis() (
+	new_app
+	cp "$repo/internal/testkit/outside/main.go" .
+	eval "$1"
+	go mod tidy
+	go build -o app
+	"${SLUICE_REDIS_SERVER:-redis-server}" --port 0 --unixsocket redis.sock --save '' >redis.log &
+	server=$!
+	trap 'kill $server' EXIT
+	until [ -S redis.sock ]; do kill -0 $server && sleep 0.1 || { cat redis.log >&2 && exit 1; }; done
+	./app redis.sock
+	echo "  A rate, InFlight on Redis and a gate work."
+)
+
 replay() {
 	go install "$module/cmd/sluice-replay@$1"
 	"$GOBIN/sluice-replay" "$repo/docs/sample.log" --limit 'sliding 30/m' | grep '^  sliding 30/1m'
@@ -172,6 +187,7 @@ git -C "$dir/sluice.git" update-ref refs/heads/main "$(git rev-parse HEAD)"
 	export GOPRIVATE=$module GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$dir/sluice.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
 	root_adapters "go get $module@main"
 	new_majors "go get $module/echolimit/v5@main $module/fiberlimit/v3@main" # with the oldest root module that they accept
+	on_redis "go get $module@main"
 	replay main
 )
 
@@ -184,6 +200,7 @@ publish fiberlimit/v3 v3.0.1
 	GOPROXY="file://$dir/proxy,$GOPROXY"
 	root_adapters "go get $module@v0.0.1"
 	new_majors "go mod edit -require $module@v0.0.1 -require $module/echolimit/v5@v5.0.1 -require $module/fiberlimit/v3@v3.0.1"
+	on_redis "go get $module@v0.0.1"
 	replay v0.0.1
 )
 echo "All installs work."
