@@ -20,8 +20,13 @@ for release in $releases; do
 	git archive "$release" -- '*example*' 'internal/test*' '*.md' "${files[@]}" | tar -x -C "$tree"
 	mapfile -t packages < <(dirname "${files[@]/#/./}" | grep -v '/v[0-9]' | sort -u)
 
+	# Release 1's only function named Example prints every Prometheus series. Since release 2,
+	# series start at 0, so that it prints more lines. It is compiled, but its output is not compared.
+	skip=
+	if [ "$release" = 6b792d5 ]; then skip='^Example$'; fi
+
 	echo "The examples of the release in $release:"
-	go -C "$tree" test -vet=off ./examples/... "${packages[@]}"
+	go -C "$tree" test -vet=off -skip "$skip" ./examples/... "${packages[@]}"
 	for module in echolimit/v5 fiberlimit/v3 examples/otel; do
 		if git cat-file -e "$release:$module/go.mod" 2>/dev/null; then
 			go -C "$tree/$module" test -mod=mod -vet=off ./...

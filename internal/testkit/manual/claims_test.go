@@ -16,7 +16,7 @@ func TestNoClaimStandsWithoutItsException(t *testing.T) {
 	passages := regexp.MustCompile(`\n\n|\n[-|] |\n\t\w`) // paragraphs, items, rows, and the comments of constants
 	for claim, exception := range map[string]string{
 		`(?i)(change of \[?plan|changes plan).*(forgives nothing|keeps)`: "period",
-		`(?i)FailOpen\W+(admits|everything is admitted)`:                "flood",
+		`(?i)FailOpen\W+(admits|everything is admitted)`:                 "flood",
 	} {
 		found := false
 		for name, text := range texts {
