@@ -9,11 +9,11 @@ export GOFLAGS="${GOFLAGS:-} -trimpath -buildvcs=false"
 
 releases=$(scripts/releases.sh)
 for release in $releases; do
-	if git diff --quiet "$release" HEAD -- '*example*'; then
+	mapfile -t files < <(git grep -l '^func Example' "$release" -- '*_test.go' | cut -d: -f2)
+	if git diff --quiet "$release" HEAD -- '*example*' "${files[@]}"; then
 		echo "The examples of the release in $release are the present ones, which make test runs."
 		continue
 	fi
-	mapfile -t files < <(git grep -l '^func Example' "$release" -- '*_test.go' | cut -d: -f2)
 	mapfile -t packages < <(dirname "${files[@]/#/./}" | grep -v '/v[0-9]' | sort -u)
 	skip=
 	case $release in
@@ -32,7 +32,7 @@ for release in $releases; do
 	echo "The examples of the release in $release:"
 	go -C "$tree" test -vet=off ./examples/...
 	go -C "$tree" test -vet=off -run '^Example' -skip "$skip" "${packages[@]}"
-	for module in echolimit/v5 fiberlimit/v3 examples/otel; do
+	for module in echolimit/v5 fiberlimit/v3 examples/otel examples/grpc; do
 		if git cat-file -e "$release:$module/go.mod" 2>/dev/null; then
 			go -C "$tree/$module" test -mod=mod -vet=off ./...
 		fi
