@@ -46,9 +46,9 @@ func chargeTrueCost(work func(w http.ResponseWriter, r *http.Request, used *int6
 
 func TestTheTrueCostReplacesTheEstimate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		used := int64(1)
+		used := int64(0)
 		h := chargeTrueCost(func(_ http.ResponseWriter, _ *http.Request, total *int64) { *total = used })
-		for i := range 21 { // the estimates alone would allow 5
+		for i := range 21 { // The estimates alone would allow 5, and a cost of 0 any number.
 			assert.Equal(t, i < 20, serve(h, as("acme", "")).Code == 200)
 		}
 		used = 5000

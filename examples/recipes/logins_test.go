@@ -114,6 +114,12 @@ const (
 	right, wrong    = "account=zoe&password=right", "account=+ZOE&password=guess"
 )
 
+func device(cookie, form string) *http.Request {
+	r := from(owner, form)
+	r.AddCookie(&http.Cookie{Name: "device", Value: cookie})
+	return r
+}
+
 func guess(h http.Handler, addr string, n int) map[int]int {
 	return together(n, h, func() *http.Request { return from(addr, wrong) })
 }
@@ -155,11 +161,6 @@ func TestTenAddressesLockOutAllButAKnownDevice(t *testing.T) {
 		}
 		assert.Equal(t, 429, serve(h, from(owner, right)).Code)
 
-		device := func(cookie, form string) *http.Request {
-			r := from(owner, form)
-			r.AddCookie(&http.Cookie{Name: "device", Value: cookie})
-			return r
-		}
 		assert.Equal(t, 429, serve(h, device("signed-for-8", right)).Code)
 		assert.Equal(t, 200, serve(h, device("signed-for-7", right)).Code)
 		assert.Equal(t, map[int]int{401: 5, 429: 5}, together(10, h, func() *http.Request { return device("signed-for-7", wrong) }))
@@ -177,8 +178,13 @@ func TestValidLoginsAtOnceStartNoBan(t *testing.T) {
 			require.NoError(t, err)
 			guess(h, owner, failures)
 			db.hashing = 100 * time.Millisecond
-			assert.Equal(t, map[int]int{200: 2, 429: 4}, together(6, h, func() *http.Request { return from(owner, right) }))
-			assert.Equal(t, map[int]int{200: 2}, together(2, h, func() *http.Request { return from(owner, right) }))
+			for _, valid := range []func() *http.Request{
+				func() *http.Request { return from(owner, right) },
+				func() *http.Request { return device("signed-for-7", right) },
+			} {
+				assert.Equal(t, map[int]int{200: 2, 429: 4}, together(6, h, valid))
+				assert.Equal(t, map[int]int{200: 2}, together(2, h, valid))
+			}
 		})
 	}
 }
