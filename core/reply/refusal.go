@@ -20,7 +20,7 @@ const usedUp = "The rate limit is used up."
 //	429     nil                  over a limit, or blocked; the Decision says which, and when to retry
 //	429     core.ErrCostTooHigh  no wait would admit the cost
 //	400     not nil              a negative cost
-//	503     core.ErrUnavailable  the store failed under core.FailClosed
+//	503     core.ErrUnavailable  the store failed under core.FailClosed, or in any mode with core.ErrBacklog
 //	503     core.ErrOverloaded   a gate shed the request; RetryAfter is 1 to 3 s, at random
 //	503     the context's        the request's context ended before its turn
 //
