@@ -47,7 +47,8 @@ func (r *rule) usage(used int64, resetAfter, blockedFor time.Duration) Usage {
 // Reset forgets what key has used of the receiver's limits, and lifts its block.
 // On a [Limiter.Member] other than "", it forgets only that member's counters and
 // block. Otherwise it forgets the key's own and those of member "", and other
-// members keep theirs. A request that is still running takes its [InFlight] place again within 5 s.
+// members keep theirs. A request that is still running loses its [InFlight] place, and takes it again
+// within 5 s. To leave the places alone, call Reset on a [Limiter.Plan] without that limit.
 //
 // It also clears this process's [FailLocal] counters, and what it has heard of the key. If the
 // store fails, the error wraps [ErrUnavailable].

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -45,6 +46,11 @@ func login(store core.Store, clientIP keyfuncs.Func, db *database) (http.Handler
 		Member:  clientIP,
 		Headers: reply.NoHeaders, // do not tell a guesser how many tries are left
 	})
+	// A success resets only this plan. Resetting logins would also free the places of tries that are still running.
+	failures, err := logins.Plan(perClient)
+	if err != nil {
+		return nil, err
+	}
 
 	devices, err := logins.Plan(perClient, atOnce) // without the account's limit
 	if err != nil {
@@ -69,7 +75,7 @@ func login(store core.Store, clientIP keyfuncs.Func, db *database) (http.Handler
 			return
 		}
 		// Give this try back, and forget this client's failures.
-		ctx, client := r.Context(), logins.Member(ticket.Member())
+		ctx, client := r.Context(), failures.Member(ticket.Member())
 		if err := errors.Join(ticket.Settle(ctx, 0), client.Reset(ctx, ticket.Key())); err != nil {
 			log.Print(err) // Redis is down, which should not keep the user out
 		}
@@ -82,6 +88,9 @@ type database struct {
 	zoe      account
 	password string
 	hashing  time.Duration // how long it takes to check a password
+
+	mu                     sync.Mutex
+	checking, mostChecking int
 }
 
 func newDatabase() *database { return &database{zoe: account{ID: 7}, password: "right"} }
@@ -94,8 +103,17 @@ func (db *database) findAccount(name string) *account {
 }
 
 func (db *database) passwordIs(a *account, password string) bool {
+	db.count(1)
+	defer db.count(-1)
 	time.Sleep(db.hashing)
 	return a != nil && password == db.password
+}
+
+func (db *database) count(n int) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.checking += n
+	db.mostChecking = max(db.mostChecking, db.checking)
 }
 
 func (db *database) changePassword(a *account, password string) {
@@ -187,6 +205,24 @@ func TestValidLoginsAtOnceStartNoBan(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestValidLoginsThatKeepComingRunTwoAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db := newDatabase()
+		db.hashing = 20 * time.Millisecond
+		h, err := login(newStore(), keyfuncs.IP(), db)
+		require.NoError(t, err)
+		var wg sync.WaitGroup
+		for i := range 200 { // Each success comes while other tries are running.
+			wg.Go(func() {
+				time.Sleep(time.Duration(i) * time.Millisecond)
+				assert.Contains(t, []string{"", "1"}, serve(h, from(owner, right)).Header().Get("Retry-After"), "that of a ban")
+			})
+		}
+		wg.Wait()
+		assert.Equal(t, 2, db.mostChecking)
+	})
 }
 
 func TestWithoutInFlightSixValidLoginsAtOnceAreBanned(t *testing.T) {

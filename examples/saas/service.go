@@ -42,6 +42,10 @@ func newService(cfg config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
+	login, err := s.login(clientIP)
+	if err != nil {
+		return nil, err
+	}
 
 	api := http.NewServeMux()
 	api.HandleFunc("GET /api/items", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "items") })
@@ -49,7 +53,7 @@ func newService(cfg config) (http.Handler, error) {
 
 	mux := http.NewServeMux()
 	mux.Handle("/api/", authenticate(s.planLimit()(api)))
-	mux.Handle("POST /login", s.login(clientIP))
+	mux.Handle("POST /login", login)
 	mux.Handle("/support/", s.support())
 	mux.Handle("GET /metrics", s.metricsPage())
 
