@@ -25,8 +25,12 @@ func ForConnect(limiter *core.Limiter, key func(context.Context) string) connect
 				return connect.NewError(connect.CodeResourceExhausted, "over the limit").WithDetail(retry)
 			}
 			defer a.Ticket.Release() // under InFlight
-			time.Sleep(a.Delay)      // under a leaky bucket
-			return next(ctx, spec, stream)
+			select {
+			case <-time.After(a.Delay): // under a leaky bucket
+				return next(ctx, spec, stream)
+			case <-ctx.Done():
+				return ctx.Err()
+			}
 		}
 	}
 }

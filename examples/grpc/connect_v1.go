@@ -31,8 +31,12 @@ func (i ForConnectV1) limit(ctx context.Context, serve func() error) error {
 		return refusal
 	}
 	defer a.Ticket.Release() // under InFlight
-	time.Sleep(a.Delay)      // under a leaky bucket
-	return serve()
+	select {
+	case <-time.After(a.Delay): // under a leaky bucket
+		return serve()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // WrapUnary limits a call that has one reply.

@@ -28,8 +28,12 @@ func ForGRPC(limiter *core.Limiter, key func(context.Context) string) []grpc.Ser
 			return refusal(ctx, a.RetryAfter)
 		}
 		defer a.Ticket.Release() // under InFlight
-		time.Sleep(a.Delay)      // under a leaky bucket
-		return serve()
+		select {
+		case <-time.After(a.Delay): // under a leaky bucket
+			return serve()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	return []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (res any, err error) {

@@ -136,6 +136,30 @@ func TestALeakyBucketsDelayIsWaitedOut(t *testing.T) {
 	})
 }
 
+func TestACallThatIsCancelledDuringItsDelayEndsAtOnce(t *testing.T) {
+	for name, serve := range servers() {
+		t.Run(name, func(t *testing.T) {
+			limiter := core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(1), core.LeakyBucket(1, time.Hour).WithBurst(2)}})
+			ahead, err := limiter.Reserve(t.Context(), "acme", 1) // The next call is delayed for an hour.
+			require.NoError(t, err)
+			ahead.Release()
+			client := dial(t, serve(t, limiter))
+			running := func(n int64) func() bool {
+				return func() bool {
+					usage, err := limiter.Usage(t.Context(), "acme")
+					return err == nil && usage[0].Used == n
+				}
+			}
+			acme, hangUp := context.WithCancel(as(t.Context(), "acme"))
+			defer hangUp()
+			go func() { _ = call(acme, client) }()
+			require.Eventually(t, running(1), 5*time.Second, time.Millisecond)
+			hangUp()
+			assert.Eventually(t, running(0), 5*time.Second, time.Millisecond)
+		})
+	}
+}
+
 type brokenStore struct{ core.Store }
 
 func (brokenStore) Take(context.Context, core.Step) (core.Result, error) {
