@@ -193,14 +193,15 @@ git -C "$dir/sluice.git" update-ref refs/heads/main "$(git rev-parse HEAD)"
 
 echo "Through module zips"
 rm -rf "$dir/cache/cache/vcs" "$dir/cache/cache/download/${module%/*}" "$dir/cache/${module%/*}" # what came from git
-publish "" v0.0.1
+root=v1.999.0 # above any that the nested modules may require
+publish "" $root
 publish echolimit/v5 v5.0.1
 publish fiberlimit/v3 v3.0.1
 (
 	GOPROXY="file://$dir/proxy,$GOPROXY"
-	root_adapters "go get $module@v0.0.1"
-	new_majors "go mod edit -require $module@v0.0.1 -require $module/echolimit/v5@v5.0.1 -require $module/fiberlimit/v3@v3.0.1"
-	on_redis "go get $module@v0.0.1"
-	replay v0.0.1
+	root_adapters "go get $module@$root"
+	new_majors "go mod edit -require $module@$root -require $module/echolimit/v5@v5.0.1 -require $module/fiberlimit/v3@v3.0.1"
+	on_redis "go get $module@$root"
+	replay $root
 )
 echo "All installs work."
