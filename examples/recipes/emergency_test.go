@@ -44,6 +44,10 @@ func (c *controls) block(r *http.Request) error {
 	return c.limiter.Block(r.Context(), r.FormValue("key"), d)
 }
 
+func (c *controls) unblock(r *http.Request) error {
+	return liftBlockOnly(r.Context(), c.limiter, r.FormValue("key"), "")
+}
+
 func (c *controls) setLimit(r *http.Request) error {
 	limit, err := core.ParseLimit(r.FormValue("limit"))
 	if err != nil {
@@ -76,7 +80,7 @@ func (c *controls) switchOff(r *http.Request) error {
 func (c *controls) staffRoutes() http.Handler {
 	mux := http.NewServeMux()
 	for path, change := range map[string]func(*http.Request) error{
-		"/block": c.block, "/limit": c.setLimit, "/slots": c.setSlots, "/switch": c.switchOff,
+		"/block": c.block, "/unblock": c.unblock, "/limit": c.setLimit, "/slots": c.setSlots, "/switch": c.switchOff,
 	} {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, r *http.Request) {
 			if err := change(r); errors.Is(err, core.ErrUnavailable) {
@@ -104,11 +108,14 @@ func inEmergency(t *testing.T, test func(t *testing.T, api http.Handler, post fu
 	})
 }
 
-func TestStaffBlockAClient(t *testing.T) {
+func TestStaffBlockAndUnblockAClient(t *testing.T) {
 	inEmergency(t, func(t *testing.T, api http.Handler, post func(path, form string) int) {
+		serve(api, acme())
 		require.Equal(t, 200, post("/block", "key=acme&for=1h"))
 		assert.Equal(t, "3600", serve(api, acme()).Header().Get("Retry-After"))
 		assert.Equal(t, 200, serve(api, as("bigco", "")).Code)
+		require.Equal(t, 200, post("/unblock", "key=acme"))
+		assert.Equal(t, "98", serve(api, acme()).Header().Get("X-RateLimit-Remaining"), "what was used stays")
 	})
 }
 

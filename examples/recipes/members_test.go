@@ -35,6 +35,7 @@ func completions(store core.Store, generate func(*http.Request) iter.Seq[string]
 	return limit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var used int64
 		defer func() {
+			// At least 1, because a cost of 0 would give the user's request back too.
 			if err := nethttp.Ticket(r).Settle(r.Context(), max(used, 1)); err != nil {
 				log.Print(err)
 			}

@@ -86,10 +86,9 @@ func TestAPlanWithAnotherPeriodAlgorithmOrNameStartsUnused(t *testing.T) {
 
 type planKey struct{}
 
-func limitEveryCustomer(free *core.Limiter, lookUp func(*http.Request) (string, error), next http.Handler) (http.Handler, error) {
-	plans := map[string]*core.Limiter{"free": free}
+func limitEveryCustomer(free, pro *core.Limiter, lookUp func(*http.Request) (string, error), next http.Handler) (http.Handler, error) {
+	plans := map[string]*core.Limiter{"free": free, "pro": pro}
 	for name, limit := range map[string]core.Limit{
-		"pro":       core.Daily(50_000, nil),
 		"unlimited": core.Daily(1e12, nil).Shadow(),
 		"unknown":   core.TokenBucket(60, time.Minute).Named("unknown"),
 	} {
@@ -130,8 +129,9 @@ type subscriber struct {
 
 func newSubscriber(t *testing.T, plan string) *subscriber {
 	s := &subscriber{plan: plan, free: core.MustNew(core.Config{Limits: []core.Limit{core.Daily(100, nil)}})}
-	var err error
-	s.Handler, err = limitEveryCustomer(s.free, func(*http.Request) (string, error) { return s.plan, s.err }, nothing)
+	pro, err := s.free.Plan(core.Daily(50_000, nil))
+	require.NoError(t, err)
+	s.Handler, err = limitEveryCustomer(s.free, pro, func(*http.Request) (string, error) { return s.plan, s.err }, nothing)
 	require.NoError(t, err)
 	return s
 }

@@ -45,7 +45,7 @@ func (t limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if res.StatusCode == http.StatusTooManyRequests {
 		err = t.limiter.Block(ctx, t.key, pause(res.Header.Get("Retry-After")))
 	} else if used, bad := strconv.ParseInt(res.Header.Get("X-Tokens-Used"), 10, 64); bad == nil {
-		err = ticket.Settle(ctx, used)
+		err = ticket.Settle(ctx, max(used, 1)) // 0 would give the request back too
 	}
 	if err != nil {
 		log.Print(err) // the response is still good
@@ -187,6 +187,20 @@ func TestTheUpstreamsOwnCountIsSettled(t *testing.T) {
 			require.NoError(t, err)
 		}
 		assert.Equal(t, 60200*time.Millisecond, time.Since(began), "the first call has used up the window")
+	})
+}
+
+func TestACallThatUsedNoTokensIsStillARequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := upstreamClient(newStore(), answering(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("X-Tokens-Used", "0")
+		}))
+		began := time.Now()
+		for range 11 {
+			_, err := get(client, "http://upstream.test")
+			require.NoError(t, err)
+		}
+		assert.Equal(t, 1200*time.Millisecond, time.Since(began))
 	})
 }
 
