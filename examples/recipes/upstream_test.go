@@ -2,7 +2,6 @@ package recipes
 
 import (
 	"context"
-	"errors"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -163,7 +162,7 @@ func TestAStrictUpstreamRefusesNothingHoweverItCounts(t *testing.T) {
 					wg.Go(func() {
 						for replica := upstreamClient(store, upstream); sent.Load() < 400; {
 							status, err := get(replica, "http://upstream.test")
-							if !errors.Is(err, context.DeadlineExceeded) && !assert.Equal(t, 200, status, err) {
+							if !assert.Equal(t, 200, status, err) {
 								return
 							}
 						}
