@@ -69,7 +69,7 @@ run_all() {
 # root_adapters ADD tries the root module in a service that pins the oldest versions.
 root_adapters() {
 	new_app
-	pins=(github.com/gin-gonic/gin@v1.10.1 github.com/labstack/echo/v4@v4.13.4 github.com/redis/go-redis/v9@v9.20.1
+	pins=(github.com/gin-gonic/gin@v1.10.1 github.com/labstack/echo/v4@v4.13.4 github.com/redis/go-redis/v9@v9.22.0
 		github.com/prometheus/client_golang@v1.21.1 github.com/gofiber/fiber/v2@v2.52.12 github.com/valyala/fasthttp@v1.51.0)
 	go get "${pins[@]}" github.com/go-chi/chi/v5@v5.2.3
 	eval "$1"

@@ -3,7 +3,6 @@ package pipe
 import (
 	"context"
 	"errors"
-	"reflect"
 	"sync"
 	"time"
 
@@ -55,9 +54,8 @@ func (l *Lane) idleConnections() int {
 	}
 	stats := l.node.PoolStats()
 	idle := int(stats.IdleConns)
-	// From v9.22 pipelines have a pool of their own, which the oldest client that we support cannot name.
-	if own := reflect.ValueOf(*stats).FieldByName("PipelineStats"); own.Kind() == reflect.Pointer && !own.IsNil() {
-		idle += int(own.Elem().FieldByName("IdleConns").Uint())
+	if own := stats.PipelineStats; own != nil { // Pipelines can have a pool of their own.
+		idle += int(own.IdleConns)
 	}
 	return idle
 }
