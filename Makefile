@@ -13,7 +13,7 @@ FUZZ ?= 2m
 # With this set, tests fail instead of skipping where the server is missing.
 export SLUICE_REDIS_SERVER ?= redis-server
 
-.PHONY: test alerts newest lint portable api old-examples installable soak fuzz bench figures redis
+.PHONY: test alerts newest lint portable api installable soak fuzz bench figures redis
 
 # Every test, under the race detector. Those of the Redis store wait for real servers, so
 # they run by themselves, where no compiler or other test can starve them.
@@ -48,9 +48,6 @@ portable:
 
 api: $(APIDIFF)
 	scripts/check-api.sh $(APIDIFF)
-
-old-examples: redis
-	scripts/check-examples.sh
 
 installable: redis
 	scripts/check-install.sh

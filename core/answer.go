@@ -17,12 +17,11 @@ type answer struct {
 }
 
 // read converts a result. a.outcomes must have the right length already.
-func (a *answer) read(rules []rule, result *Result) {
+func (a *answer) read(result *Result) {
 	a.at, a.blocks = result.Now.UnixMicro(), algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}
 	for i, o := range result.Outcomes {
-		used := max(o.Used, rules[i].Capacity-o.Remaining) // a store need not report Used
 		a.outcomes[i] = memory.Outcome{
-			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: used, ResetAfter: o.ResetAfter},
+			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: o.Used, ResetAfter: o.ResetAfter},
 			Delay:   o.Delay, NextAfter: o.NextAfter, Mark: algorithm.Mark(o.Mark),
 		}
 	}

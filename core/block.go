@@ -13,26 +13,22 @@ import (
 // days. Of several blocks the latest end wins, and [Limiter.Reset] lifts them.
 //
 // If the store fails, the error wraps [ErrUnavailable]; under [FailLocal] the block
-// then holds in this process, until the store is back or for an hour. If the store is no
-// [ExtendedStore], the error wraps [errors.ErrUnsupported].
+// then holds in this process, until the store is back or for an hour.
 func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error {
-	switch {
-	case !validSpan(d):
+	if !validSpan(d) {
 		return fmt.Errorf("sluice: the block is %v, but must be from 1 ms to 366 days", d)
-	case !l.family.extended:
-		return unsupported("Block", l.family.store)
 	}
 	step := l.step(key)
 	step.Block = roundUp(d)
 	asked := l.family.asking()
-	result, err := run(ctx, l.family.store.Adjust, step)
+	result, err := l.family.store.Block(ctx, step)
 	if err == nil {
 		l.hear(key, asked, &result, nil)
 		return nil
 	}
 	if callerError(ctx) == nil {
 		blocks := algorithm.Blocks{}.With(l.member != "", step.Block)
-		l.hear(key, asked, &Result{KeyBlock: blocks.Key, MemberBlock: blocks.Member, Impaired: true}, nil)
+		l.hear(key, asked, &Result{KeyBlock: blocks.Key, MemberBlock: blocks.Member, Source: SourceImpaired}, nil)
 	}
 	return blame(ctx, err)
 }

@@ -113,7 +113,7 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 	case p.leases && callerError(ctx) == nil:
 		// Only the answer tells which place was taken. Without it, a caller that left would leak one.
 		storeCtx = context.WithoutCancel(ctx)
-	case !p.enforces && l.family.extended:
+	case !p.enforces:
 		// Shadow limits admit a caller that has left, which must not be a way past a block.
 		var cancel context.CancelFunc
 		ctx, cancel = lingering(ctx)
@@ -128,11 +128,11 @@ func (l *Limiter) takeFromStore(ctx context.Context, key string, req *request, d
 		}
 		return l.degrade(ctx, key, req, d, err)
 	}
-	if !result.Impaired {
+	if result.Source == SourceHealthy {
 		l.family.logRecovery(ctx, req.logger)
 	}
 	a := answer{outcomes: make([]memory.Outcome, maxLimits)[:len(p.rules)]}
-	a.read(p.rules, &result)
+	a.read(&result)
 	l.hear(key, asked, &result, a.outcomes)
 	l.finish(p, key, req, d, &a)
 	return nil

@@ -87,8 +87,6 @@ func (s *faultyStore) fail(err error) { s.fault.Store(&storeFault{err: err}) }
 
 func (s *faultyStore) loseReplies(err error) { s.fault.Store(&storeFault{err: err, ran: true}) }
 
-func (s *faultyStore) Extended() core.Store { return s }
-
 func (s *faultyStore) heal() { s.fault.Store(nil) }
 
 func (s *faultyStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
@@ -101,6 +99,10 @@ func (s *faultyStore) Adjust(ctx context.Context, step core.Step) (core.Result, 
 
 func (s *faultyStore) Peek(ctx context.Context, step core.Step) (core.Result, error) {
 	return s.send(ctx, step, s.memory.Peek)
+}
+
+func (s *faultyStore) Block(ctx context.Context, step core.Step) (core.Result, error) {
+	return s.send(ctx, step, s.memory.Block)
 }
 
 func (s *faultyStore) Reset(ctx context.Context, step core.Step) error {
@@ -124,7 +126,9 @@ func (s *faultyStore) send(
 	if fault != nil {
 		return core.Result{}, fault.err
 	}
-	result.Impaired = s.impaired.Load()
+	if s.impaired.Load() {
+		result.Source = core.SourceImpaired
+	}
 	return result, err
 }
 

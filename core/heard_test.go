@@ -26,8 +26,6 @@ func overtakenLimiter(limits ...core.Limit) (*core.Limiter, *overtaken) {
 	return limiterIn(store, limits...), store
 }
 
-func (s *overtaken) Extended() core.Store { return s }
-
 func (s *overtaken) hold(result core.Result, err error) (core.Result, error) {
 	if by := s.by; by != nil {
 		s.by = nil
@@ -42,6 +40,10 @@ func (s *overtaken) Take(ctx context.Context, step core.Step) (core.Result, erro
 
 func (s *overtaken) Peek(ctx context.Context, step core.Step) (core.Result, error) {
 	return s.hold(s.faultyStore.Peek(ctx, step))
+}
+
+func (s *overtaken) Block(ctx context.Context, step core.Step) (core.Result, error) {
+	return s.hold(s.faultyStore.Block(ctx, step))
 }
 
 func (s *overtaken) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
@@ -205,9 +207,9 @@ func (s *unchanging) Take(context.Context, core.Step) (core.Result, error) {
 }
 
 func TestHearingAllocatesNothingAndSkipsACachedAnswer(t *testing.T) {
-	for _, cached := range []bool{false, true} {
+	for source, cached := range map[core.Source]bool{core.SourceHealthy: false, core.SourceCache: true} {
 		usedUp := core.Outcome{Wait: time.Hour, Used: 5, ResetAfter: time.Hour}
-		store := &unchanging{result: &core.Result{Outcomes: []core.Outcome{usedUp}, Cached: cached}}
+		store := &unchanging{result: &core.Result{Outcomes: []core.Outcome{usedUp}, Source: source}}
 		var limiters []*core.Limiter
 		var allocations []int
 		for _, mode := range []core.FailureMode{core.FailLocal, core.FailClosed} {

@@ -26,8 +26,6 @@ func newDistantStore(lag time.Duration) distantStore {
 	return distantStore{&faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{})}, lag}
 }
 
-func (s distantStore) Extended() core.Store { return s }
-
 func (s distantStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
 	result, err := s.faultyStore.Take(ctx, step)
 	if time.Sleep(s.lag); ctx.Err() != nil {
@@ -84,9 +82,9 @@ func TestCallsThatCouldReleaseNothingNameReserve(t *testing.T) {
 
 func TestRequestOfAnHourKeepsItsPlace(t *testing.T) {
 	for name, store := range map[string]func() core.Store{
-		"memory":    func() core.Store { return nil },
-		"release 1": func() core.Store { return plainOnClock(time.Now) },
-		"distant":   func() core.Store { return newDistantStore(30 * time.Millisecond) },
+		"memory":  func() core.Store { return nil },
+		"wrapped": func() core.Store { return wrappedMemoryOnClock(time.Now) },
+		"distant": func() core.Store { return newDistantStore(30 * time.Millisecond) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

@@ -58,7 +58,6 @@ type Limiter struct {
 type family struct {
 	name     string
 	store    Store
-	extended bool         // the store keeps members and blocks
 	local    *MemoryStore // FailLocal's counters, and what it has heard; nil if the store cannot fail
 	onError  FailureMode
 	replicas atomic.Int64
@@ -98,7 +97,6 @@ func New(cfg Config) (*Limiter, error) {
 	case !ok && f.onError == FailLocal:
 		f.local = NewMemoryStore(MemoryConfig{})
 	}
-	f.extended = isExtended(f.store)
 	return f.limiter(cfg.Limits)
 }
 
@@ -182,10 +180,6 @@ func (f *family) canKeep(limits []Limit) error {
 	var keyBlock, memberBlock int
 	for _, limit := range limits {
 		switch {
-		case limit.perMember && !f.extended:
-			return unsupported(fmt.Sprintf("limit %q: PerMember", limit), f.store)
-		case limit.hasBan && !f.extended:
-			return unsupported(fmt.Sprintf("limit %q: WithBan", limit), f.store)
 		case limit.hasBan && limit.perMember:
 			memberBlock = 1
 		case limit.hasBan:

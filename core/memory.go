@@ -13,6 +13,8 @@ import (
 
 const defaultMaxKeys = 1 << 20
 
+var errZeroStore = errors.New("the MemoryStore is zero: make it with NewMemoryStore")
+
 // MemoryConfig configures a [MemoryStore]. The zero value is ready to use.
 type MemoryConfig struct {
 	// MaxKeys is a hard bound on the number of counters; a key or member has one
@@ -57,9 +59,6 @@ func (s *MemoryStore) Stats() MemoryStats {
 	return MemoryStats{Keys: s.counters.Keys(), Evictions: s.counters.Evictions()}
 }
 
-// Extended implements [ExtendedStore].
-func (s *MemoryStore) Extended() Store { return s }
-
 // Take implements [Store].
 func (s *MemoryStore) Take(_ context.Context, step Step) (Result, error) {
 	return s.run(step, 0, func(p *memory.Plan, costs []int64, a *answer) {
@@ -79,9 +78,6 @@ func (s *MemoryStore) Adjust(_ context.Context, step Step) (Result, error) {
 		marks[i] = algorithm.Mark(c.Mark)
 	}
 	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, costs []int64, a *answer) {
-		if step.Block > 0 {
-			a.blocks = p.Block(step.owner(), step.Block)
-		}
 		a.at = p.Adjust(step.owner(), costs, marks, a.outcomes)
 	})
 }
@@ -97,6 +93,15 @@ func (s *MemoryStore) Peek(_ context.Context, step Step) (Result, error) {
 func (s *MemoryStore) Reset(_ context.Context, step Step) error {
 	_, err := s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, _ *answer) { p.Reset(step.owner()) })
 	return err
+}
+
+// Block implements [Store].
+func (s *MemoryStore) Block(_ context.Context, step Step) (Result, error) {
+	if s.counters == nil {
+		return Result{}, fmt.Errorf("%w: %w", ErrUnavailable, errZeroStore)
+	}
+	at, blocks := s.counters.Plan(step.Limiter, nil).Block(step.owner(), min(step.Block, algorithm.MaxPeriod))
+	return Result{Now: time.UnixMicro(at), KeyBlock: blocks.Key, MemberBlock: blocks.Member}, nil
 }
 
 // run converts a step for the counters, and their outcomes back. A limiter's own
@@ -115,7 +120,7 @@ func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int6
 	result := Result{Now: time.UnixMicro(a.at), Outcomes: make([]Outcome, n), KeyBlock: a.blocks.Key, MemberBlock: a.blocks.Member}
 	for i, o := range a.outcomes {
 		result.Outcomes[i] = Outcome{
-			Wait: o.Wait, Delay: o.Delay, Remaining: max(rules[i].Capacity-o.Used, 0), Used: o.Used,
+			Wait: o.Wait, Delay: o.Delay, Used: o.Used,
 			ResetAfter: o.ResetAfter, NextAfter: o.NextAfter, Charged: o.Charged, Mark: Mark(o.Mark),
 		}
 	}
@@ -124,7 +129,7 @@ func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int6
 
 func (s *MemoryStore) check(step Step, minCost int64) error {
 	if s.counters == nil {
-		return errors.New("the MemoryStore is zero: make it with NewMemoryStore")
+		return errZeroStore
 	}
 	if len(step.Charges) < 1 || len(step.Charges) > maxLimits {
 		return fmt.Errorf("a step names 1 to %d counters, but this has %d", maxLimits, len(step.Charges))

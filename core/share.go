@@ -42,12 +42,12 @@ func (f *family) asking() memory.Stamp {
 
 // hear tells the share what the store has said of key. The outcomes are nil if it spoke only of blocks.
 func (l *Limiter) hear(key string, asked memory.Stamp, result *Result, outcomes []memory.Outcome) {
-	if result.Cached { // It was heard when the server said it.
+	if result.Source == SourceCache { // It was heard when the server said it.
 		return
 	}
 	if share := l.family.shareOf(l.plan); share != nil {
 		share.memory.Hear(l.owner(key), &memory.Answer{
-			Asked: asked, At: result.Now.UnixMicro(), Doubtful: result.Impaired,
+			Asked: asked, At: result.Now.UnixMicro(), Doubtful: result.Source == SourceImpaired,
 			Blocks: algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}, Outcomes: outcomes,
 		})
 	}

@@ -49,14 +49,6 @@ func TestOutageRenewsNoQuota(t *testing.T) {
 	})
 }
 
-func TestStoreThatReportsOnlyWhatRemainsIsHeardToo(t *testing.T) {
-	store := &unchanging{result: &core.Result{Outcomes: []core.Outcome{{Remaining: 10, ResetAfter: time.Hour}}}}
-	l := replicaOf(2, store, core.Monthly(100, nil))
-	decide(t, l, "k", 1)
-	store.result = nil
-	assert.Equal(t, 5, admittedOf(t, l, "k", 100))
-}
-
 func TestShareEndsWithTheStoresWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)

@@ -10,8 +10,7 @@ import (
 
 // Store keeps the counters of limiters and runs the algorithms on them, on a
 // clock of its own. [MemoryStore] and package redisstore implement it, and
-// package storetest checks an implementation against every rule. Members and
-// blocks need an [ExtendedStore].
+// package storetest checks an implementation against every rule.
 //
 // Each call is one atomic step over all the counters that its [Step] names.
 // Calls come from many goroutines at once, and must not keep the Step's key or
@@ -32,23 +31,33 @@ type Store interface {
 	//
 	// A bucket always keeps what was used. It moves to the rule's rate and
 	// capacity if it admits the request, or else if that rate is faster.
+	//
+	// A request whose key or member is blocked is refused. If neither is, each rule
+	// with a Ban that has too few units left blocks the key, or if it is PerMember the
+	// member. Every enforced counter's Wait lasts at least until both blocks end.
 	Take(context.Context, Step) (Result, error)
 
 	// Adjust settles: it adds each positive Cost whether or not there is room,
-	// and gives back each negative one to the place that its Mark names. Of
+	// and gives back each negative one to the charge that its Mark names. Of
 	// its outcomes, only Charged and Mark are read.
 	Adjust(context.Context, Step) (Result, error)
 
-	// Peek reports Remaining, Used and ResetAfter, and changes nothing.
+	// Peek reports the blocks and each counter's Used and ResetAfter, and changes nothing.
 	Peek(context.Context, Step) (Result, error)
 
-	// Reset forgets the counters.
+	// Reset forgets the member's counters and block and, if the member is "", the key's.
 	Reset(context.Context, Step) error
+
+	// Block blocks the member, or if that is "" the key, for Step.Block, and reports both
+	// blocks. Of several blocks on one of them, the latest end wins. It changes no counter,
+	// and its outcomes are not read.
+	Block(context.Context, Step) (Result, error)
 }
 
 // Step names the counters of one key, and what to do with each. A counter is
 // identified by Limiter, Key, and its rule's Name, Kind, Period and PerMember; if
-// that is set, by Member too.
+// that is set, by Member too. A block is identified by Limiter and Key, and on a
+// member by Member too.
 type Step struct {
 	Limiter string
 	Key     string   // may be a secret
@@ -59,7 +68,7 @@ type Step struct {
 	// bucket's request. With a longer one the counter has no room.
 	MaxDelay time.Duration
 
-	Block time.Duration // only in Adjust: how long to block, in whole microseconds
+	Block time.Duration // only in Block: how long to block, in whole microseconds
 }
 
 // Charge is one counter's part of a [Step].
@@ -78,27 +87,32 @@ type Result struct {
 	Now      time.Time // the store's clock
 	Outcomes []Outcome // one for each Charge, in order
 
-	KeyBlock, MemberBlock time.Duration // how much longer each is blocked
+	KeyBlock, MemberBlock time.Duration // how much longer each is blocked, after the step
 
-	// Impaired says that this answer does not end an outage: another part of the
-	// store is failing, such as one node of a cluster, or no server was asked.
-	Impaired bool
-
-	// Cached says that no server was asked: the store refused by what one had told it before.
-	// A limiter then learns nothing from the answer. Set Impaired too.
-	Cached bool
+	Source Source
 }
+
+// Source says where a [Result] came from. A store that has one server and no cache leaves it zero.
+type Source uint8
+
+const (
+	// SourceHealthy is a store that works. Only such an answer ends an outage.
+	SourceHealthy Source = iota
+	// SourceImpaired is a working part of a store of which another part is failing, such as one node of a cluster.
+	SourceImpaired
+	// SourceCache is a refusal by what a server said earlier. A limiter learns nothing from it.
+	SourceCache
+)
 
 // Outcome is one counter's part of a [Result], in whole microseconds.
 type Outcome struct {
 	Wait       time.Duration // until there is room for the cost; 0 if there is now
 	Delay      time.Duration // leaky bucket: the queue ahead, even without room
-	Remaining  int64         // whole units left after the step, never negative
-	Used       int64         // units in use after the step, debt included; optional
+	Used       int64         // units in use after the step, debt included
 	ResetAfter time.Duration // until nothing is used
-	NextAfter  time.Duration // sliding window that was just used up: until a unit is back; optional
+	NextAfter  time.Duration // sliding window that was just used up: until a unit is back
 	Charged    int64         // units added: the cost, or less where debt saturates
-	Mark       Mark          // for giving them back; after a refund, for the rest
+	Mark       Mark          // for giving them back; after a refund, for the rest, and unchanged if it was not taken
 }
 
 // Rule is a valid [Limit] with its defaults filled in, as a [Store] sees it.

@@ -13,17 +13,16 @@ import (
 )
 
 func TestMemoryStore(t *testing.T) {
-	runStoreSuites(t, memoryOnClock)
+	runStoreSuite(t, memoryOnClock)
 }
 
+// A struct that only embeds a store keeps its members and blocks, which the suite checks too.
 func TestWrappedMemoryStore(t *testing.T) {
-	runStoreSuites(t, wrappedMemoryOnClock)
+	runStoreSuite(t, wrappedMemoryOnClock)
 }
 
-func runStoreSuites(t *testing.T, onClock func(now func() time.Time) core.Store) {
-	newStore := func(_ *testing.T, now func() time.Time) core.Store { return onClock(now) }
-	storetest.Run(t, newStore)
-	storetest.RunRenewals(t, newStore)
+func runStoreSuite(t *testing.T, onClock func(now func() time.Time) core.Store) {
+	storetest.Run(t, func(_ *testing.T, now func() time.Time) core.Store { return onClock(now) })
 }
 
 func memoryOnClock(now func() time.Time) core.Store {
@@ -32,12 +31,8 @@ func memoryOnClock(now func() time.Time) core.Store {
 
 // A Limiter calls a MemoryStore directly, but one behind a wrapper by its interface.
 func wrappedMemoryOnClock(now func() time.Time) core.Store {
-	return wrapper{memoryOnClock(now)}
+	return struct{ core.Store }{memoryOnClock(now)}
 }
-
-type wrapper struct{ core.Store }
-
-func (w wrapper) Extended() core.Store { return w }
 
 func TestTwoPlansInTurnAdmitTheLargerLimit(t *testing.T) {
 	store, admitted := memoryOnClock(noon), 0

@@ -12,7 +12,7 @@ type Usage struct {
 	Name       string
 	Limit      int64         // the capacity
 	Remaining  int64         // whole units left, never negative, whether or not there is a block
-	Used       int64         // units in use; above Limit, the rest is debt, if the store reports Outcome.Used
+	Used       int64         // units in use; above Limit, the rest is debt
 	ResetAfter time.Duration // until all of it is back
 	BlockedFor time.Duration // until the key and member are no longer blocked; the same for every limit
 	Shadow     bool
@@ -27,7 +27,7 @@ func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
 		return nil, blame(ctx, err)
 	}
 	a := answer{outcomes: make([]memory.Outcome, len(l.plan.rules))}
-	a.read(l.plan.rules, &result)
+	a.read(&result)
 	l.hear(key, asked, &result, a.outcomes)
 	a.hideLeases(l.plan.rules)
 	usage := make([]Usage, len(a.outcomes))
@@ -53,9 +53,6 @@ func (r *rule) usage(used int64, resetAfter, blockedFor time.Duration) Usage {
 // It also clears this process's [FailLocal] counters, and what it has heard of the key. If the
 // store fails, the error wraps [ErrUnavailable].
 func (l *Limiter) Reset(ctx context.Context, key string) (err error) {
-	if l.member != "" && !l.family.extended {
-		return nil // the store keeps nothing for a member, and would forget the whole key
-	}
 	defer func() { l.family.waiters.freed(l.owner(key), err) }()
 	if share := l.family.shareOf(l.plan); share != nil {
 		defer share.memory.HearReset(l.owner(key)) // afterwards, when the store can no longer report what it had

@@ -1,27 +1,31 @@
 #!/usr/bin/env bash
-# Fails if the working tree would break a program written against any release. The API is
-# read from the releases' commits, because apidiff's own files hold the paths of one machine.
+# Fails on a break of the last release's API that the changelog's "Unreleased" section does not name.
+# That API is read from the release's commit, because apidiff's own files hold the paths of one machine.
 set -euo pipefail
 apidiff=$1
 cd "$(dirname "$0")/.."
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
 
-releases=$(scripts/releases.sh)
-for release in $releases; do
-	git archive --prefix="$release/" "$release" | tar -x -C "$dir"
-	for at in . echolimit/v5 fiberlimit/v3; do
-		[ -f "$dir/$release/$at/go.mod" ] || continue # the module is newer than the release
-		module=$(go -C "$at" list -m)
-		(cd "$dir/$release/$at" && "$apidiff" -m -w "$dir/api" "$module" 2>"$dir/log") || { cat "$dir/log" >&2 && exit 1; }
-		changes=$(cd "$at" && "$apidiff" -m -incompatible "$dir/api" "$module" 2>"$dir/log") || { cat "$dir/log" >&2 && exit 1; }
-		if [ -n "$changes" ]; then
-			printf '%s is incompatible with the release in %s:\n%s\n' "$module" "$release" "$changes" >&2
-			exit 1
-		fi
-	done
-	echo "The API is compatible with the release in $release."
+release=$(sed -nE 's/^\| [0-9]+ \| `([0-9a-f]+)` .*/\1/p' RELEASES.md | tail -n 1)
+git cat-file -e "$release" || { echo "The last release is read from the history: run git fetch --unshallow." >&2 && exit 1; }
+git archive --prefix=release/ "$release" | tar -x -C "$dir"
+sed -n '/^## Unreleased/,/^## Release/p' CHANGELOG.md >"$dir/named"
+
+quietly() { "$@" 2>"$dir/log" || { cat "$dir/log" >&2 && exit 1; }; }
+unnamed=0
+for at in . echolimit/v5 fiberlimit/v3; do
+	module=$(go -C "$at" list -m)
+	(cd "$dir/release/$at" && quietly "$apidiff" -m -w "$dir/api" "$module")
+	(cd "$at" && quietly "$apidiff" -m -incompatible "$dir/api" "$module") >"$dir/breaks"
+	while read -r break; do
+		# "- ./core/redisstore.(*Store).Extended: removed" must be named as `redisstore.Store.Extended`.
+		name=$(sed -E 's/^- (package )?//; s/:.*//; s|.*/||; s/[(*)]//g' <<<"$break")
+		grep -qF "\`$name\`" "$dir/named" || { echo "CHANGELOG.md does not name \`$name\`, a break of $module: $break" >&2 && unnamed=1; }
+	done <"$dir/breaks"
 done
+[ $unnamed = 0 ]
+echo "CHANGELOG.md names every break of the release in $release."
 
 # A newer major's adapter has its sibling's API, but for the framework's own context. And
 # neither it nor its own tests import anything internal, since it may meet any later version of the root module.

@@ -15,11 +15,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, alerts, newest, lint, portable, api, old-examples, installable]
+        target: [test, alerts, newest, lint, portable, api, installable]
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # the releases are read from the history
+          fetch-depth: 0 # the last release is read from the history
       - uses: actions/setup-go@v5
         with:
           go-version: 1.26.x

@@ -65,7 +65,9 @@ func (q *question) askInTurn() (core.Result, error) {
 	if err != nil {
 		return core.Result{}, err
 	}
-	q.result.Impaired = q.store.pipe.Failing()
+	if q.store.pipe.Failing() {
+		q.result.Source = core.SourceImpaired
+	}
 	return q.result, nil
 }
 

@@ -33,7 +33,7 @@ func takeFrom(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now int
 		mark = c.Window.Mark()
 	}
 	return c, core.Outcome{
-		Wait: o.Wait, Delay: delay, Remaining: max(r.Capacity-o.Used, 0), Used: o.Used,
+		Wait: o.Wait, Delay: delay, Used: o.Used,
 		ResetAfter: o.ResetAfter, NextAfter: next, Charged: o.Charged, Mark: core.Mark(mark),
 	}
 }

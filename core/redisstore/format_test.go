@@ -122,6 +122,19 @@ func TestReadsMembersAndBlocks(t *testing.T) {
 	}
 }
 
+func TestReadsWeeklyCountersAndLeases(t *testing.T) {
+	client := testredis.Start(t).Client(t)
+	require.NoError(t, client.MSet(t.Context(), fixture(t, "v1-weekly")).Err())
+	store, _ := clocked(client)
+	usage, err := strict(store, core.Weekly(10, nil), core.InFlight(3)).Usage(t.Context(), "acme")
+	require.NoError(t, err)
+	const toMonday = 5*24*time.Hour + time.Hour + 46*time.Minute + 39_876_544*time.Microsecond
+	assert.Equal(t, []core.Usage{
+		{Name: "week", Limit: 10, Remaining: 6, Used: 4, ResetAfter: toMonday},
+		{Name: "inflight", Limit: 3, Remaining: 2, Used: 1, ResetAfter: time.Second},
+	}, usage)
+}
+
 func TestKeysSlightlyOutliveTheirCounters(t *testing.T) {
 	client := testredis.Start(t).Client(t)
 	withNow, _ := clocked(client)

@@ -60,7 +60,7 @@ func TestOnlyARefusalFromMemoryIsCached(t *testing.T) {
 			for _, key := range []string{"flooder", "calm"} {
 				result, err := s.store.Take(t.Context(), core.Step{Limiter: "api", Key: key, Charges: []core.Charge{{Rule: s.Rules()[0], Cost: 1}}})
 				require.NoError(t, err)
-				if result.Cached {
+				if result.Source == core.SourceCache {
 					cached[key]++
 				}
 			}

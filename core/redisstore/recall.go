@@ -28,7 +28,7 @@ func (s *Store) recall(req *request) recollection {
 	}
 	outcomes, admitted, changed := req.decide(&state, false)
 	known := recollection{refuses: !admitted, refusal: newResult(&state, outcomes), mustAsk: mustAsk || changed}
-	known.refusal.Cached, known.refusal.Impaired = true, true // It proves no recovery.
+	known.refusal.Source = core.SourceCache
 	known.room = roomIn(&known.refusal, req.Charges)
 	return known
 }
@@ -37,7 +37,7 @@ func (s *Store) recall(req *request) recollection {
 func roomIn(result *core.Result, charges []core.Charge) clients.Room {
 	room := clients.AnyRoom()
 	for i, o := range result.Outcomes {
-		switch fit := o.Remaining / max(charges[i].Cost, 1); {
+		switch fit := max(charges[i].Capacity-o.Used, 0) / max(charges[i].Cost, 1); {
 		case charges[i].Shadow:
 		case charges[i].PerMember:
 			room.Member = min(room.Member, fit)

@@ -19,7 +19,7 @@ const (
 	adjust
 	peek
 	reset
-	block // an Adjust that blocks
+	block
 )
 
 // lastYear leaves room for the longest debt below 2^53 microseconds.
@@ -41,16 +41,13 @@ func (s *Store) newRequest(v verb, step *core.Step) (request, error) {
 		Step: *step, verb: v, id: s.clients.Identify(step), named: step.Member != "", arrived: time.Now(), now: -1,
 		rates: make([]algorithm.Rate, len(step.Charges)),
 	}
-	if v == adjust && step.Block > 0 {
-		req.verb, req.Block = block, min(step.Block, algorithm.MaxPeriod)
-	}
 	if s.now != nil {
 		t := s.now()
 		if req.now = t.UnixMicro(); req.now < 0 || t.Year() > lastYear {
 			return req, notRun(fmt.Errorf("redisstore.Config.Now gave %v, but must be from 1970 to %d", t, lastYear))
 		}
 	}
-	if n := len(step.Charges); n == 0 || n > math.MaxUint8 {
+	if n := len(step.Charges); n == 0 && v != block || n > math.MaxUint8 {
 		return req, notRun(fmt.Errorf("the step names %d counters", n))
 	}
 	if v == peek || v == reset { // These ignore costs.

@@ -33,6 +33,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/core/redisstore/internal/clients"
 	"github.com/sluice/sluice/core/redisstore/internal/pipe"
 )
@@ -90,9 +91,6 @@ func New(client redis.UniversalClient, cfg Config) *Store {
 	}
 }
 
-// Extended implements [core.ExtendedStore].
-func (s *Store) Extended() core.Store { return s }
-
 // Take implements [core.Store].
 func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
 	req, err := s.newRequest(take, &step)
@@ -129,6 +127,12 @@ func (s *Store) Peek(ctx context.Context, step core.Step) (core.Result, error) {
 func (s *Store) Reset(ctx context.Context, step core.Step) error {
 	_, err := s.do(ctx, reset, &step)
 	return err
+}
+
+// Block implements [core.Store].
+func (s *Store) Block(ctx context.Context, step core.Step) (core.Result, error) {
+	step.Charges, step.Block = nil, min(step.Block, algorithm.MaxPeriod)
+	return s.do(ctx, block, &step)
 }
 
 // do carries out a step that is no decision, which only the server can.

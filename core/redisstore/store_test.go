@@ -57,7 +57,6 @@ func TestTopologies(t *testing.T) {
 				return redisstore.New(client, redisstore.Config{Prefix: prefix, Now: now, Timeout: patient})
 			}
 			storetest.Run(t, newStore)
-			storetest.RunRenewals(t, newStore)
 			t.Run("four replicas are admitted exactly the limit", func(t *testing.T) {
 				var admitted [5]atomic.Int64
 				var wg sync.WaitGroup

@@ -19,6 +19,8 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
+const lastRelease = "5ca19eb"
+
 // buildWithRelease compiles testdata/replica against an earlier release. It is built as this
 // test was, on the same go-redis, so that only Sluice's own packages have to be compiled.
 func buildWithRelease(t *testing.T, commit string) string {
@@ -35,14 +37,11 @@ func buildWithRelease(t *testing.T, commit string) string {
 	return filepath.Join(dir, "old")
 }
 
-func TestTakesTurnsWithRelease1(t *testing.T) { takeTurnsWith(t, "6b792d5") }
-
-func TestTakesTurnsWithRelease2(t *testing.T) { takeTurnsWith(t, "ec343d1") }
-
-func takeTurnsWith(t *testing.T, release string) {
+// In a rolling upgrade, replicas of the last release and of this one count on the same counters.
+func TestRollingUpgradeFromTheLastRelease(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	old := exec.CommandContext(t.Context(), buildWithRelease(t, release), server.Addr)
+	old := exec.CommandContext(t.Context(), buildWithRelease(t, lastRelease), server.Addr)
 	ask, err := old.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := old.StdoutPipe()
@@ -56,28 +55,25 @@ func takeTurnsWith(t *testing.T, release string) {
 	runs := 0
 	seeded.Check(t, 30, func(t *rapid.T) {
 		runs++
-		key, limits := fmt.Sprint(runs), everyKind()
-		if rapid.Bool().Draw(t, "with what the old release lacks") {
-			soon := clock.Now().Add(time.Duration(rapid.IntRange(1, 300).Draw(t, "seconds to the renewal")) * time.Second)
-			limits = append(limits[:4], core.Daily(10, nil).From(soon), core.Monthly(10, nil).From(soon), core.Weekly(12, nil))
-		}
+		key, limits := fmt.Sprint(runs), append(everyKind(), core.Weekly(12, nil), core.FixedWindow(3, time.Minute).PerMember().WithBan(2*time.Minute))
 		for range 30 {
 			clock.Advance(time.Duration(rapid.Int64Range(0, 90e6).Draw(t, "µs later")) * time.Microsecond)
 			estimate, cost := rapid.Int64Range(0, 3).Draw(t, "estimate"), rapid.Int64Range(0, 3).Draw(t, "cost")
-			decide := func(l *core.Limiter) string {
-				ticket, err := l.Reserve(t.Context(), key, estimate)
+			member := rapid.SampledFrom([]string{"ada", "bob"}).Draw(t, "member")
+			decide := func(store core.Store) string {
+				ticket, err := strict(store, limits...).Member(member).Reserve(t.Context(), key, estimate)
 				require.NoError(t, err)
 				require.NoError(t, ticket.Settle(t.Context(), cost))
 				d := ticket.Decision()
-				return fmt.Sprint(d.Allowed, d.Delay, d.RetryAfter, d.Name, d.Remaining, d.ResetAfter)
+				return fmt.Sprint(d.Allowed, d.Blocked, d.Delay, d.RetryAfter, d.Name, d.Remaining, d.ResetAfter)
 			}
 			if rapid.Bool().Draw(t, "on the old release") {
-				_, err := fmt.Fprintln(ask, clock.Now().UnixMicro(), key, estimate, cost)
+				_, err := fmt.Fprintln(ask, clock.Now().UnixMicro(), key, member, estimate, cost)
 				require.NoError(t, err)
 				require.True(t, answers.Scan())
-				require.Equal(t, decide(strict(memory, everyKind()...)), answers.Text())
+				require.Equal(t, decide(memory), answers.Text())
 			} else {
-				require.Equal(t, decide(strict(memory, limits...)), decide(strict(store, limits...)))
+				require.Equal(t, decide(memory), decide(store))
 			}
 		}
 	})

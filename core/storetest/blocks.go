@@ -54,6 +54,16 @@ func blockRules() []rule {
 			b.left(l, 4)
 		}),
 		[]rule{
+			{"Block reports both blocks, and charges nothing", func(b *bench) {
+				l, step := b.limiter(core.TokenBucket(5, hour)), b.step(core.TokenBucket(5, hour), 1)
+				b.block(l, minute)
+				step.Member, step.Block = "ada", hour
+				result, err := b.store.Block(b.Context(), step)
+				require.NoError(b, err)
+				require.Equal(b, []time.Duration{minute, hour}, []time.Duration{result.KeyBlock, result.MemberBlock})
+				require.Equal(b, b.clock.Now().UnixMicro(), result.Now.UnixMicro(), "Result.Now is the store's clock")
+				b.left(l, 5)
+			}},
 			{"blocks never add up, and the latest end wins", func(b *bench) {
 				l := b.limiter(core.TokenBucket(5, hour))
 				for range 10 {

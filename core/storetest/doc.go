@@ -8,15 +8,15 @@
 //	}
 //
 // The cases are timelines on a controlled clock, each named for the rule that
-// it checks. None sleeps. Call [RunRenewals] in the same way if your users have
-// weekly limits, or limits with an anchor.
+// it checks. None sleeps.
 //
 // # Writing a Store
 //
 // The limiter validates limits, picks the binding one and keeps tickets. A
 // store keeps counters, and runs the algorithms on them. Find a counter by the
-// step's Limiter and Key and the rule's Name, Kind and Period: never by N,
-// Capacity, Location, From or Shadow, which change with the plan. Keys are any bytes.
+// step's Limiter and Key and the rule's Name, Kind, Period and PerMember (with that,
+// by the step's Member too): never by N, Capacity, Location, From or Shadow, which
+// change with the plan. Keys and members are any bytes.
 //
 // Take is two passes under one lock, transaction or script. The first works out
 // each counter's Wait. If no enforced counter has one, the second charges every
@@ -45,8 +45,8 @@
 // log's last entry, counts as that time; Wait and ResetAfter include the gap,
 // and Delay does not.
 //
-// A store that does only this works with every limit that has no PerMember and no
-// ban. For those, and for Block, see [core.ExtendedStore].
+// A block is the time at which it ends. A key has one, and so has each of its members, member ""
+// included. Block on member "" writes the key's; only the ban of a PerMember rule writes member ""'s.
 //
 // Debt saturates, in whole units, at 10^15 used, and in a bucket also at what
 // refills in 36,600 days. Report what was really added as Charged, so that a

@@ -19,7 +19,7 @@ func stepRules() []rule {
 			o := b.call(b.store.Take, step)
 			require.EqualValues(b, 7, o.Charged)
 			require.Zero(b, o.Wait)
-			require.Zero(b, o.Remaining)
+			require.EqualValues(b, 7, o.Used)
 			o = b.call(b.store.Take, step)
 			require.Zero(b, o.Charged)
 			require.GreaterOrEqual(b, o.Wait, hour)
@@ -31,12 +31,12 @@ func stepRules() []rule {
 			step := b.step(limit(5, hour), 2)
 			step.Charges = append(step.Charges, full.Charges...)
 			o := b.call(b.store.Take, step)
-			require.Equal(b, core.Outcome{Remaining: 5, Mark: o.Mark}, o)
+			require.Equal(b, core.Outcome{Mark: o.Mark}, o)
 		}),
 		forEach("Peek changes nothing, whatever the cost", func(b *bench, limit algorithm) {
 			b.call(b.store.Take, b.step(limit(5, hour), 2))
 			for range 2 {
-				require.EqualValues(b, 3, b.call(b.store.Peek, b.step(limit(5, hour), 1)).Remaining)
+				require.EqualValues(b, 2, b.call(b.store.Peek, b.step(limit(5, hour), 1)).Used)
 			}
 		}),
 		forEach("a step is neither changed nor kept", func(b *bench, limit algorithm) {
@@ -70,7 +70,7 @@ func stepRules() []rule {
 				for maxDelay, wait := range map[time.Duration]time.Duration{0: 3 * second, second: 2 * second, 3*second - 1: us} {
 					step.MaxDelay = maxDelay
 					o := b.call(b.store.Take, step)
-					want := core.Outcome{Wait: wait, Delay: 3 * second, Remaining: 7, Used: o.Used, ResetAfter: 3 * second, Mark: o.Mark}
+					want := core.Outcome{Wait: wait, Delay: 3 * second, Used: 3, ResetAfter: 3 * second, Mark: o.Mark}
 					require.Equal(b, want, o, "MaxDelay %v", maxDelay)
 				}
 				step.MaxDelay = 3 * second
@@ -86,6 +86,19 @@ func stepRules() []rule {
 					require.Equal(b, wait, b.call(b.store.Take, step).Wait, "a cost of %d", cost)
 				}
 				b.left(l, 2, 92)
+			}},
+			{"a refund to a leaky bucket changes the mark only if it is taken", func(b *bench) {
+				step := b.step(leakyBucket(10, 10*second), 3)
+				first, last := b.call(b.store.Take, step).Mark, b.call(b.store.Take, step).Mark
+				refund := func(units int64, mark core.Mark) core.Mark {
+					step.Charges[0].Cost, step.Charges[0].Mark = -units, mark
+					return b.call(b.store.Adjust, step).Mark
+				}
+				require.Equal(b, first, refund(1, first))
+				rest := refund(1, last)
+				require.NotEqual(b, last, rest)
+				refund(4, rest) // One refund can reach into the charge before its own.
+				b.left(b.limiter(leakyBucket(10, 10*second)), 9)
 			}},
 			{"MaxDelay binds neither a shadow nor a token bucket", func(b *bench) {
 				for _, limit := range []core.Limit{leakyBucket(10, second).Shadow(), core.TokenBucket(10, second)} {
@@ -115,7 +128,7 @@ func (b *bench) call(method func(context.Context, core.Step) (core.Result, error
 	result, err := method(b.Context(), step)
 	require.NoError(b, err)
 	require.Equal(b, b.clock.Now().UnixMicro(), result.Now.UnixMicro(), "Result.Now is the store's clock")
-	require.False(b, result.Impaired, "a healthy store is not Impaired")
+	require.Equal(b, core.SourceHealthy, result.Source)
 	require.Len(b, result.Outcomes, len(step.Charges), "one outcome for each charge")
 	return result.Outcomes[0]
 }

@@ -1,7 +1,6 @@
 package storetest
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -11,24 +10,14 @@ import (
 )
 
 // Run checks a store against the rules that every store must keep. For each case newStore must return an
-// empty store whose clock is now, which is safe for concurrent use. The rules for
-// members and blocks are skipped unless it is a [core.ExtendedStore].
+// empty store whose clock is now, which is safe for concurrent use.
 func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.Store) {
-	run(t, newStore, slices.Concat(
-		fixedRules(), slidingRules(), tokenRules(), leakyRules(), calendarRules(),
-		arithmeticRules(), backwardsRules(), decisionRules(), identityRules(), shadowRules(),
-		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(), inFlightRules(),
-		extended(memberRules()), extended(blockRules()), extended(banRules()), extended(nextUnitRules()), extended(inFlightMemberRules()),
-	))
-}
-
-// RunRenewals checks a store against the rules for [core.Weekly] and [core.Limit.From], which
-// [Run] leaves out. A store passes them if it takes each window's end from [core.Rule.WindowEnd].
-func RunRenewals(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.Store) {
-	run(t, newStore, renewalRules())
-}
-
-func run(t *testing.T, newStore func(*testing.T, func() time.Time) core.Store, rules []rule) {
+	rules := slices.Concat(
+		fixedRules(), slidingRules(), tokenRules(), leakyRules(), calendarRules(), renewalRules(),
+		arithmeticRules(), backwardsRules(), decisionRules(), nextUnitRules(), identityRules(), shadowRules(),
+		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(),
+		memberRules(), blockRules(), banRules(), inFlightRules(), inFlightMemberRules(),
+	)
 	for _, r := range rules {
 		t.Run(r.name, func(t *testing.T) {
 			start := time.Date(2026, time.January, 5, 0, 0, 0, 0, time.UTC)
@@ -46,20 +35,6 @@ func run(t *testing.T, newStore func(*testing.T, func() time.Time) core.Store, r
 type rule struct {
 	name  string
 	check func(*bench)
-}
-
-// extended makes rules skip a store that limiters do not take for a [core.ExtendedStore].
-func extended(rules []rule) []rule {
-	for i, r := range rules {
-		rules[i].check = func(b *bench) {
-			_, err := b.limiter(core.FixedWindow(1, hour)).Plan(core.FixedWindow(1, hour).PerMember())
-			if errors.Is(err, errors.ErrUnsupported) {
-				b.Skip(err)
-			}
-			r.check(b)
-		}
-	}
-	return rules
 }
 
 // forEach makes one rule for each of the four algorithms.

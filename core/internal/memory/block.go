@@ -12,14 +12,13 @@ const blockKind algorithm.Kind = 0
 
 // Block keeps the owner out for d: its member if it names one, and otherwise the
 // whole key. It returns the blocks that cover the owner afterwards.
-func (p *Plan) Block(o Owner, d time.Duration) algorithm.Blocks {
+func (p *Plan) Block(o Owner, d time.Duration) (int64, algorithm.Blocks) {
 	var s step
 	s.begin(p, o)
-	defer s.end()
 	before := s.blocks()
 	after := before.With(o.Member != "", d)
 	s.saveBlocks(before, after)
-	return after
+	return s.end(), after
 }
 
 // ban starts the bans that a refused request has earned, and returns them.

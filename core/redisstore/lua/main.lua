@@ -56,7 +56,7 @@ if values.err then
 end
 
 local reply, admitted, keyBan, memberBan = '', true, 0, 0
-local settling = verb == ADJUST or verb == BLOCK
+local settling = verb == ADJUST
 local spent, ends, raised, raisedEnds
 for i = 1, count do
   local kind, role, n, capacity, per, cost, ban, mark, mark2, mark3, maxDelay
