@@ -32,7 +32,7 @@ func (s *Store) ask(ctx context.Context, req request, room *clients.Room) (core.
 	q.Key, q.Member, q.Charges = "", "", slices.Clone(req.Charges) // The caller may use those again.
 	q.caller = s.pipe.Begin(ctx, q.names[0])
 	defer q.caller.End()
-	q.visit = s.clients.Enter(q.id, q.caller.Lane, q.caller, room)
+	q.visit = s.clients.Enter(q.id, q.caller.Node, q.caller, room)
 	result, err := q.askInTurn()
 	if metCrowd := q.visit.Leave(pipe.MayHaveRun(err)); err != nil {
 		if pipe.MayHaveRun(err) {
@@ -79,7 +79,7 @@ func (q *question) run(names []string, body []byte, receive func(string) (bool, 
 		for _, name := range names {
 			args = append(args, name)
 		}
-		return q.caller.Send(&pipe.Command{Args: args, Body: body, Crowded: q.visit.Crowded, Receive: receive})
+		return q.caller.Send(&pipe.Command{Args: args, Body: body, Hot: q.visit.Crowded, Receive: receive})
 	}
 	if err := send("evalsha", q.store.hash); pipe.Code(err) != "NOSCRIPT" {
 		return err
@@ -111,7 +111,7 @@ func (q *question) explain(err error, metCrowd bool) error {
 	case q.verb != take:
 	case errors.Is(err, pipe.ErrPaused):
 		err = fmt.Errorf("%w: %w", core.ErrBacklog, err)
-	case timedOut && metCrowd && q.caller.Lane.Answering():
+	case timedOut && metCrowd && q.caller.Node.Answering():
 		err = fmt.Errorf("%w: the key has more calls waiting than the server can answer: %w", core.ErrBacklog, err)
 	}
 	if pipe.MayHaveRun(err) && !strings.HasSuffix(err.Error(), unchanged) {

@@ -20,7 +20,7 @@ func (q *question) retryMigrating(body []byte) error {
 		if err != nil {
 			return notRun(err)
 		}
-		if err = q.run(names, body, q.receive); !isMigrating(err) || q.caller.Pause() != nil {
+		if err = q.run(names, body, q.receive); !isMigrating(err) || q.caller.Backoff() != nil {
 			return err
 		}
 	}

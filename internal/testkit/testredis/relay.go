@@ -25,23 +25,23 @@ end}
 // relay asks a real server on behalf of a bubble. Its goroutine and channels are from
 // outside the bubble, so the bubble's clock stands still meanwhile.
 type relay struct {
-	questions chan question
-	answers   chan []*redis.Cmd
+	requests chan request
+	replies  chan []*redis.Cmd
 }
 
-type question struct {
+type request struct {
 	commands [][]any
 	now      time.Time
 }
 
 func startRelay(t *testing.T) *relay {
-	r, client := &relay{make(chan question), make(chan []*redis.Cmd)}, Start(t).Client(t)
-	t.Cleanup(func() { close(r.questions) })
+	r, client := &relay{make(chan request), make(chan []*redis.Cmd)}, Start(t).Client(t)
+	t.Cleanup(func() { close(r.requests) })
 	go func() {
 		ctx, hashes := context.Background(), map[any]any{} // by the hash of the script as it was sent
-		for q := range r.questions {
-			pipeline, answers := client.Pipeline(), []*redis.Cmd{}
-			for _, command := range q.commands {
+		for req := range r.requests {
+			pipeline, replies := client.Pipeline(), []*redis.Cmd{}
+			for _, command := range req.commands {
 				command = slices.Clone(command)
 				if name := command[0]; name == "eval" {
 					source, _ := command[1].(string)
@@ -51,36 +51,36 @@ func startRelay(t *testing.T) *relay {
 					command[1] = hash
 				}
 				if command[0] == "eval" || command[0] == "evalsha" {
-					command = append(command, q.now.Unix(), q.now.Nanosecond()/1000)
+					command = append(command, req.now.Unix(), req.now.Nanosecond()/1000)
 				}
-				answers = append(answers, pipeline.Do(ctx, command...))
+				replies = append(replies, pipeline.Do(ctx, command...))
 			}
 			_, _ = pipeline.Exec(ctx) // Each command has its own error.
-			r.answers <- answers
+			r.replies <- replies
 		}
 	}()
 	return r
 }
 
 func (r *relay) answer(cmds []redis.Cmder, commands [][]any) {
-	r.questions <- question{commands, time.Now().Add(Skew)}
-	for i, answer := range <-r.answers {
-		cmds[i].(interface{ SetVal(any) }).SetVal(answer.Val())
-		cmds[i].SetErr(answer.Err())
+	r.requests <- request{commands, time.Now().Add(Skew)}
+	for i, reply := range <-r.replies {
+		cmds[i].(interface{ SetVal(any) }).SetVal(reply.Val())
+		cmds[i].SetErr(reply.Err())
 	}
 }
 
 // marshal does to commands what the client does when it writes them.
 func marshal(cmds []redis.Cmder) (commands [][]any) {
 	for _, cmd := range cmds {
-		words := slices.Clone(cmd.Args())
-		for i, word := range words {
-			if m, ok := word.(encoding.BinaryMarshaler); ok {
+		args := slices.Clone(cmd.Args())
+		for i, arg := range args {
+			if m, ok := arg.(encoding.BinaryMarshaler); ok {
 				text, _ := m.MarshalBinary()
-				words[i] = string(text)
+				args[i] = string(text)
 			}
 		}
-		commands = append(commands, words)
+		commands = append(commands, args)
 	}
 	return commands
 }

@@ -26,33 +26,33 @@ type StandIn struct {
 	busyUntil        time.Time
 	thawed           chan struct{} // nil unless it is frozen
 	down             bool
-	generation       int // connections of an earlier one are stranded
-	next             detour
-	trips            []Trip
+	generation       int // connections of an earlier one are blackholed
+	next             extraDelay
+	batches          []Batch
 	pipelines, dials int
 }
 
-// Trip is a pipeline that reached the server.
-type Trip struct {
+// Batch is a pipeline that reached the server.
+type Batch struct {
 	At       time.Time
 	Commands [][]any
 }
 
-// detour is how much longer a trip takes in each direction.
-type detour struct{ out, back time.Duration }
+// extraDelay is how much longer a batch takes in each direction.
+type extraDelay struct{ out, back time.Duration }
 
 // InBubble runs a test in a synctest bubble.
 func InBubble(t *testing.T, test func(*testing.T, *StandIn)) {
 	t.Helper()
 	s := &StandIn{relay: startRelay(t)}
 	synctest.Test(t, func(t *testing.T) {
-		t.Cleanup(s.Settle)
+		t.Cleanup(s.Drain)
 		test(t, s)
 	})
 }
 
-// Settle thaws the server, and waits until no trip can be under way, and no failure remembered.
-func (s *StandIn) Settle() {
+// Drain thaws the server, and waits until no batch can be in flight and no breaker remembers a failure.
+func (s *StandIn) Drain() {
 	s.Thaw()
 	time.Sleep(10 * time.Minute)
 }
@@ -69,8 +69,10 @@ func (s *StandIn) Lag(d time.Duration) { s.with(func() { s.lag = d }) }
 // Slow makes the server take so long for each command, one after the other.
 func (s *StandIn) Slow(each time.Duration) { s.with(func() { s.each = each }) }
 
-// DelayNext makes the next trip slower on its way to the server, and on its way back.
-func (s *StandIn) DelayNext(out, back time.Duration) { s.with(func() { s.next = detour{out, back} }) }
+// DelayNext makes the next batch slower on its way to the server, and on its way back.
+func (s *StandIn) DelayNext(out, back time.Duration) {
+	s.with(func() { s.next = extraDelay{out, back} })
+}
 
 // Kill makes the server close its connections and refuse new ones. It keeps its data.
 func (s *StandIn) Kill() { s.with(func() { s.down = true }) }
@@ -78,8 +80,8 @@ func (s *StandIn) Kill() { s.with(func() { s.down = true }) }
 // Restart undoes Kill.
 func (s *StandIn) Restart() { s.with(func() { s.down = false }) }
 
-// Strand makes the open connections lose all that is sent on them. New ones work.
-func (s *StandIn) Strand() { s.with(func() { s.generation++ }) }
+// Blackhole makes the open connections lose all that is sent on them. New ones work.
+func (s *StandIn) Blackhole() { s.with(func() { s.generation++ }) }
 
 // Freeze makes the server take connections and commands, but answer nothing.
 func (s *StandIn) Freeze() { s.with(func() { s.thawed = make(chan struct{}) }) }
@@ -103,16 +105,16 @@ func (s *StandIn) Thaw() {
 	})
 }
 
-// Trips returns all that have reached the server.
-func (s *StandIn) Trips() (trips []Trip) {
-	s.with(func() { trips = slices.Clone(s.trips) })
-	return trips
+// Batches returns all the batches that have reached the server.
+func (s *StandIn) Batches() (batches []Batch) {
+	s.with(func() { batches = slices.Clone(s.batches) })
+	return batches
 }
 
 // Scripts returns how many scripts have reached the server.
 func (s *StandIn) Scripts() (n int) {
-	for _, trip := range s.Trips() {
-		for _, command := range trip.Commands {
+	for _, batch := range s.Batches() {
+		for _, command := range batch.Commands {
 			if command[0] == "eval" || command[0] == "evalsha" {
 				n++
 			}
@@ -138,7 +140,7 @@ func (s *StandIn) Client(t *testing.T, poolSize int) *redis.Client {
 		},
 	}))
 	p := &pool{server: s}
-	client.AddHook(PipelineHook(func(_ context.Context, cmds []redis.Cmder, _ redis.ProcessPipelineHook) error { return p.carry(cmds) }))
+	client.AddHook(PipelineHook(func(_ context.Context, cmds []redis.Cmder, _ redis.ProcessPipelineHook) error { return p.send(cmds) }))
 	return client
 }
 
@@ -157,23 +159,23 @@ type pool struct {
 	idle   []int
 }
 
-func (p *pool) carry(cmds []redis.Cmder) error {
+func (p *pool) send(cmds []redis.Cmder) error {
 	s := p.server
 	if err := s.refusal(); err != nil {
 		return err
 	}
 	var lag, handshake time.Duration
 	var generation int
-	var stranded bool
-	var extra detour
+	var blackholed bool
+	var extra extraDelay
 	var thawed chan struct{}
 	s.with(func() {
 		s.pipelines++
 		thawed = s.thawed
-		lag, generation, handshake, extra, s.next = s.lag, s.generation, 3*s.lag, s.next, detour{}
+		lag, generation, handshake, extra, s.next = s.lag, s.generation, 3*s.lag, s.next, extraDelay{}
 		if last := len(p.idle) - 1; last >= 0 {
 			thawed = nil
-			generation, handshake, stranded, p.idle = p.idle[last], 0, p.idle[last] != s.generation, p.idle[:last]
+			generation, handshake, blackholed, p.idle = p.idle[last], 0, p.idle[last] != s.generation, p.idle[:last]
 		}
 	})
 	if thawed != nil { // A frozen server does not answer the handshake.
@@ -181,7 +183,7 @@ func (p *pool) carry(cmds []redis.Cmder) error {
 	}
 	time.Sleep(handshake)
 	commands := marshal(cmds)
-	if stranded {
+	if blackholed {
 		time.Sleep(5 * time.Second) // the client's default ReadTimeout
 		return &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}
 	}
@@ -195,12 +197,12 @@ func (p *pool) carry(cmds []redis.Cmder) error {
 	return nil
 }
 
-// serve waits until the server gets to the end of a trip's commands.
+// serve waits until the server gets to the end of a batch's commands.
 func (s *StandIn) serve(commands [][]any) {
 	var thawed chan struct{}
 	var busy time.Duration
 	s.with(func() {
-		s.trips = append(s.trips, Trip{time.Now(), commands})
+		s.batches = append(s.batches, Batch{time.Now(), commands})
 		thawed, busy = s.thawed, max(time.Until(s.busyUntil), 0)+s.each*time.Duration(len(commands))
 		s.busyUntil = time.Now().Add(busy)
 	})

@@ -9,44 +9,44 @@ import (
 
 // resendPause is the time between two tries of a command. What held it up, such as a full
 // pool, lasts some round trips, and the default timeout leaves room for twenty tries.
-const resendPause = 5 * time.Millisecond
+const resendDelay = 5 * time.Millisecond
 
 // Command is what a [Caller] sends. Its reply must be a string.
 type Command struct {
-	Args []any // all of its words but the last
+	Args []any // all of its arguments but the last
 
-	// Body is its last word. If the caller gives up while the client is still getting a
+	// Body is its last argument. If the caller gives up while the client is still getting a
 	// connection, an empty one is sent instead, and the command must then change nothing.
 	Body []byte
 
-	// Crowded makes it travel apart from other commands, which it then cannot hold up.
-	Crowded bool
+	// Hot marks a command of a hot key. Those are batched separately, so that they cannot hold up others.
+	Hot bool
 
 	// Receive is given the reply, on another goroutine, even if the caller has given up.
 	// It reports whether the server is sure to have written something.
 	Receive func(reply string) (wrote bool, err error)
 }
 
-// Caller is one goroutine's dealings with one server. All its waits share one timeout.
+// Caller sends one goroutine's commands to one node. All its waits share one timeout.
 type Caller struct {
-	Lane *Lane
+	Node *Node
 
-	ctx     context.Context
-	name    string          // which picked the server
-	began   int64           // the count of beats
-	timeout context.Context // ends with its last beat
+	ctx       context.Context
+	name      string          // the Redis key that picked the node
+	startTick int64           // the ticker's count at Begin
+	timeout   context.Context // ends with its last tick
 
 	mu    sync.Mutex
 	ended bool
 }
 
-// Begin starts the timeout of a caller of the server that holds a name.
+// Begin returns a caller of the node that holds the named Redis key, and starts its timeout.
 func (p *Pipe) Begin(ctx context.Context, name string) *Caller {
-	return &Caller{Lane: p.lane(name), ctx: ctx, name: name, timeout: p.beats.after(patience), began: p.beats.count.Load()}
+	return &Caller{Node: p.node(name), ctx: ctx, name: name, timeout: p.ticker.after(timeoutTicks), startTick: p.ticker.count.Load()}
 }
 
 // End must be called before the caller's context goes back to its owner, since
-// frameworks reuse theirs. No trip reads its values afterwards.
+// frameworks reuse theirs. No batch reads its values afterwards.
 func (c *Caller) End() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -55,7 +55,7 @@ func (c *Caller) End() {
 
 // Late reports whether the caller has used half of the time that a round trip leaves over.
 func (c *Caller) Late() bool {
-	return 2*c.Lane.pipe.beats.since(c.began) > patience-c.Lane.tripBeats.Load()
+	return 2*c.Node.pipe.ticker.since(c.startTick) > timeoutTicks-c.Node.rttTicks.Load()
 }
 
 // Await returns nil once ready is closed, or else why the caller has given up.
@@ -74,10 +74,10 @@ func (c *Caller) Await(ready <-chan struct{}) error {
 	}
 }
 
-// Pause waits before another try. Its error is that of [Caller.Await].
-func (c *Caller) Pause() error {
+// Backoff waits before another try. Its error is that of [Caller.Await].
+func (c *Caller) Backoff() error {
 	over := make(chan struct{})
-	defer time.AfterFunc(resendPause, func() { close(over) }).Stop()
+	defer time.AfterFunc(resendDelay, func() { close(over) }).Stop()
 	return c.Await(over)
 }
 
@@ -89,7 +89,7 @@ func (c *Caller) Send(cmd *Command) error {
 		if !errors.Is(err, errSendAgain) {
 			return err
 		}
-		if err := c.Pause(); err != nil {
+		if err := c.Backoff(); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (c *Caller) sendOnce(cmd *Command, again bool) error {
 		return err
 	}
 	call := &call{Command: cmd, caller: c, done: make(chan struct{})}
-	round, err := c.Lane.enqueue(call, again)
+	generation, err := c.Node.enqueue(call, again)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (c *Caller) sendOnce(cmd *Command, again bool) error {
 		err = inDoubt{err}
 	}
 	if errors.Is(err, ErrTimeout) {
-		c.Lane.noteTimeout(round)
+		c.Node.recordTimeout(generation)
 	}
 	return err
 }
@@ -120,20 +120,20 @@ func (c *Caller) err() error {
 	if err := c.ctx.Err(); err != nil || c.timeout.Err() == nil {
 		return err
 	}
-	return c.Lane.timeoutError()
+	return c.Node.timeoutError()
 }
 
-// lent is a caller's context, whose values are gone after [Caller.End].
-type lent struct {
+// callerContext is a caller's context, whose values are gone after [Caller.End].
+type callerContext struct {
 	context.Context
-	by *Caller
+	caller *Caller
 }
 
-func (l lent) Value(key any) any {
-	l.by.mu.Lock()
-	defer l.by.mu.Unlock()
-	if l.by.ended {
+func (c callerContext) Value(key any) any {
+	c.caller.mu.Lock()
+	defer c.caller.mu.Unlock()
+	if c.caller.ended {
 		return nil
 	}
-	return l.Context.Value(key)
+	return c.Context.Value(key)
 }

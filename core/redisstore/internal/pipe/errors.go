@@ -13,14 +13,15 @@ import (
 )
 
 var (
-	// ErrTimeout says that a caller's beats have run out.
+	// ErrTimeout says that a caller's timeout, which is counted in ticks, has run out.
 	ErrTimeout = errors.New("redis: no answer within redisstore.Config.Timeout")
 
 	// ErrQueueFull says that a command was turned away at once.
 	ErrQueueFull = errors.New("redis: too many calls are waiting for the server")
 
-	// ErrPaused says that the client's own timeout ran out while the beats stood still. It
-	// goes by the clock, so the server may be well. Only the breaker, after three in a row, doubts that.
+	// ErrPaused says that the client's own timeout ran out while the ticker stood still. That
+	// timeout goes by the wall clock, so the server may be healthy. The breaker still opens after
+	// three in a row.
 	ErrPaused = errors.New("redis: this process was paused for longer than the client's timeout")
 
 	errSendAgain = errors.New("redis: the command can be sent again")
@@ -45,10 +46,10 @@ func (c *call) outcome() error {
 		return err
 	case Code(err) != "":
 		err = fmt.Errorf("redis: %w", err)
-	case errors.Is(err, os.ErrDeadlineExceeded) && c.trip.wasPaused():
+	case errors.Is(err, os.ErrDeadlineExceeded) && c.batch.wasPaused():
 		err = ErrPaused
 	default: // A deadline of the client's must not pass for the caller's.
-		err = quote("redis", err)
+		err = flatten("redis", err)
 	}
 	if c.state.Load() == written && !isRejection(c.err) {
 		return inDoubt{err}
@@ -56,9 +57,9 @@ func (c *call) outcome() error {
 	return err
 }
 
-// quote returns a new error with the text of err, and puts prefix before it unless it is there.
+// flatten returns a new error with the text of err, and puts prefix before it unless it is there.
 // A closed client's error is kept as it is, since it tells a caller that trying again is pointless.
-func quote(prefix string, err error) error {
+func flatten(prefix string, err error) error {
 	if errors.Is(err, redis.ErrClosed) {
 		return redis.ErrClosed
 	}
