@@ -27,7 +27,7 @@ import (
 func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 	inOwnProcess(t, func(t *testing.T) {
 		server := testredis.Start(t)
-		client := dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: -1}) // Only the beats can notice a freeze.
+		client := dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: -1}) // Only the store's own timeout can notice a freeze.
 		s := newSite(client, redisstore.Config{}, core.FailLocal, core.FixedWindow(10, time.Hour))
 		_, err := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour)).AllowN(t.Context(), "used-up", 10)
 		require.NoError(t, err)

@@ -23,7 +23,7 @@ import (
 // These tests hold the store to what the user has set up on the client.
 
 // onScripts calls see for each script that passes a client's hooks.
-func onScripts(client *redis.Client, see func(ctx context.Context, script redis.Cmder, inTrip int)) {
+func onScripts(client *redis.Client, see func(ctx context.Context, script redis.Cmder, batchSize int)) {
 	client.AddHook(testredis.PipelineHook(func(ctx context.Context, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {
 		for _, cmd := range cmds {
 			if strings.HasPrefix(cmd.Name(), "eval") {
@@ -57,14 +57,14 @@ func TestEveryScriptPassesTheHooks(t *testing.T) {
 
 type spanKey struct{}
 
-func TestOnlyATripOfOneCallHasItsContextsValues(t *testing.T) {
+func TestOnlyABatchOfOneCallHasItsContextsValues(t *testing.T) {
 	t.Parallel()
 	client := testredis.Start(t).Client(t)
 	var shared atomic.Int64
-	onScripts(client, func(ctx context.Context, script redis.Cmder, inTrip int) {
+	onScripts(client, func(ctx context.Context, script redis.Cmder, batchSize int) {
 		_, hasDeadline := ctx.Deadline()
 		assert.False(t, hasDeadline || ctx.Done() != nil, "the caller's deadline must not cut a connection short")
-		if span, _ := ctx.Value(spanKey{}).(string); inTrip == 1 {
+		if span, _ := ctx.Value(spanKey{}).(string); batchSize == 1 {
 			assert.Equal(t, counterKey(span, hourlyCounter), script.Args()[3])
 		} else {
 			assert.Empty(t, span)
@@ -87,7 +87,7 @@ func TestOnlyATripOfOneCallHasItsContextsValues(t *testing.T) {
 }
 
 // Gin's and fasthttp's contexts serve another request once the handler has returned.
-func TestTripDoesNotReadAContextThatItsCallerHasBack(t *testing.T) {
+func TestBatchDoesNotReadAContextThatItsCallerHasBack(t *testing.T) {
 	t.Parallel()
 	client, returned, span := testredis.Start(t).Client(t), make(chan struct{}), make(chan any)
 	ctx, hangUp := context.WithCancel(context.WithValue(t.Context(), spanKey{}, "span"))
@@ -140,7 +140,7 @@ func TestKeepsToThePoolsBounds(t *testing.T) {
 	l := hourly(client, patient)
 	together(16, func(i int) {
 		for range 50 {
-			allowAside(t, l, strconv.Itoa(max(i, 4))) // Some keys are calm, and one is busier.
+			allowAside(t, l, strconv.Itoa(max(i, 4))) // Most keys have one caller, and one has five.
 		}
 	})
 	assert.EqualValues(t, 749, allow(t, l, "4").Remaining)

@@ -64,7 +64,7 @@ func TestIdleTLSConnectionsThatTheServerClosed(t *testing.T) {
 	}
 }
 
-// Opening a connection takes a good part of the timeout, which must not pass for the server's distance.
+// Opening a connection takes a good part of the timeout, which must not pass for the network's latency.
 func TestIdleTLSConnectionsAtADistance(t *testing.T) {
 	t.Parallel()
 	opts := startTLS(t)
@@ -149,7 +149,7 @@ func TestCallAbandonedWhileConnectingIsNotCounted(t *testing.T) {
 	require.NoError(t, server.Freeze())
 	hangUp(t, l, "a")
 	require.NoError(t, server.Thaw())
-	testredis.Await(t, "its trip is over", func() bool {
+	testredis.Await(t, "its batch is over", func() bool {
 		scripts, _, _ := server.Scripts()
 		return scripts == 3
 	})

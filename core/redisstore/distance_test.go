@@ -32,7 +32,7 @@ func TestCallTakesOneRoundTrip(t *testing.T) {
 	})
 }
 
-// A burst sends all of a track's trips off at once, unless they are spaced.
+// A burst sends all of a queue's batches at once, unless they are spaced.
 func TestManyCallersOfOneKeyTakeLittleMoreThanARoundTrip(t *testing.T) {
 	simulate(t, 60*ms, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1000, time.Hour))
@@ -60,7 +60,7 @@ func TestBurstAtADistanceGetsOnlyItsLimit(t *testing.T) {
 func TestThousandCallersOfOneKeyAreAllAnswered(t *testing.T) {
 	t.Parallel()
 	for name, hiccup := range map[string]func(sim){
-		"a large trip is slow": func(far sim) { far.DelayNext(0, 50*ms) },
+		"a large batch is slow": func(far sim) { far.DelayNext(0, 50*ms) },
 		"the server stalls": func(far sim) {
 			time.Sleep(30 * ms)
 			far.Freeze()
@@ -72,7 +72,7 @@ func TestThousandCallersOfOneKeyAreAllAnswered(t *testing.T) {
 			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
 				s := far.site(core.FixedWindow(1e6, time.Hour))
 				far.Slow(ms / 40)
-				time.AfterFunc(ms/2, func() { hiccup(far) }) // By then the first calls have left, each on a trip of its own.
+				time.AfterFunc(ms/2, func() { hiccup(far) }) // By then the first calls have been sent, each in a batch of its own.
 				var got tally
 				together(1000, func(int) {
 					for range 8 {
@@ -113,7 +113,7 @@ func TestBacklogBeyondTheTimeoutAdmitsNobody(t *testing.T) {
 	})
 }
 
-func TestCrowdedKeyLeavesTheCalmConnectionsToOthers(t *testing.T) {
+func TestHotKeyLeavesTheNormalConnectionsToOthers(t *testing.T) {
 	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1e6, time.Hour))
 		for busy, most := range map[*site]time.Duration{s: 30 * ms, s.asAnybody(): 30*ms + 30*ms/4} {
@@ -165,7 +165,7 @@ func TestFreezeIsAnOutageForABusyKeyToo(t *testing.T) {
 	})
 }
 
-func TestLostReplyOfACalmKeyIsAnOutageWhileOthersAreAnswered(t *testing.T) {
+func TestLostReplyOfANormalKeyIsAnOutageWhileOthersAreAnswered(t *testing.T) {
 	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1e9, time.Hour))
 		far.overtake(0, time.Second, func() { assert.True(t, allowAside(t, s.Limiter, "unlucky").Degraded) }, func() {

@@ -37,7 +37,7 @@ func TestFloodThatChangesItsMemberIsAFloodOfItsKey(t *testing.T) {
 				}()
 				stop := s.asAnybody().flood(t, 4000, "acme")
 				assert.Less(t, far.Scripts(), 1000)
-				far.assertFromMemory(0, func() {
+				far.assertFromDenyCache(0, func() {
 					time.Sleep(time.Second)
 					assert.InDelta(t, time.Until(free), allow(t, s.Member("newcomer"), "acme").RetryAfter, float64(5*ms), "it is the key's wait")
 				})
@@ -50,7 +50,7 @@ func TestFloodThatChangesItsMemberIsAFloodOfItsKey(t *testing.T) {
 	}
 }
 
-func TestMembersTogetherCrowdOutNoOtherKey(t *testing.T) {
+func TestMembersTogetherStarveNoOtherKey(t *testing.T) {
 	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(orgLimits(1e6, 10)...)
 		backlog(t, s.asAnybody(), s, "other")
@@ -64,7 +64,7 @@ func TestMembersBacklogHoldsUpNoColleague(t *testing.T) {
 	})
 }
 
-func TestBacklogsThatHaveEveryPlaceHoldUpNoColleague(t *testing.T) {
+func TestBacklogsThatHaveEverySlotHoldUpNoColleague(t *testing.T) {
 	const lag = 55 * ms
 	simulate(t, lag, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(orgLimits(1e6, 1e6)...)
@@ -91,7 +91,7 @@ func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
 	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(orgLimits(1000, 100)...)
 		stop := s.as("eve").flood(t, 500, "acme")
-		far.assertFromMemory(2*4*20, func() {
+		far.assertFromDenyCache(2*4*20, func() {
 			together(4, func(i int) {
 				time.Sleep(time.Duration(i) * ms)
 				for range 20 {
@@ -116,7 +116,7 @@ func TestMembersCounterIsNotTakenForItsKeys(t *testing.T) {
 	})
 }
 
-func TestMemberThatIsNotFloodingIsNotRefusedFromMemory(t *testing.T) {
+func TestMemberThatIsNotFloodingIsNotRefusedFromTheDenyCache(t *testing.T) {
 	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
 		s, other := far.site(orgLimits(1000, 10)...), far.site(orgLimits(1000, 10)...)
 		s.as("eve").flood(t, 16, "acme")
@@ -142,7 +142,7 @@ func TestResetOnAnotherReplicaReachesAFloodingMemberOfABackloggedKey(t *testing.
 	})
 }
 
-func TestBlockedKeyIsRefusedFromMemory(t *testing.T) {
+func TestBlockedKeyIsRefusedFromTheDenyCache(t *testing.T) {
 	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
 		for key, limit := range map[string]core.Limit{
 			"ban": core.FixedWindow(10, time.Hour).WithBan(2 * time.Hour), "block": core.FixedWindow(10, time.Hour).Shadow(),
@@ -153,7 +153,7 @@ func TestBlockedKeyIsRefusedFromMemory(t *testing.T) {
 				require.NoError(t, s.Block(t.Context(), key, 2*time.Hour))
 			}
 			stop := s.flood(t, 64, key)
-			far.assertFromMemory(0, func() {
+			far.assertFromDenyCache(0, func() {
 				for i := range time.Duration(100) {
 					d := allow(t, s.Limiter, key)
 					assert.True(t, d.Blocked)

@@ -27,7 +27,7 @@ func TestFloodGetsItsLimitAndHarmsNobody(t *testing.T) {
 		}
 		go ask() // during the first burst
 		stop := s.flood(t, 3000, "flooder")
-		far.assertFromMemory(5, func() {
+		far.assertFromDenyCache(5, func() {
 			ask()
 			assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
 		})
@@ -115,7 +115,7 @@ func TestLateReplyDoesNotReadTheStepThatItsCallerHasBack(t *testing.T) {
 	})
 }
 
-func TestMemoryAnswersAsTheServerWould(t *testing.T) {
+func TestDenyCacheAnswersAsTheServerWould(t *testing.T) {
 	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
 		clock := testclock.New(time.UnixMicro(1700000000123456))
 		limits := []core.Limit{core.TokenBucket(7, time.Hour), core.SlidingWindow(9, time.Minute), core.FixedWindow(50, time.Hour).Named("f")}
@@ -130,7 +130,7 @@ func TestMemoryAnswersAsTheServerWould(t *testing.T) {
 		}
 		same(s, twin, 7)
 		stop := s.flood(t, 16, "a")
-		far.assertFromMemory(0, func() {
+		far.assertFromDenyCache(0, func() {
 			for i := range int64(400) {
 				clock.Advance(time.Second + 7*time.Microsecond)
 				same(s, twin, i%8)
@@ -149,7 +149,7 @@ func TestMemoryAnswersAsTheServerWould(t *testing.T) {
 	})
 }
 
-func TestMemoryGoesByTheServersClock(t *testing.T) {
+func TestDenyCacheGoesByTheServersClock(t *testing.T) {
 	simulate(t, 4*ms, core.FailClosed, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1, time.Second))
 		s.spend(t, "a", 1)
@@ -208,11 +208,11 @@ func TestResetOnAnotherReplica(t *testing.T) {
 		require.NoError(t, other.Reset(t.Context(), "one at a time"))
 		assert.True(t, allow(t, s.Limiter, "one at a time").Allowed, "it reaches a key that is not flooding at once")
 
-		s.flood(t, 16, "has calmed down")()
+		s.flood(t, 16, "has stopped flooding")()
 		time.Sleep(200 * ms)
-		allow(t, s.Limiter, "has calmed down")
-		require.NoError(t, other.Reset(t.Context(), "has calmed down"))
-		assert.True(t, allow(t, s.Limiter, "has calmed down").Allowed)
+		allow(t, s.Limiter, "has stopped flooding")
+		require.NoError(t, other.Reset(t.Context(), "has stopped flooding"))
+		assert.True(t, allow(t, s.Limiter, "has stopped flooding").Allowed)
 
 		stop := s.flood(t, 16, "flooder")
 		require.NoError(t, other.Reset(t.Context(), "flooder"))
@@ -252,7 +252,7 @@ func TestFloodIsNotForgottenWhileItsCallersWaitForAFrozenServer(t *testing.T) {
 	})
 }
 
-func TestRefusalFromMemoryEndsNoOutage(t *testing.T) {
+func TestRefusalFromTheDenyCacheEndsNoOutage(t *testing.T) {
 	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(10, time.Hour))
 		s.flood(t, 16, "a")
@@ -279,7 +279,7 @@ func TestOtherKeysResetsDoNotFreeAFloodingKeyInAnOutage(t *testing.T) {
 	})
 }
 
-func TestLateRepliesTeachWhoIsFlooding(t *testing.T) {
+func TestLateRepliesShowWhoIsFlooding(t *testing.T) {
 	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(10, time.Hour))
 		s.spend(t, "a", 10)

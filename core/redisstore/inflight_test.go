@@ -21,7 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-func placesHeld(t *testing.T, l *core.Limiter) int64 {
+func permitsHeld(t *testing.T, l *core.Limiter) int64 {
 	usage, err := l.Usage(t.Context(), "a")
 	require.NoError(t, err)
 	return usage[0].Used
@@ -49,9 +49,9 @@ func isReplica(t *testing.T) (*redis.Client, bool) {
 }
 
 func TestReplicaProcessesNeverRunMoreThanTheLimit(t *testing.T) {
-	const places, replicas, callers, calls = 4, 3, 12, 10
+	const permits, replicas, callers, calls = 4, 3, 12, 10
 	if client, ok := isReplica(t); ok {
-		l, ctx := strict(open(client), core.InFlight(places)), t.Context()
+		l, ctx := strict(open(client), core.InFlight(permits)), t.Context()
 		together(callers, func(int) {
 			for range calls {
 				ticket, err := l.WaitReserve(ctx, "a", 1)
@@ -78,11 +78,11 @@ func TestReplicaProcessesNeverRunMoreThanTheLimit(t *testing.T) {
 	var seen []int
 	require.NoError(t, server.Client(t).LRange(t.Context(), "seen", 0, -1).ScanSlice(&seen))
 	require.Len(t, seen, replicas*callers*calls)
-	assert.Equal(t, places, slices.Max(seen), "the most that ran at once")
-	assert.Zero(t, placesHeld(t, strict(open(server.Client(t)), core.InFlight(places))))
+	assert.Equal(t, permits, slices.Max(seen), "the most that ran at once")
+	assert.Zero(t, permitsHeld(t, strict(open(server.Client(t)), core.InFlight(permits))))
 }
 
-func TestKilledReplicasPlacesComeBackWhileTheKeyIsBusy(t *testing.T) {
+func TestKilledReplicasPermitsComeBackWhileTheKeyIsBusy(t *testing.T) {
 	if client, ok := isReplica(t); ok {
 		l := strict(open(client), core.InFlight(4))
 		for range 2 {
@@ -114,19 +114,19 @@ func TestKilledReplicasPlacesComeBackWhileTheKeyIsBusy(t *testing.T) {
 		used := ticket.Usage()[0].Used
 		ticket.Release()
 		if used == 2 {
-			assert.GreaterOrEqual(t, time.Since(start), 15*time.Second, "the places were held until then")
+			assert.GreaterOrEqual(t, time.Since(start), 15*time.Second, "the permits were held until then")
 			break
 		}
 		if asked.Sub(killed) > 15250*ms { // A lease's slot is 250 ms long, and a renewal of ours can count a third.
-			require.LessOrEqual(t, used, int64(3), "the places are still held")
+			require.LessOrEqual(t, used, int64(3), "the permits are still held")
 		}
 		time.Sleep(50 * ms)
 	}
 	living.Release()
-	assert.Zero(t, placesHeld(t, l))
+	assert.Zero(t, permitsHeld(t, l))
 }
 
-func TestWaitingCallersKeepThePlacesBusy(t *testing.T) {
+func TestWaitingCallersKeepThePermitsBusy(t *testing.T) {
 	t.Parallel()
 	for _, replicas := range []int{1, 4} {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
@@ -146,13 +146,13 @@ func TestWaitingCallersKeepThePlacesBusy(t *testing.T) {
 				})
 				assert.Less(t, time.Since(start), 2*time.Second)
 				assert.GreaterOrEqual(t, time.Since(start), 100*50*ms/4)
-				assert.Zero(t, placesHeld(t, sites[0].Limiter))
+				assert.Zero(t, permitsHeld(t, sites[0].Limiter))
 			})
 		})
 	}
 }
 
-func TestShortRequestTakesTwoTripsAndALongOneKeepsItsPlace(t *testing.T) {
+func TestShortRequestTakesTwoRoundTripsAndALongOneKeepsItsPermit(t *testing.T) {
 	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, far sim) {
 		s, other := far.site(core.InFlight(1), core.Daily(10, nil)), far.site(core.InFlight(1))
 		scripts, start := far.Scripts(), time.Now()
@@ -168,11 +168,11 @@ func TestShortRequestTakesTwoTripsAndALongOneKeepsItsPlace(t *testing.T) {
 			require.False(t, a.Allowed, "after %v", time.Since(start))
 		}
 		long.Release()
-		assert.Zero(t, placesHeld(t, other.Limiter))
+		assert.Zero(t, permitsHeld(t, other.Limiter))
 	})
 }
 
-func TestFloodOfAFullKeyIsRefusedFromMemoryAndSoonSeesAFreedPlace(t *testing.T) {
+func TestFloodOfAFullKeyIsRefusedFromTheDenyCacheAndSoonSeesAFreedPermit(t *testing.T) {
 	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
 		flooded, other := far.site(core.InFlight(1)), far.site(core.InFlight(1))
 		running := other.spend(t, "a", 1)
@@ -223,24 +223,24 @@ func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
 
 func TestCrowdThatFollowsAResetIsChargedOnceEach(t *testing.T) {
 	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		const crowd = 6000
-		s := far.site(core.FixedWindow(2*crowd, time.Hour))
+		const callers = 6000
+		s := far.site(core.FixedWindow(2*callers, time.Hour))
 		far.Slow(50 * time.Microsecond)
-		s.spend(t, "a", 2*crowd)
+		s.spend(t, "a", 2*callers)
 		time.AfterFunc(3*time.Second, func() { assert.NoError(t, s.Reset(t.Context(), "a")) })
-		together(crowd, func(i int) {
+		together(callers, func(i int) {
 			time.Sleep(time.Duration(i/20) * 5 * ms)
 			_, err := s.Wait(t.Context(), "a")
 			assert.NoError(t, err)
 		})
 		usage, err := s.Usage(t.Context(), "a")
 		require.NoError(t, err)
-		assert.EqualValues(t, crowd, usage[0].Used)
+		assert.EqualValues(t, callers, usage[0].Used)
 	})
 }
 
 // Each case has one call, since the store holds back those that come behind a call that is stuck.
-func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
+func TestPermitsThatTimedOutCallsTookAreReleased(t *testing.T) {
 	for name, c := range map[string]struct {
 		timeOut  func(*testing.T, *site)
 		requests int64
@@ -261,7 +261,7 @@ func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
 				s.openBreaker(t)
 				far.Thaw()
 				synctest.Wait()
-				far.Kill() // The late reply still comes, but the first tries to give its places back cannot be sent.
+				far.Kill() // The late reply still comes, but the first tries to release its permits cannot be sent.
 				time.Sleep(300 * ms)
 				far.Restart()
 				time.Sleep(2500 * ms)
@@ -274,12 +274,12 @@ func TestPlacesThatTimedOutCallsTookAreGivenBack(t *testing.T) {
 	}
 }
 
-// The store stops giving orphans back when it meets this error.
+// The store stops trying to release permits when it meets this error.
 func TestClosedClientsErrorCanBeTold(t *testing.T) {
 	t.Parallel()
 	client := redis.NewClient(&redis.Options{Addr: testredis.Start(t).Addr})
 	l := strict(open(client), core.InFlight(1))
-	assert.Zero(t, placesHeld(t, l))
+	assert.Zero(t, permitsHeld(t, l))
 	require.NoError(t, client.Close())
 	for range 5 { // The last calls meet an open breaker.
 		_, err := l.Usage(t.Context(), "a")

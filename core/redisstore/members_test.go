@@ -57,7 +57,7 @@ func TestBlocksHoldUnderFailLocalWhileRedisIsFull(t *testing.T) {
 	require.NoError(t, err)
 	assert.True(t, allow(t, s.Limiter, "blocked there").Blocked)
 	server.Kill()
-	assert.True(t, allow(t, s.Limiter, "blocked here").Blocked, "looking at a key must not lift its block")
+	assert.True(t, allow(t, s.Limiter, "blocked here").Blocked, "peeking at a key must not lift its block")
 	assert.True(t, allow(t, s.Limiter, "blocked there").Blocked)
 }
 

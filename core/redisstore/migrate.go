@@ -13,14 +13,14 @@ func isMigrating(err error) bool { return pipe.Code(err) == "TRYAGAIN" }
 
 // retryMigrating asks again while a slot is being moved. Meanwhile a node refuses any script
 // that names both a key that it has and one that it lacks, and most blocks do not exist.
-// So each block is looked up by itself, and left out if there is none.
-func (q *question) retryMigrating(body []byte) error {
+// So each block is read by itself, and left out if there is none.
+func (op *operation) retryMigrating(body []byte) error {
 	for {
-		names, err := q.namesWithoutAbsentBlocks()
+		names, err := op.namesWithoutAbsentBlocks()
 		if err != nil {
 			return notRun(err)
 		}
-		if err = q.run(names, body, q.receive); !isMigrating(err) || q.caller.Backoff() != nil {
+		if err = op.run(names, body, op.receive); !isMigrating(err) || op.caller.Backoff() != nil {
 			return err
 		}
 	}
@@ -29,14 +29,14 @@ func (q *question) retryMigrating(body []byte) error {
 // namesWithoutAbsentBlocks puts the first counter's name in the place of each absent block's.
 // That keeps the positions in KEYS without naming a missing key, and the script finds no
 // block in a counter's value. A step that may write a block keeps all its names.
-func (q *question) namesWithoutAbsentBlocks() ([]string, error) {
-	if q.mayWriteBlock() {
-		return q.names, nil
+func (op *operation) namesWithoutAbsentBlocks() ([]string, error) {
+	if op.mayWriteBlock() {
+		return op.names, nil
 	}
-	names := slices.Clone(q.names)
-	for i := len(q.Charges); i < len(names); i++ {
+	names := slices.Clone(op.names)
+	for i := len(op.Charges); i < len(names); i++ {
 		var present bool
-		err := q.run(names[i:i+1], packStep(peek, &core.Step{}, q.now), func(reply string) (bool, error) {
+		err := op.run(names[i:i+1], packStep(peek, &core.Step{}, op.now), func(reply string) (bool, error) {
 			state, err := unpackReply(reply, nil)
 			present = blocksIn(&state).Wait() > 0
 			return false, err
@@ -51,7 +51,7 @@ func (q *question) namesWithoutAbsentBlocks() ([]string, error) {
 	return names, nil
 }
 
-func (q *question) mayWriteBlock() bool {
-	bans := func(c core.Charge) bool { return roleOf(q.verb, &c.Rule) > shadow }
-	return q.verb == block || q.verb == reset || slices.ContainsFunc(q.Charges, bans)
+func (op *operation) mayWriteBlock() bool {
+	bans := func(c core.Charge) bool { return roleOf(op.verb, &c.Rule) > shadow }
+	return op.verb == block || op.verb == reset || slices.ContainsFunc(op.Charges, bans)
 }

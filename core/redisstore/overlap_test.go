@@ -16,7 +16,7 @@ import (
 
 // These tests have the calls of a flooding key overtake each other.
 
-// overtake runs slow on a trip that takes longer on its way out or back, and quick meanwhile.
+// overtake runs slow in a batch that takes longer on its way out or back, and quick meanwhile.
 func (far sim) overtake(out, back time.Duration, slow, quick func()) {
 	far.DelayNext(out, back)
 	var wg sync.WaitGroup

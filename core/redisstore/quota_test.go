@@ -51,13 +51,13 @@ func TestDeadServerLeavesEachReplicaItsPartOfWhatWasLeft(t *testing.T) {
 	assert.EqualValues(t, 50, got.admitted.Load())
 }
 
-func TestOnlyARefusalFromMemoryIsCached(t *testing.T) {
+func TestOnlyARefusalFromTheDenyCacheHasSourceCache(t *testing.T) {
 	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
 		s := far.site(core.FixedWindow(1, time.Hour))
 		s.flood(t, 16, "flooder")
 		cached := map[string]int{}
 		for range 5 {
-			for _, key := range []string{"flooder", "calm"} {
+			for _, key := range []string{"flooder", "normal"} {
 				result, err := s.store.Take(t.Context(), core.Step{Limiter: "api", Key: key, Charges: []core.Charge{{Rule: s.Rules()[0], Cost: 1}}})
 				require.NoError(t, err)
 				if result.Source == core.SourceCache {
@@ -66,7 +66,7 @@ func TestOnlyARefusalFromMemoryIsCached(t *testing.T) {
 			}
 		}
 		assert.GreaterOrEqual(t, cached["flooder"], 4, "one call in 100 ms goes to the server")
-		assert.Zero(t, cached["calm"])
+		assert.Zero(t, cached["normal"])
 	})
 }
 

@@ -255,8 +255,8 @@ func (far sim) siteWith(cfg redisstore.Config, limits ...core.Limit) *site {
 	return s.warm(far.t)
 }
 
-// assertFromMemory checks that while work runs, a flood costs only a script each 100 ms.
-func (far sim) assertFromMemory(scriptsOfWork int, work func()) {
+// assertFromDenyCache checks that while work runs, a flood costs only a script each 100 ms.
+func (far sim) assertFromDenyCache(scriptsOfWork int, work func()) {
 	far.t.Helper()
 	before, start := far.Scripts(), time.Now()
 	work()

@@ -13,12 +13,12 @@
 // Redis holds a SHA-256 digest of each key and member, never their text.
 //
 // A call takes one round trip, and waits for it no longer than [Config.Timeout].
-// A key that floods the service is refused from this process's memory, so that
+// A key that floods the service is refused from a local deny cache, so that
 // it cannot hold up other keys. While a server fails, [core.Config.OnStoreError]
 // says who decides. A script that may have run is never sent again, so a decision
 // that timed out may still have been counted, but never twice.
 //
-// docs/redis.md shows a call's way, and docs/architecture.md what each file is for.
+// docs/redis.md shows the path of a call, and docs/architecture.md what each file is for.
 package redisstore
 
 import (
@@ -97,17 +97,17 @@ func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
 	if err != nil {
 		return core.Result{}, err
 	}
-	known := s.recall(&req)
-	if known.isAnswer() {
+	cached := s.checkDenyCache(&req)
+	if cached.isFinal() {
 		// A caller that asks in a loop would otherwise never block, and would keep
 		// the processor from the goroutines that carry other keys' calls.
 		runtime.Gosched()
-		return known.refusal, nil
+		return cached.refusal, nil
 	}
-	result, err := s.ask(ctx, req, &known.room)
+	result, err := s.send(ctx, req, &cached.headroom)
 	if err != nil {
-		if known = s.recall(&req); known.refuses {
-			return known.refusal, nil
+		if cached = s.checkDenyCache(&req); cached.refuses {
+			return cached.refusal, nil
 		}
 	}
 	return result, err
@@ -141,5 +141,5 @@ func (s *Store) do(ctx context.Context, v verb, step *core.Step) (core.Result, e
 	if err != nil {
 		return core.Result{}, err
 	}
-	return s.ask(ctx, req, nil)
+	return s.send(ctx, req, nil)
 }

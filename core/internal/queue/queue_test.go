@@ -25,7 +25,7 @@ func TestPropertyServesInTurnsTheOldestInTimeAndTheNewestLate(t *testing.T) {
 	seeded.Check(t, 300, func(t *rapid.T) {
 		var q queue.Queue[*waiter]
 		var waiting []*waiter // oldest first, and none is gone
-		pushed, lastWasTimely := 0, false
+		pushed, lastWasOnTime := 0, false
 		t.Repeat(map[string]func(*rapid.T){
 			"push": func(*rapid.T) {
 				pushed++
@@ -53,11 +53,11 @@ func TestPropertyServesInTurnsTheOldestInTimeAndTheNewestLate(t *testing.T) {
 				i := slices.IndexFunc(waiting, func(w *waiter) bool { return !w.late })
 				if i < 0 {
 					i = len(waiting) - 1
-				} else if i > 0 && lastWasTimely {
+				} else if i > 0 && lastWasOnTime {
 					i--
 				}
 				require.Same(t, waiting[i], got)
-				lastWasTimely = !got.late
+				lastWasOnTime = !got.late
 				waiting = slices.Delete(waiting, i, i+1)
 			},
 		})

@@ -1,8 +1,8 @@
-// Package clients keeps one record for each key that this process is dealing with: which
-// of its calls are under way, and, if it is flooding, what Redis last said of it. It
-// sends nothing, and decides no request.
+// Package clients keeps one record for each key that this process is dealing with. A record
+// tracks which of the key's calls are under way and, if the key is flooding, holds its deny
+// cache. The package sends nothing, and decides no request.
 //
-// A record has a party for the key as a whole and one for each member, and treats
+// A record has an entry for the key as a whole and one for each member, and treats
 // both kinds alike.
 //
 // Every exported method takes the lock of the record's shard, as does the timer of a flood.
@@ -24,11 +24,11 @@ const shards = 64
 // Table holds the records. It is safe for concurrent use.
 type Table struct {
 	seed   maphash.Seed
-	origin time.Time // of the spans in records
+	origin time.Time // the durations in records count from here
 
-	visits  atomic.Int64 // of all keys
-	shared  atomic.Int64 // the shared places that are taken
-	watched atomic.Int64 // parties
+	active  atomic.Int64 // calls under way, of all keys
+	shared  atomic.Int64 // the shared slots that are taken
+	watched atomic.Int64 // entries
 
 	shards [shards]shard
 }
@@ -66,48 +66,48 @@ type record struct {
 	shard *shard
 	id    uint64
 
-	key     party
-	members map[uint64]*party
+	key     entry
+	members map[uint64]*entry
 
 	server         Server // of its latest call
-	calm, crowded  int    // how many calls are calm, and how many crowded ones have a place
-	hadCrowd       bool   // at some time since the key last had no calls
+	normal, hot    int    // how many calls are normal, and how many hot ones have a slot
+	wasHot         bool   // at some time since the key last had no calls
 	watchedMembers int
 	replies        replies
 }
 
-// party is a key as a whole, or one of its members.
-type party struct {
-	visits int // calls that have come and not left
+// entry is the state of a key as a whole, or of one of its members.
+type entry struct {
+	active int // calls that have entered and not left
 
-	inside  int // decisions that have a place
-	window  int // how many may have one
-	backlog queue.Queue[*Visit]
-	next    *Visit // of a member: its one call in the key's backlog
+	slots    int // decisions that have a slot
+	maxSlots int // how many may have one
+	backlog  queue.Queue[*Call]
+	next     *Call // of a member: its one call in the key's backlog
 
 	flood
-	memory
+	denyCache
 }
 
 func (t *Table) shardOf(id ID) *shard { return &t.shards[id.key%shards] }
 
 // open returns an ID's record and member, which it makes if need be.
-func (t *Table) open(id ID) (*record, *party) {
+func (t *Table) open(id ID) (*record, *entry) {
 	sh := t.shardOf(id)
 	r := sh.records[id.key]
 	if r == nil {
-		r = &record{table: t, shard: sh, id: id.key, members: map[uint64]*party{}}
+		r = &record{table: t, shard: sh, id: id.key, members: map[uint64]*entry{}}
 		sh.records[id.key] = r
 	}
 	member := r.members[id.member]
 	if member == nil {
-		member = &party{}
+		member = &entry{}
 		r.members[id.member] = member
 	}
 	return r, member
 }
 
-// dropMember and dropKey drop a party if nothing is left of it. A member that is not idle keeps its key from being so.
+// dropMember and dropKey drop an entry if it is idle. A key is never idle while one of its members is not.
 func (r *record) dropMember(id uint64) {
 	if r.members[id].isIdle() {
 		delete(r.members, id)
@@ -120,4 +120,4 @@ func (r *record) dropKey() {
 	}
 }
 
-func (p *party) isIdle() bool { return p.visits == 0 && !p.watched }
+func (e *entry) isIdle() bool { return e.active == 0 && !e.watched }

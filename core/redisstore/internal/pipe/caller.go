@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// resendPause is the time between two tries of a command. What held it up, such as a full
+// resendDelay is the time between two tries of a command. What held it up, such as a full
 // pool, lasts some round trips, and the default timeout leaves room for twenty tries.
 const resendDelay = 5 * time.Millisecond
 
