@@ -28,7 +28,7 @@ func TestBusyReplicaIsNoOutageButNoticesOne(t *testing.T) {
 	inOwnProcess(t, func(t *testing.T) {
 		server := testredis.Start(t)
 		client := dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: -1}) // Only the store's own timeout can notice a freeze.
-		s := newSite(client, redisstore.Config{}, core.FailLocal, core.FixedWindow(10, time.Hour))
+		s := newService(client, redisstore.Config{}, core.FailLocal, core.FixedWindow(10, time.Hour))
 		_, err := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour)).AllowN(t.Context(), "used-up", 10)
 		require.NoError(t, err)
 
@@ -105,14 +105,14 @@ func pause(t *testing.T, d time.Duration) {
 	require.NoError(t, exec.Command("sh", "-c", script).Run())
 }
 
-// distant returns a site whose server is so far away, and whose key "a" is used up.
-func distant(t *testing.T, lag time.Duration, opts *redis.Options, cfg redisstore.Config) *site {
+// distant returns a service whose server is so far away, and whose key "a" is used up.
+func distant(t *testing.T, lag time.Duration, opts *redis.Options, cfg redisstore.Config) *service {
 	server := testredis.Start(t)
 	_, err := strict(open(server.Client(t)), core.FixedWindow(10, time.Hour)).AllowN(t.Context(), "a", 10)
 	require.NoError(t, err)
 	proxy := testredis.NewProxy(t, server)
 	opts.Addr = proxy.Addr
-	s := newSite(dial(t, opts), cfg, core.FailLocal, core.FixedWindow(10, time.Hour)).warm(t)
+	s := newService(dial(t, opts), cfg, core.FailLocal, core.FixedWindow(10, time.Hour)).warm(t)
 	proxy.Lag(lag)
 	return s
 }
@@ -180,7 +180,7 @@ func (c interrupted) Read(p []byte) (int, error) {
 func TestPauseThatOutlastsTheClientsOwnTimeoutAdmitsNobody(t *testing.T) {
 	inOwnProcess(t, func(t *testing.T) {
 		var next atomic.Pointer[func()]
-		s := distant(t, patient, &redis.Options{ReadTimeout: 500 * ms, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
+		s := distant(t, longTimeout, &redis.Options{ReadTimeout: 500 * ms, Dialer: func(_ context.Context, network, addr string) (net.Conn, error) {
 			conn, err := net.Dial(network, addr)
 			return interrupted{conn, &next}, err
 		}}, redisstore.Config{Timeout: 600 * ms})

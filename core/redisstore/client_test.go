@@ -47,7 +47,7 @@ func TestEveryScriptPassesTheHooks(t *testing.T) {
 			}
 		}
 	})
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	for i := range int64(200) {
 		require.Equal(t, 999-i, allow(t, l, "a").Remaining)
 	}
@@ -71,9 +71,9 @@ func TestOnlyABatchOfOneCallHasItsContextsValues(t *testing.T) {
 			shared.Add(1)
 		}
 	})
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	ask := func(i int) {
-		ctx, cancel := context.WithTimeout(context.WithValue(t.Context(), spanKey{}, strconv.Itoa(i)), patient)
+		ctx, cancel := context.WithTimeout(context.WithValue(t.Context(), spanKey{}, strconv.Itoa(i)), longTimeout)
 		defer cancel()
 		_, err := l.Allow(ctx, strconv.Itoa(i))
 		assert.NoError(t, err)
@@ -96,7 +96,7 @@ func TestBatchDoesNotReadAContextThatItsCallerHasBack(t *testing.T) {
 		<-returned
 		span <- ctx.Value(spanKey{})
 	})
-	_, err := hourly(client, patient).Allow(ctx, "a")
+	_, err := hourly(client, longTimeout).Allow(ctx, "a")
 	require.ErrorIs(t, err, context.Canceled)
 	close(returned)
 	assert.Nil(t, <-span)
@@ -108,7 +108,7 @@ func TestHookThatFailsIsAnOutage(t *testing.T) {
 	client.AddHook(testredis.PipelineHook(func(context.Context, []redis.Cmder, redis.ProcessPipelineHook) error {
 		return context.DeadlineExceeded
 	}))
-	assert.ErrorContains(t, fails(t, hourly(client, patient), "a"), "deadline exceeded")
+	assert.ErrorContains(t, fails(t, hourly(client, longTimeout), "a"), "deadline exceeded")
 }
 
 // withPipelinePool sets the size of the pool for pipelines, on the versions of go-redis that have one.
@@ -137,10 +137,10 @@ func TestKeepsToThePoolsBounds(t *testing.T) {
 		}
 		return next(ctx, cmds)
 	}))
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	together(16, func(i int) {
 		for range 50 {
-			allowAside(t, l, strconv.Itoa(max(i, 4))) // Most keys have one caller, and one has five.
+			allowInGoroutine(t, l, strconv.Itoa(max(i, 4))) // Most keys have one caller, and one has five.
 		}
 	})
 	assert.EqualValues(t, 749, allow(t, l, "4").Remaining)
@@ -156,7 +156,7 @@ func TestWaitsForAPoolThatTheServiceHasFilled(t *testing.T) {
 	}
 	assert.ErrorContains(t, fails(t, hourly(client, time.Second), "a"), "pool exhausted")
 	time.AfterFunc(50*ms, func() { assert.NoError(t, held[0].Close()) })
-	assert.EqualValues(t, 999, allow(t, hourly(client, patient), "a").Remaining)
+	assert.EqualValues(t, 999, allow(t, hourly(client, longTimeout), "a").Remaining)
 }
 
 // Sentinel's dialer subscribes anew if it is called after Close, and nothing ends that.
@@ -171,7 +171,7 @@ func TestOnlyTheClientDialsThroughSentinel(t *testing.T) {
 	}
 	client.AddHook(dialCounter{count: &hooked})
 	require.NoError(t, master.Freeze())
-	l := hourly(client, brisk)
+	l := hourly(client, shortTimeout)
 	together(4, func(i int) {
 		time.Sleep(time.Duration(i) * 10 * ms)
 		_, err := l.Allow(t.Context(), strconv.Itoa(i))
@@ -204,7 +204,7 @@ func TestClosingTheClientUnderAbandonedCallsLeavesNothing(t *testing.T) {
 		for round := range 5 {
 			client := redis.NewClient(&redis.Options{Addr: server.Addr, ReadTimeout: -1})
 			l := strict(open(client), everyKind()...)
-			together(64, func(i int) { allowAside(t, l, strconv.Itoa(i)) })
+			together(64, func(i int) { allowInGoroutine(t, l, strconv.Itoa(i)) })
 			require.NoError(t, server.Freeze())
 			together(300, func(i int) { hangUp(t, l, strconv.Itoa(i%20)) })
 			var wg sync.WaitGroup

@@ -56,7 +56,7 @@ func TestIdleTLSConnectionsThatTheServerClosed(t *testing.T) {
 			t.Parallel()
 			opts := startTLS(t)
 			opts.Protocol = protocol
-			l := hourly(dial(t, opts), patient)
+			l := hourly(dial(t, opts), longTimeout)
 			together(32, func(i int) { allow(t, l, strconv.Itoa(i)) })
 			time.Sleep(3 * time.Second)
 			together(32, func(i int) { assert.EqualValues(t, 998, allow(t, l, strconv.Itoa(i)).Remaining) })
@@ -98,7 +98,7 @@ func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 	t.Parallel()
 	for _, wasUp := range []bool{true, false} {
 		server := testredis.Start(t)
-		s := newSite(server.Client(t), redisstore.Config{Timeout: 350 * ms}, core.FailClosed, core.FixedWindow(10, time.Hour))
+		s := newService(server.Client(t), redisstore.Config{Timeout: 350 * ms}, core.FailClosed, core.FixedWindow(10, time.Hour))
 		if wasUp {
 			recovers(t, s.Limiter, "a")
 			recovers(t, s.Limiter, "a")
@@ -112,7 +112,7 @@ func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 	t.Parallel()
 	proxy := testredis.NewProxy(t, testredis.Start(t))
-	s := newSite(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: patient}, core.FailClosed, core.FixedWindow(100, time.Hour))
+	s := newService(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: longTimeout}, core.FailClosed, core.FixedWindow(100, time.Hour))
 	ticket, err := s.Reserve(t.Context(), "a", 1)
 	require.NoError(t, err)
 	proxy.ReplaceNextReply("-upstream failure\r\n")
@@ -124,7 +124,7 @@ func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 func TestFlappingServerLogsAFewLines(t *testing.T) {
 	t.Parallel()
 	proxy := testredis.NewProxy(t, testredis.Start(t))
-	s := newSite(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: patient}, core.FailLocal, core.FixedWindow(100, time.Hour)).warm(t)
+	s := newService(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: longTimeout}, core.FailLocal, core.FixedWindow(100, time.Hour)).warm(t)
 	for range 20 {
 		proxy.DropNextReply()
 		for range 2 {
@@ -144,8 +144,8 @@ func hangUp(t *testing.T, l *core.Limiter, key string) {
 func TestCallAbandonedWhileConnectingIsNotCounted(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	l := hourly(server.Client(t), patient)
-	allow(t, hourly(server.Client(t), patient), "loads the script")
+	l := hourly(server.Client(t), longTimeout)
+	allow(t, hourly(server.Client(t), longTimeout), "loads the script")
 	require.NoError(t, server.Freeze())
 	hangUp(t, l, "a")
 	require.NoError(t, server.Thaw())

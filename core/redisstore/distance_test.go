@@ -15,8 +15,8 @@ import (
 // The timeout leaves no time for a second round trip, nor for a new connection.
 func TestCallTakesOneRoundTrip(t *testing.T) {
 	const lag = 60 * ms
-	simulate(t, lag, core.FailLocal, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1000, time.Hour))
+	simulate(t, lag, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1000, time.Hour))
 		for name, key := range map[string]func(int) string{"a key each": strconv.Itoa, "one key": func(int) string { return "all" }} {
 			var got tally
 			together(8, func(i int) {
@@ -34,8 +34,8 @@ func TestCallTakesOneRoundTrip(t *testing.T) {
 
 // A burst sends all of a queue's batches at once, unless they are spaced.
 func TestManyCallersOfOneKeyTakeLittleMoreThanARoundTrip(t *testing.T) {
-	simulate(t, 60*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1000, time.Hour))
+	simulate(t, 60*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1000, time.Hour))
 		var got tally
 		together(32, func(i int) {
 			time.Sleep(time.Duration(i) * ms / 10)
@@ -48,8 +48,8 @@ func TestManyCallersOfOneKeyTakeLittleMoreThanARoundTrip(t *testing.T) {
 }
 
 func TestBurstAtADistanceGetsOnlyItsLimit(t *testing.T) {
-	simulate(t, 55*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(100, time.Hour))
+	simulate(t, 55*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(100, time.Hour))
 		var got tally
 		together(1000, func(int) { got.add(s.admit("a", 1)) })
 		assert.Equal(t, "100 admitted, 0 degraded, 0 failed", got.String())
@@ -59,20 +59,20 @@ func TestBurstAtADistanceGetsOnlyItsLimit(t *testing.T) {
 // A hiccup makes hundreds of them late. Those must not be left waiting behind newer calls.
 func TestThousandCallersOfOneKeyAreAllAnswered(t *testing.T) {
 	t.Parallel()
-	for name, hiccup := range map[string]func(sim){
-		"a large batch is slow": func(far sim) { far.DelayNext(0, 50*ms) },
-		"the server stalls": func(far sim) {
+	for name, hiccup := range map[string]func(simulation){
+		"a large batch is slow": func(sim simulation) { sim.DelayNext(0, 50*ms) },
+		"the server stalls": func(sim simulation) {
 			time.Sleep(30 * ms)
-			far.Freeze()
+			sim.Freeze()
 			time.Sleep(30 * ms)
-			far.Thaw()
+			sim.Thaw()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-				s := far.site(core.FixedWindow(1e6, time.Hour))
-				far.Slow(ms / 40)
-				time.AfterFunc(ms/2, func() { hiccup(far) }) // By then the first calls have been sent, each in a batch of its own.
+			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+				s := sim.service(core.FixedWindow(1e6, time.Hour))
+				sim.Slow(ms / 40)
+				time.AfterFunc(ms/2, func() { hiccup(sim) }) // By then the first calls have been sent, each in a batch of its own.
 				var got tally
 				together(1000, func(int) {
 					for range 8 {
@@ -87,7 +87,7 @@ func TestThousandCallersOfOneKeyAreAllAnswered(t *testing.T) {
 
 // backlog has 4,000 calls of key "busy" come at once to a server 30 ms away, and returns how
 // they fared. Another client's call, just after them, may wait a quarter of a round trip.
-func backlog(t *testing.T, s, other *site, otherKey string) *tally {
+func backlog(t *testing.T, s, other *service, otherKey string) *tally {
 	var got tally
 	together(4001, func(i int) {
 		if i < 4000 {
@@ -106,17 +106,17 @@ func backlog(t *testing.T, s, other *site, otherKey string) *tally {
 }
 
 func TestBacklogBeyondTheTimeoutAdmitsNobody(t *testing.T) {
-	simulateEveryMode(t, 30*ms, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1e6, time.Hour))
+	simulateEveryMode(t, 30*ms, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1e6, time.Hour))
 		assert.Greater(t, backlog(t, s, s, "other").admitted.Load(), int64(1000))
 		assert.Empty(t, s.log.String())
 	})
 }
 
 func TestHotKeyLeavesTheNormalConnectionsToOthers(t *testing.T) {
-	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1e6, time.Hour))
-		for busy, most := range map[*site]time.Duration{s: 30 * ms, s.asAnybody(): 30*ms + 30*ms/4} {
+	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1e6, time.Hour))
+		for busy, most := range map[*service]time.Duration{s: 30 * ms, s.withRandomMembers(): 30*ms + 30*ms/4} {
 			together(100+8, func(i int) {
 				if i < 100 {
 					time.Sleep(time.Duration(i) * ms / 3)
@@ -127,7 +127,7 @@ func TestHotKeyLeavesTheNormalConnectionsToOthers(t *testing.T) {
 				}
 				time.Sleep(time.Duration(i) * ms)
 				start := time.Now()
-				allowAside(t, s.Limiter, strconv.Itoa(i))
+				allowInGoroutine(t, s.Limiter, strconv.Itoa(i))
 				assert.LessOrEqual(t, time.Since(start), most)
 			})
 		}
@@ -135,9 +135,9 @@ func TestHotKeyLeavesTheNormalConnectionsToOthers(t *testing.T) {
 }
 
 func TestServerThatIsAlwaysLateIsAnOutageForABusyKeyToo(t *testing.T) {
-	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1e9, time.Hour))
-		far.Lag(timeout + timeout/2)
+	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1e9, time.Hour))
+		sim.Lag(timeout + timeout/2)
 		var got tally
 		together(32, func(i int) {
 			for range 5 {
@@ -150,9 +150,9 @@ func TestServerThatIsAlwaysLateIsAnOutageForABusyKeyToo(t *testing.T) {
 }
 
 func TestFreezeIsAnOutageForABusyKeyToo(t *testing.T) {
-	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1e9, time.Hour))
-		time.AfterFunc(52*ms, far.Freeze)
+	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1e9, time.Hour))
+		time.AfterFunc(52*ms, sim.Freeze)
 		var got tally
 		together(64, func(i int) {
 			for range 20 {
@@ -166,9 +166,9 @@ func TestFreezeIsAnOutageForABusyKeyToo(t *testing.T) {
 }
 
 func TestLostReplyOfANormalKeyIsAnOutageWhileOthersAreAnswered(t *testing.T) {
-	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1e9, time.Hour))
-		far.overtake(0, time.Second, func() { assert.True(t, allowAside(t, s.Limiter, "unlucky").Degraded) }, func() {
+	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1e9, time.Hour))
+		sim.overtake(0, time.Second, func() { assert.True(t, allowInGoroutine(t, s.Limiter, "unlucky").Degraded) }, func() {
 			for range 30 {
 				s.spend(t, "other", 1)
 			}
@@ -177,11 +177,11 @@ func TestLostReplyOfANormalKeyIsAnOutageWhileOthersAreAnswered(t *testing.T) {
 }
 
 func TestSlowServer(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1000, time.Hour))
-		far.Lag(4 * time.Second)
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1000, time.Hour))
+		sim.Lag(4 * time.Second)
 		opens(t, s.Limiter, "a")
-		far.Lag(ms)
+		sim.Lag(ms)
 		start := time.Now()
 		recovers(t, s.Limiter, "a")
 		assert.Less(t, time.Since(start), 2*time.Second)
@@ -189,8 +189,8 @@ func TestSlowServer(t *testing.T) {
 }
 
 func TestHangingUpIsNoOutage(t *testing.T) {
-	simulate(t, 20*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1, time.Hour))
+	simulate(t, 20*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1, time.Hour))
 		s.spend(t, "a", 1)
 		for wait := range time.Duration(10) {
 			ctx, cancel := context.WithTimeout(t.Context(), wait*ms)

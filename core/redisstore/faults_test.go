@@ -50,7 +50,7 @@ func recovers(t *testing.T, l *core.Limiter, key string) (d core.Decision) {
 func TestStartsWhileDownAndSurvivesARestart(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	l := hourly(server.Client(t), brisk)
+	l := hourly(server.Client(t), shortTimeout)
 	for range 2 {
 		server.Kill()
 		opens(t, l, "a")
@@ -99,7 +99,7 @@ func TestLostReplyCountsOnce(t *testing.T) {
 			return []redis.ClusterSlot{{End: 16383, Nodes: []redis.ClusterNode{{Addr: proxy.Addr}}}}, nil
 		}}),
 	} {
-		l := hourly(testredis.Closing(t, client), patient)
+		l := hourly(testredis.Closing(t, client), longTimeout)
 		ticket, err := l.Reserve(t.Context(), name, 10)
 		require.NoError(t, err)
 		time.Sleep(100 * time.Millisecond) // for the client's own first calls
@@ -119,7 +119,7 @@ func TestScriptFlush(t *testing.T) {
 	server := testredis.Start(t)
 	admin := server.Client(t)
 	ring := testredis.Closing(t, redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": server.Addr}}))
-	for key, l := range map[string]*core.Limiter{"batch": hourly(admin, patient), "pipeline": hourly(ring, patient)} {
+	for key, l := range map[string]*core.Limiter{"batch": hourly(admin, longTimeout), "pipeline": hourly(ring, longTimeout)} {
 		for round := range 3 {
 			require.NoError(t, admin.ScriptFlush(t.Context()).Err())
 			var wg sync.WaitGroup
@@ -149,7 +149,7 @@ func TestServerErrorsSpendNothing(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			client := testredis.Start(t).Client(t)
-			l := hourly(client, patient)
+			l := hourly(client, longTimeout)
 			ticket, err := l.Reserve(t.Context(), "a", 1)
 			require.NoError(t, err)
 			require.NoError(t, client.Do(t.Context(), commands[0]...).Err())
@@ -212,7 +212,7 @@ func TestLoneCallerIsNotHeldByAFreeze(t *testing.T) {
 func TestClientsShorterTimeoutIsAnOutage(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	s := newSite(dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: brisk}), redisstore.Config{Timeout: patient}, core.FailOpen, core.FixedWindow(1, time.Hour)).warm(t)
+	s := newService(dial(t, &redis.Options{Addr: server.Addr, ReadTimeout: shortTimeout}), redisstore.Config{Timeout: longTimeout}, core.FailOpen, core.FixedWindow(1, time.Hour)).warm(t)
 	require.NoError(t, server.Freeze())
 	assert.True(t, allow(t, s.Limiter, "a").Degraded)
 }
@@ -250,7 +250,7 @@ func TestConnectionsWithoutDeadlines(t *testing.T) {
 			conn, err := net.Dial(network, addr)
 			return tunnel{conn}, err
 		},
-	})), patient)
+	})), longTimeout)
 	for range 5 {
 		_, err := l.Allow(context.Background(), "a")
 		require.NoError(t, err)
@@ -261,7 +261,7 @@ func TestLoading(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t, "key-load-delay 1000", "loading-process-events-interval-bytes 1024")
 	client := server.Client(t)
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	for i := range 2000 {
 		allow(t, l, strconv.Itoa(i))
 	}
@@ -279,7 +279,7 @@ func TestSentinelFailover(t *testing.T) {
 	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)
 	// WAIT covers the writes of its own connection, and so all before them.
 	require.NoError(t, client.Set(t.Context(), "fence", 1, 0).Err())
-	require.EqualValues(t, 1, client.Wait(t.Context(), 1, patient).Val())
+	require.EqualValues(t, 1, client.Wait(t.Context(), 1, longTimeout).Val())
 	master.Kill()
 	_ = fails(t, l, "b")
 	recovers(t, l, "b")

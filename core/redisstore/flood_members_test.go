@@ -21,8 +21,8 @@ func orgLimits(key, member int64) []core.Limit {
 func TestFloodThatChangesItsMemberIsAFloodOfItsKey(t *testing.T) {
 	for _, blocked := range []bool{false, true} {
 		t.Run("blocked="+strconv.FormatBool(blocked), func(t *testing.T) {
-			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-				s := far.site(orgLimits(10, 10)...)
+			simulate(t, 5*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+				s := sim.service(orgLimits(10, 10)...)
 				if blocked {
 					require.NoError(t, s.Block(t.Context(), "acme", time.Hour))
 				} else {
@@ -35,13 +35,13 @@ func TestFloodThatChangesItsMemberIsAFloodOfItsKey(t *testing.T) {
 						others.add(s.admit(strconv.Itoa(i), 1))
 					}
 				}()
-				stop := s.asAnybody().flood(t, 4000, "acme")
-				assert.Less(t, far.Scripts(), 1000)
-				far.assertFromDenyCache(0, func() {
+				stop := s.withRandomMembers().flood(t, 4000, "acme")
+				assert.Less(t, sim.Scripts(), 1000)
+				sim.assertFromDenyCache(0, func() {
 					time.Sleep(time.Second)
 					assert.InDelta(t, time.Until(free), allow(t, s.Member("newcomer"), "acme").RetryAfter, float64(5*ms), "it is the key's wait")
 				})
-				far.Freeze()
+				sim.Freeze()
 				time.Sleep(time.Second)
 				assert.Equal(t, "0 admitted, 0 degraded, 0 failed", stop().String())
 				assert.Equal(t, "20 admitted, 0 degraded, 0 failed", others.String())
@@ -51,23 +51,23 @@ func TestFloodThatChangesItsMemberIsAFloodOfItsKey(t *testing.T) {
 }
 
 func TestMembersTogetherStarveNoOtherKey(t *testing.T) {
-	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(orgLimits(1e6, 10)...)
-		backlog(t, s.asAnybody(), s, "other")
+	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(orgLimits(1e6, 10)...)
+		backlog(t, s.withRandomMembers(), s, "other")
 	})
 }
 
 func TestMembersBacklogHoldsUpNoColleague(t *testing.T) {
-	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(orgLimits(1e6, 1e6)...)
+	simulate(t, 30*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(orgLimits(1e6, 1e6)...)
 		backlog(t, s.as("eve"), s.as("ada"), "busy")
 	})
 }
 
 func TestBacklogsThatHaveEverySlotHoldUpNoColleague(t *testing.T) {
 	const lag = 55 * ms
-	simulate(t, lag, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(orgLimits(1e6, 1e6)...)
+	simulate(t, lag, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(orgLimits(1e6, 1e6)...)
 		for _, second := range [][2]string{{"acme", "mallory"}, {"another key", ""}} {
 			together(1200+6, func(i int) {
 				switch {
@@ -78,7 +78,7 @@ func TestBacklogsThatHaveEverySlotHoldUpNoColleague(t *testing.T) {
 				default:
 					time.Sleep(time.Duration(i-1199) * 7 * ms)
 					start := time.Now()
-					assert.True(t, allowAside(t, s.Member(strconv.Itoa(i)), "acme").Allowed)
+					assert.True(t, allowInGoroutine(t, s.Member(strconv.Itoa(i)), "acme").Allowed)
 					assert.LessOrEqual(t, time.Since(start), lag+lag/4)
 				}
 			})
@@ -88,10 +88,10 @@ func TestBacklogsThatHaveEverySlotHoldUpNoColleague(t *testing.T) {
 }
 
 func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
-	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(orgLimits(1000, 100)...)
+	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(orgLimits(1000, 100)...)
 		stop := s.as("eve").flood(t, 500, "acme")
-		far.assertFromDenyCache(2*4*20, func() {
+		sim.assertFromDenyCache(2*4*20, func() {
 			together(4, func(i int) {
 				time.Sleep(time.Duration(i) * ms)
 				for range 20 {
@@ -106,9 +106,9 @@ func TestFloodingMemberHoldsUpNoColleague(t *testing.T) {
 }
 
 func TestMembersCounterIsNotTakenForItsKeys(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		whole := core.FixedWindow(10, time.Hour).Named("same")
-		s := far.site(whole)
+		s := sim.service(whole)
 		s.plan(t, whole.PerMember()).as("eve").flood(t, 16, "acme")
 		s.as("eve").spend(t, "acme", 10)
 		s.flood(t, 16, "acme")
@@ -117,8 +117,8 @@ func TestMembersCounterIsNotTakenForItsKeys(t *testing.T) {
 }
 
 func TestMemberThatIsNotFloodingIsNotRefusedFromTheDenyCache(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		s, other := far.site(orgLimits(1000, 10)...), far.site(orgLimits(1000, 10)...)
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s, other := sim.service(orgLimits(1000, 10)...), sim.service(orgLimits(1000, 10)...)
 		s.as("eve").flood(t, 16, "acme")
 		s.as("ada").spend(t, "acme", 10)
 		require.False(t, allow(t, s.Member("ada"), "acme").Allowed)
@@ -128,32 +128,32 @@ func TestMemberThatIsNotFloodingIsNotRefusedFromTheDenyCache(t *testing.T) {
 }
 
 func TestResetOnAnotherReplicaReachesAFloodingMemberOfABackloggedKey(t *testing.T) {
-	simulate(t, 20*ms, core.FailClosed, func(t *testing.T, far sim) {
-		s, other := far.site(orgLimits(1e6, 10)...), far.site(orgLimits(1e6, 10)...)
+	simulate(t, 20*ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s, other := sim.service(orgLimits(1e6, 10)...), sim.service(orgLimits(1e6, 10)...)
 		stop := s.as("eve").flood(t, 16, "acme")
 		time.AfterFunc(10*ms, func() { assert.NoError(t, other.Member("eve").Reset(t.Context(), "acme")) })
 		time.AfterFunc(220*ms, func() { assert.Greater(t, stop().admitted.Load(), int64(10)) })
 		start := time.Now()
 		together(700, func(int) {
 			for time.Since(start) < 300*ms {
-				_, _ = s.asAnybody().admit("acme", 1)
+				_, _ = s.withRandomMembers().admit("acme", 1)
 			}
 		})
 	})
 }
 
 func TestBlockedKeyIsRefusedFromTheDenyCache(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		for key, limit := range map[string]core.Limit{
 			"ban": core.FixedWindow(10, time.Hour).WithBan(2 * time.Hour), "block": core.FixedWindow(10, time.Hour).Shadow(),
 		} {
 			clock := testclock.New(time.Now())
-			s := far.siteWith(redisstore.Config{Now: clock.Now}, limit)
+			s := sim.serviceWith(redisstore.Config{Now: clock.Now}, limit)
 			if key == "block" {
 				require.NoError(t, s.Block(t.Context(), key, 2*time.Hour))
 			}
 			stop := s.flood(t, 64, key)
-			far.assertFromDenyCache(0, func() {
+			sim.assertFromDenyCache(0, func() {
 				for i := range time.Duration(100) {
 					d := allow(t, s.Limiter, key)
 					assert.True(t, d.Blocked)
@@ -168,8 +168,8 @@ func TestBlockedKeyIsRefusedFromTheDenyCache(t *testing.T) {
 }
 
 func TestFloodingMemberSeesThisReplicasChangesAtOnce(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.siteWith(redisstore.Config{Now: testclock.New(time.Now()).Now}, orgLimits(10, 20)...)
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.serviceWith(redisstore.Config{Now: testclock.New(time.Now()).Now}, orgLimits(10, 20)...)
 		eve, ctx := s.as("eve"), t.Context()
 		banning := eve.plan(t, core.FixedWindow(10, time.Hour).WithBan(3*time.Hour))
 		for key, c := range map[string]struct {
@@ -198,49 +198,49 @@ func TestFloodingMemberSeesThisReplicasChangesAtOnce(t *testing.T) {
 }
 
 func TestWhatStillRefusesAFloodingMemberHoldsInAnOutage(t *testing.T) {
-	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailOpen, func(t *testing.T, sim simulation) {
 		ctx, own := t.Context(), core.FixedWindow(5, time.Hour).PerMember()
-		for key, change := range map[string]func(s *site, colleagues *core.Ticket) *site{
-			"the key's Reset": func(s *site, colleagues *core.Ticket) *site {
+		for key, change := range map[string]func(s *service, colleagues *core.Ticket) *service{
+			"the key's Reset": func(s *service, colleagues *core.Ticket) *service {
 				require.NoError(t, s.Reset(ctx, colleagues.Key()))
 				return s
 			},
-			"a colleague's Reset": func(s *site, colleagues *core.Ticket) *site {
+			"a colleague's Reset": func(s *service, colleagues *core.Ticket) *service {
 				require.NoError(t, s.Member("ada").Reset(ctx, colleagues.Key()))
 				return s.plan(t, core.FixedWindow(10, time.Hour))
 			},
-			"a colleague's refund": func(s *site, colleagues *core.Ticket) *site {
+			"a colleague's refund": func(s *service, colleagues *core.Ticket) *service {
 				require.NoError(t, colleagues.Settle(ctx, 1))
 				return s
 			},
-			"a Block": func(s *site, colleagues *core.Ticket) *site {
+			"a Block": func(s *service, colleagues *core.Ticket) *service {
 				require.NoError(t, s.Member("eve").Block(ctx, colleagues.Key(), time.Millisecond))
 				return s
 			},
-			"a ban of the key": func(s *site, colleagues *core.Ticket) *site {
+			"a ban of the key": func(s *service, colleagues *core.Ticket) *service {
 				plan := s.plan(t, core.FixedWindow(10, time.Hour).WithBan(time.Hour))
 				require.True(t, allow(t, plan.Member("eve"), colleagues.Key()).Blocked)
 				return plan
 			},
-			"a plan with another limit": func(s *site, _ *core.Ticket) *site { return s.plan(t, own, core.Daily(100, nil)) },
+			"a plan with another limit": func(s *service, _ *core.Ticket) *service { return s.plan(t, own, core.Daily(100, nil)) },
 		} {
-			s := far.site(core.FixedWindow(10, time.Hour), own)
+			s := sim.service(core.FixedWindow(10, time.Hour), own)
 			ticket := s.as("ada").spend(t, key, 5)
 			s.as("eve").flood(t, 8, key)()
 			eve := change(s, ticket).Member("eve")
-			far.Kill()
+			sim.Kill()
 			together(500, func(i int) {
 				time.Sleep(time.Duration(i) * time.Second / 400)
-				assert.False(t, allowAside(t, eve, key).Allowed, key)
+				assert.False(t, allowInGoroutine(t, eve, key).Allowed, key)
 			})
-			far.Restart()
+			sim.Restart()
 		}
 	})
 }
 
 func TestAFloodingMemberWithoutCountersSeesItsBlockAtOnce(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		eve := far.site(core.FixedWindow(10, time.Hour)).as("eve")
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		eve := sim.service(core.FixedWindow(10, time.Hour)).as("eve")
 		eve.flood(t, 16, "acme")()
 		require.NoError(t, eve.Block(t.Context(), "acme", time.Hour))
 		assert.True(t, allow(t, eve.Limiter, "acme").Blocked)
@@ -248,19 +248,19 @@ func TestAFloodingMemberWithoutCountersSeesItsBlockAtOnce(t *testing.T) {
 }
 
 func TestResetLiftsTheBlockOfAFloodingKeyForGood(t *testing.T) {
-	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
 		for _, downAtReset := range []bool{false, true} {
-			s := far.site(core.FixedWindow(1e9, time.Hour))
+			s := sim.service(core.FixedWindow(1e9, time.Hour))
 			require.NoError(t, s.Block(t.Context(), "a", time.Hour))
 			stop := s.flood(t, 16, "a")
 			if downAtReset {
-				far.Kill()
+				sim.Kill()
 			}
 			assert.Equal(t, downAtReset, s.Reset(t.Context(), "a") != nil)
-			far.Kill()
+			sim.Kill()
 			stop()
 			assert.True(t, allow(t, s.Limiter, "a").Allowed)
-			far.Restart()
+			sim.Restart()
 		}
 	})
 }

@@ -17,8 +17,8 @@ import (
 )
 
 func TestFloodGetsItsLimitAndHarmsNobody(t *testing.T) {
-	simulateEveryMode(t, 5*ms, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(100, time.Hour))
+	simulateEveryMode(t, 5*ms, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(100, time.Hour))
 		var other tally
 		ask := func() {
 			for i := range 5 {
@@ -27,7 +27,7 @@ func TestFloodGetsItsLimitAndHarmsNobody(t *testing.T) {
 		}
 		go ask() // during the first burst
 		stop := s.flood(t, 3000, "flooder")
-		far.assertFromDenyCache(5, func() {
+		sim.assertFromDenyCache(5, func() {
 			ask()
 			assert.Equal(t, "100 admitted, 0 degraded, 0 failed", stop().String())
 		})
@@ -37,13 +37,13 @@ func TestFloodGetsItsLimitAndHarmsNobody(t *testing.T) {
 }
 
 func TestBurstOfAUsedUpKeyIsRefused(t *testing.T) {
-	simulateEveryMode(t, 5*ms, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(10, time.Hour))
+	simulateEveryMode(t, 5*ms, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(10, time.Hour))
 		s.spend(t, "a", 10)
 		var got tally
 		together(5000, func(i int) { got.add(s.admit("a", int64(i%11))) })
 		assert.Equal(t, "0 admitted, 0 degraded, 0 failed", got.String())
-		assert.Less(t, far.Scripts(), 1000)
+		assert.Less(t, sim.Scripts(), 1000)
 		assert.Empty(t, s.log.String())
 	})
 }
@@ -59,13 +59,13 @@ func TestFloodOfAQuickBucketIsRefusedAndGetsItsRate(t *testing.T) {
 		{"of a member", 5 * ms, core.TokenBucket(200, time.Second).WithBurst(50).PerMember()},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			simulate(t, c.lag, core.FailOpen, func(t *testing.T, far sim) {
-				s, start := far.siteWith(redisstore.Config{Timeout: 20 * c.lag}, c.limit), time.Now()
+			simulate(t, c.lag, core.FailOpen, func(t *testing.T, sim simulation) {
+				s, start := sim.serviceWith(redisstore.Config{Timeout: 20 * c.lag}, c.limit), time.Now()
 				s.pace = ms / 10
 				stop := s.flood(t, 500, "a")
-				before := far.Scripts()
+				before := sim.Scripts()
 				time.Sleep(time.Second)
-				assert.Less(t, far.Scripts()-before, 1000, "few more calls than there is room for should reach the server")
+				assert.Less(t, sim.Scripts()-before, 1000, "few more calls than there is room for should reach the server")
 				got := stop()
 				assert.Zero(t, got.degraded.Load()+got.failed.Load())
 				assert.LessOrEqual(t, float64(got.admitted.Load()), 50+200*time.Since(start).Seconds())
@@ -77,8 +77,8 @@ func TestFloodOfAQuickBucketIsRefusedAndGetsItsRate(t *testing.T) {
 
 // The bucket is full again whenever a call reaches it, unless many come together.
 func TestBacklogOfABucketThatRefillsWithinARoundTripDoesNotTimeOut(t *testing.T) {
-	simulate(t, 10*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.TokenBucket(4000, time.Second).WithBurst(4))
+	simulate(t, 10*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.TokenBucket(4000, time.Second).WithBurst(4))
 		s.pace = ms / 10
 		stop := s.flood(t, 300, "a")
 		time.Sleep(500 * ms)
@@ -89,8 +89,8 @@ func TestBacklogOfABucketThatRefillsWithinARoundTripDoesNotTimeOut(t *testing.T)
 
 // The backlog arrived before the reply that refuses it, and must not be told of an earlier time.
 func TestCallThatWaitedIsRefusedAsOfTheReplyThatCameMeanwhile(t *testing.T) {
-	simulate(t, 40*ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1, time.Hour))
+	simulate(t, 40*ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1, time.Hour))
 		together(1000, func(int) {
 			a, err := s.admit("a", 1)
 			assert.NoError(t, err)
@@ -100,8 +100,8 @@ func TestCallThatWaitedIsRefusedAsOfTheReplyThatCameMeanwhile(t *testing.T) {
 }
 
 func TestLateReplyDoesNotReadTheStepThatItsCallerHasBack(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(20, time.Hour))
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(20, time.Hour))
 		s.spend(t, "a", 10)
 		together(32, func(int) { _, _ = s.admit("a", 20) })
 		step := core.Step{Limiter: "api", Key: "a", Charges: []core.Charge{{Rule: s.Rules()[0], Cost: 1}}}
@@ -116,12 +116,12 @@ func TestLateReplyDoesNotReadTheStepThatItsCallerHasBack(t *testing.T) {
 }
 
 func TestDenyCacheAnswersAsTheServerWould(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		clock := testclock.New(time.UnixMicro(1700000000123456))
 		limits := []core.Limit{core.TokenBucket(7, time.Hour), core.SlidingWindow(9, time.Minute), core.FixedWindow(50, time.Hour).Named("f")}
-		s := far.siteWith(redisstore.Config{Now: clock.Now}, limits...)
+		s := sim.serviceWith(redisstore.Config{Now: clock.Now}, limits...)
 		twin := s.on(strict(core.NewMemoryStore(core.MemoryConfig{Now: clock.Now}), limits...))
-		same := func(a, b *site, cost int64) core.Decision {
+		same := func(a, b *service, cost int64) core.Decision {
 			want, _ := b.AllowN(t.Context(), "a", cost)
 			got, err := a.AllowN(t.Context(), "a", cost)
 			require.NoError(t, err)
@@ -130,7 +130,7 @@ func TestDenyCacheAnswersAsTheServerWould(t *testing.T) {
 		}
 		same(s, twin, 7)
 		stop := s.flood(t, 16, "a")
-		far.assertFromDenyCache(0, func() {
+		sim.assertFromDenyCache(0, func() {
 			for i := range int64(400) {
 				clock.Advance(time.Second + 7*time.Microsecond)
 				same(s, twin, i%8)
@@ -150,8 +150,8 @@ func TestDenyCacheAnswersAsTheServerWould(t *testing.T) {
 }
 
 func TestDenyCacheGoesByTheServersClock(t *testing.T) {
-	simulate(t, 4*ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1, time.Second))
+	simulate(t, 4*ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1, time.Second))
 		s.spend(t, "a", 1)
 		windowEnd := time.Now().Add(time.Second - 2*ms)
 		s.flood(t, 16, "a")
@@ -169,21 +169,21 @@ func TestDenyCacheGoesByTheServersClock(t *testing.T) {
 }
 
 func TestFloodOnOneLimiterIsNoneOnAnother(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		limits := []core.Limit{core.FixedWindow(10, time.Hour)}
-		s := far.site(limits...)
+		s := sim.service(limits...)
 		s.flood(t, 16, "a")
 		assert.EqualValues(t, 9, allow(t, core.MustNew(core.Config{Name: "other", Store: s.store, Limits: limits}), "a").Remaining)
 	})
 }
 
 func TestGivingBackReachesAFloodingKey(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		for _, limit := range []core.Limit{
 			core.FixedWindow(10, time.Hour), core.SlidingWindow(10, time.Hour), core.TokenBucket(10, time.Hour),
 			core.LeakyBucket(10, time.Hour).WithBurst(10), core.Daily(10, nil).PerMember(),
 		} {
-			s := far.site(limit)
+			s := sim.service(limit)
 			for name, giveBack := range map[string]func(*core.Ticket) error{
 				"reset":  func(ticket *core.Ticket) error { return s.Reset(t.Context(), ticket.Key()) },
 				"refund": func(ticket *core.Ticket) error { return ticket.Settle(t.Context(), 0) },
@@ -198,9 +198,9 @@ func TestGivingBackReachesAFloodingKey(t *testing.T) {
 }
 
 func TestResetOnAnotherReplica(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		stopped := redisstore.Config{Now: testclock.New(time.Now()).Now}
-		s, other := far.siteWith(stopped, core.FixedWindow(10, time.Hour)), far.siteWith(stopped, core.FixedWindow(10, time.Hour))
+		s, other := sim.serviceWith(stopped, core.FixedWindow(10, time.Hour)), sim.serviceWith(stopped, core.FixedWindow(10, time.Hour))
 
 		for range 60 {
 			allow(t, s.Limiter, "one at a time")
@@ -222,11 +222,11 @@ func TestResetOnAnotherReplica(t *testing.T) {
 }
 
 func TestFloodingKeyStaysRefusedThroughAnOutage(t *testing.T) {
-	simulateEveryMode(t, ms, func(t *testing.T, far sim) {
+	simulateEveryMode(t, ms, func(t *testing.T, sim simulation) {
 		clock := testclock.New(time.Now())
-		s := far.siteWith(redisstore.Config{Now: clock.Now}, core.FixedWindow(10, time.Hour))
+		s := sim.serviceWith(redisstore.Config{Now: clock.Now}, core.FixedWindow(10, time.Hour))
 		stop := s.flood(t, 16, "a")
-		far.Kill()
+		sim.Kill()
 		s.openBreaker(t)
 		assert.Equal(t, "10 admitted, 0 degraded, 0 failed", stop().String())
 
@@ -241,22 +241,22 @@ func TestFloodingKeyStaysRefusedThroughAnOutage(t *testing.T) {
 }
 
 func TestFloodIsNotForgottenWhileItsCallersWaitForAFrozenServer(t *testing.T) {
-	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
+	simulate(t, ms, core.FailOpen, func(t *testing.T, sim simulation) {
 		for _, limit := range []core.Limit{core.FixedWindow(10, time.Hour), core.FixedWindow(10, time.Hour).PerMember()} {
-			stop := far.siteWith(redisstore.Config{Timeout: time.Second}, limit).flood(t, 4, "a")
-			far.Freeze()
+			stop := sim.serviceWith(redisstore.Config{Timeout: time.Second}, limit).flood(t, 4, "a")
+			sim.Freeze()
 			time.Sleep(3500 * ms)
 			assert.Equal(t, "10 admitted, 0 degraded, 0 failed", stop().String())
-			far.Thaw()
+			sim.Thaw()
 		}
 	})
 }
 
 func TestRefusalFromTheDenyCacheEndsNoOutage(t *testing.T) {
-	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(10, time.Hour))
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(10, time.Hour))
 		s.flood(t, 16, "a")
-		far.Kill()
+		sim.Kill()
 		for range 5 {
 			_, _ = s.admit("b", 1)
 			time.Sleep(60 * ms)
@@ -266,10 +266,10 @@ func TestRefusalFromTheDenyCacheEndsNoOutage(t *testing.T) {
 }
 
 func TestOtherKeysResetsDoNotFreeAFloodingKeyInAnOutage(t *testing.T) {
-	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(10, time.Hour))
+	simulate(t, ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(10, time.Hour))
 		stop := s.flood(t, 4, "a")
-		far.Kill()
+		sim.Kill()
 		s.openBreaker(t)
 		stop()
 		for i := range 40_000 {
@@ -280,18 +280,18 @@ func TestOtherKeysResetsDoNotFreeAFloodingKeyInAnOutage(t *testing.T) {
 }
 
 func TestLateRepliesShowWhoIsFlooding(t *testing.T) {
-	simulate(t, ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(10, time.Hour))
+	simulate(t, ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(10, time.Hour))
 		s.spend(t, "a", 10)
 		together(64, func(i int) { _, _ = s.admit(strconv.Itoa(i%2), 1) }) // opens connections
-		far.Lag(timeout + 20*ms)
+		sim.Lag(timeout + 20*ms)
 		assert.Positive(t, s.flood(t, 64, "a")().refused.Load(), "though no caller ever got a reply")
 	})
 }
 
 func TestUsageCallsDoNotKeepAFloodingKeysDecisionsOut(t *testing.T) {
-	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, far sim) {
-		s := far.site(core.TokenBucket(50, time.Second).WithBurst(5))
+	simulate(t, 5*ms, core.FailOpen, func(t *testing.T, sim simulation) {
+		s := sim.service(core.TokenBucket(50, time.Second).WithBurst(5))
 		stop := s.flood(t, 16, "a")
 		together(12, func(i int) {
 			time.Sleep(time.Duration(i) * 5 * ms / 12)

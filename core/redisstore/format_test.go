@@ -34,7 +34,7 @@ func everyKind() []core.Limit {
 
 func clocked(client redis.UniversalClient) (*redisstore.Store, *testclock.Clock) {
 	clock := testclock.New(time.UnixMicro(1700000000123456))
-	return redisstore.New(client, redisstore.Config{Now: clock.Now, Timeout: patient}), clock
+	return redisstore.New(client, redisstore.Config{Now: clock.Now, Timeout: longTimeout}), clock
 }
 
 // fixture reads a format's keys and values. A fixture is never changed: every
@@ -108,7 +108,7 @@ func TestWritesMembersAndBlocks(t *testing.T) {
 		got[key] = client.Get(t.Context(), key).Val()
 	}
 	assert.Equal(t, fixture(t, "v1-members"), got)
-	assert.InDelta(t, time.Hour+time.Minute, client.PTTL(t.Context(), counterKey("acme", "block")).Val(), float64(patient))
+	assert.InDelta(t, time.Hour+time.Minute, client.PTTL(t.Context(), counterKey("acme", "block")).Val(), float64(longTimeout))
 }
 
 func TestReadsMembersAndBlocks(t *testing.T) {
@@ -190,7 +190,7 @@ func TestBadConfig(t *testing.T) {
 
 func TestForeignValuesAreReplaced(t *testing.T) {
 	client := testredis.Start(t).Client(t)
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	require.NoError(t, client.LPush(t.Context(), counterKey("list", "1h:fixed:3600000000"), "x").Err())
 	require.NoError(t, client.Set(t.Context(), counterKey("text", "1h:fixed:3600000000"), "Wrong, 17 letters", 0).Err())
 	var wg sync.WaitGroup

@@ -130,15 +130,15 @@ func TestWaitingCallersKeepThePermitsBusy(t *testing.T) {
 	t.Parallel()
 	for _, replicas := range []int{1, 4} {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
-			simulate(t, 2*ms, core.FailClosed, func(t *testing.T, far sim) {
-				var sites []*site
+			simulate(t, 2*ms, core.FailClosed, func(t *testing.T, sim simulation) {
+				var services []*service
 				for range replicas {
-					sites = append(sites, far.site(core.InFlight(4)))
+					services = append(services, sim.service(core.InFlight(4)))
 				}
 				start := time.Now()
 				together(20, func(i int) {
 					for range 5 {
-						ticket, err := sites[i%replicas].WaitReserve(t.Context(), "a", 1)
+						ticket, err := services[i%replicas].WaitReserve(t.Context(), "a", 1)
 						assert.NoError(t, err)
 						time.Sleep(50 * ms)
 						ticket.Release()
@@ -146,18 +146,18 @@ func TestWaitingCallersKeepThePermitsBusy(t *testing.T) {
 				})
 				assert.Less(t, time.Since(start), 2*time.Second)
 				assert.GreaterOrEqual(t, time.Since(start), 100*50*ms/4)
-				assert.Zero(t, permitsHeld(t, sites[0].Limiter))
+				assert.Zero(t, permitsHeld(t, services[0].Limiter))
 			})
 		})
 	}
 }
 
 func TestShortRequestTakesTwoRoundTripsAndALongOneKeepsItsPermit(t *testing.T) {
-	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, far sim) {
-		s, other := far.site(core.InFlight(1), core.Daily(10, nil)), far.site(core.InFlight(1))
-		scripts, start := far.Scripts(), time.Now()
+	simulate(t, 30*ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s, other := sim.service(core.InFlight(1), core.Daily(10, nil)), sim.service(core.InFlight(1))
+		scripts, start := sim.Scripts(), time.Now()
 		s.spend(t, "a", 1).Release()
-		assert.Equal(t, 2, far.Scripts()-scripts)
+		assert.Equal(t, 2, sim.Scripts()-scripts)
 		assert.Equal(t, 60*ms, time.Since(start))
 
 		long := s.spend(t, "a", 1)
@@ -173,8 +173,8 @@ func TestShortRequestTakesTwoRoundTripsAndALongOneKeepsItsPermit(t *testing.T) {
 }
 
 func TestFloodOfAFullKeyIsRefusedFromTheDenyCacheAndSoonSeesAFreedPermit(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		flooded, other := far.site(core.InFlight(1)), far.site(core.InFlight(1))
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		flooded, other := sim.service(core.InFlight(1)), sim.service(core.InFlight(1))
 		running := other.spend(t, "a", 1)
 		var refused atomic.Int64
 		admitted := make(chan *core.Ticket, 1)
@@ -190,9 +190,9 @@ func TestFloodOfAFullKeyIsRefusedFromTheDenyCacheAndSoonSeesAFreedPermit(t *test
 			}
 		})
 		time.Sleep(200 * ms)
-		scripts, calls := far.Scripts(), refused.Load()
+		scripts, calls := sim.Scripts(), refused.Load()
 		time.Sleep(220 * ms)
-		assert.Less(t, far.Scripts()-scripts, int(refused.Load()-calls)/50)
+		assert.Less(t, sim.Scripts()-scripts, int(refused.Load()-calls)/50)
 
 		running.Release()
 		released := time.Now()
@@ -205,14 +205,14 @@ func TestFloodOfAFullKeyIsRefusedFromTheDenyCacheAndSoonSeesAFreedPermit(t *test
 }
 
 func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
-	simulateEveryMode(t, ms, func(t *testing.T, far sim) {
-		s := far.site(core.InFlight(1), core.Monthly(1_000_000, nil))
+	simulateEveryMode(t, ms, func(t *testing.T, sim simulation) {
+		s := sim.service(core.InFlight(1), core.Monthly(1_000_000, nil))
 		running := s.spend(t, "a", 0)
 		time.AfterFunc(500*ms, func() {
-			far.Lag(120 * ms)
+			sim.Lag(120 * ms)
 			running.Release()
 		})
-		time.AfterFunc(4*time.Second, func() { far.Lag(ms) })
+		time.AfterFunc(4*time.Second, func() { sim.Lag(ms) })
 		ticket, err := s.WaitReserve(t.Context(), "a", 1000)
 		require.NoError(t, err)
 		defer ticket.Release()
@@ -221,11 +221,11 @@ func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
 	})
 }
 
-func TestCrowdThatFollowsAResetIsChargedOnceEach(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
+func TestManyWaitersThatFollowAResetAreChargedOnceEach(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		const callers = 6000
-		s := far.site(core.FixedWindow(2*callers, time.Hour))
-		far.Slow(50 * time.Microsecond)
+		s := sim.service(core.FixedWindow(2*callers, time.Hour))
+		sim.Slow(50 * time.Microsecond)
 		s.spend(t, "a", 2*callers)
 		time.AfterFunc(3*time.Second, func() { assert.NoError(t, s.Reset(t.Context(), "a")) })
 		together(callers, func(i int) {
@@ -242,28 +242,28 @@ func TestCrowdThatFollowsAResetIsChargedOnceEach(t *testing.T) {
 // Each case has one call, since the store holds back those that come behind a call that is stuck.
 func TestPermitsThatTimedOutCallsTookAreReleased(t *testing.T) {
 	for name, c := range map[string]struct {
-		timeOut  func(*testing.T, *site)
+		timeOut  func(*testing.T, *service)
 		requests int64
 	}{
-		"a renewal": {func(*testing.T, *site) { time.Sleep(time.Second) }, 1},
-		"a decision": {func(t *testing.T, s *site) {
+		"a renewal": {func(*testing.T, *service) { time.Sleep(time.Second) }, 1},
+		"a decision": {func(t *testing.T, s *service) {
 			_, err := s.Reserve(t.Context(), "a", 1)
 			assert.ErrorIs(t, err, core.ErrUnavailable)
 		}, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-				s := far.site(core.InFlight(5), core.InFlight(5).PerMember(), core.Daily(100, nil)).as("ada")
+			simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+				s := sim.service(core.InFlight(5), core.InFlight(5).PerMember(), core.Daily(100, nil)).as("ada")
 				running := s.spend(t, "a", 1)
 				time.Sleep(4500 * ms)
-				far.Freeze()
+				sim.Freeze()
 				c.timeOut(t, s)
 				s.openBreaker(t)
-				far.Thaw()
+				sim.Thaw()
 				synctest.Wait()
-				far.Kill() // The late reply still comes, but the first tries to release its permits cannot be sent.
+				sim.Kill() // The late reply still comes, but the first tries to release its permits cannot be sent.
 				time.Sleep(300 * ms)
-				far.Restart()
+				sim.Restart()
 				time.Sleep(2500 * ms)
 				running.Release()
 				usage, err := s.Usage(t.Context(), "a")

@@ -47,7 +47,7 @@ func TestFourReplicasOnAClusterAdmitExactlyBothLimits(t *testing.T) {
 func TestBlocksHoldUnderFailLocalWhileRedisIsFull(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	s := newSite(server.Client(t), redisstore.Config{Timeout: patient}, core.FailLocal, core.FixedWindow(10, time.Hour)).warm(t)
+	s := newService(server.Client(t), redisstore.Config{Timeout: longTimeout}, core.FailLocal, core.FixedWindow(10, time.Hour)).warm(t)
 	admin, ctx := server.Client(t), t.Context()
 	require.NoError(t, strict(open(admin), core.FixedWindow(10, time.Hour)).Block(ctx, "blocked there", time.Hour))
 	require.NoError(t, admin.ConfigSet(ctx, "maxmemory", "1").Err())

@@ -17,8 +17,8 @@ import (
 // These tests have the calls of a flooding key overtake each other.
 
 // overtake runs slow in a batch that takes longer on its way out or back, and quick meanwhile.
-func (far sim) overtake(out, back time.Duration, slow, quick func()) {
-	far.DelayNext(out, back)
+func (sim simulation) overtake(out, back time.Duration, slow, quick func()) {
+	sim.DelayNext(out, back)
 	var wg sync.WaitGroup
 	wg.Go(slow)
 	synctest.Wait()
@@ -28,17 +28,17 @@ func (far sim) overtake(out, back time.Duration, slow, quick func()) {
 }
 
 // onBothClocks runs a test in which key "a" is flooding, though it has 10 of its 20 units left.
-func onBothClocks(t *testing.T, test func(*testing.T, sim, *site, *core.Ticket)) {
+func onBothClocks(t *testing.T, test func(*testing.T, simulation, *service, *core.Ticket)) {
 	t.Parallel()
 	stopped := func() time.Time { return time.Unix(1700000000, 0) }
 	for name, now := range map[string]func() time.Time{"the server's": nil, "a stopped one": stopped} {
 		for i, limit := range []core.Limit{core.FixedWindow(20, time.Hour), core.SlidingWindow(20, time.Hour), core.TokenBucket(20, time.Hour)} {
 			t.Run(name+strconv.Itoa(i), func(t *testing.T) {
-				simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-					s := far.siteWith(redisstore.Config{Now: now}, limit)
+				simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+					s := sim.serviceWith(redisstore.Config{Now: now}, limit)
 					ticket := s.spend(t, "a", 10)
 					together(32, func(int) { _, _ = s.admit("a", 20) })
-					test(t, far, s, ticket)
+					test(t, sim, s, ticket)
 				})
 			})
 		}
@@ -46,23 +46,23 @@ func onBothClocks(t *testing.T, test func(*testing.T, sim, *site, *core.Ticket))
 }
 
 func TestOlderReplyDoesNotReplaceANewerOne(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, far sim, s *site, _ *core.Ticket) {
-		far.overtake(0, 20*ms, func() { allowAside(t, s.Limiter, "a") }, func() { s.spend(t, "a", 9) })
-		far.Kill()
+	onBothClocks(t, func(t *testing.T, sim simulation, s *service, _ *core.Ticket) {
+		sim.overtake(0, 20*ms, func() { allowInGoroutine(t, s.Limiter, "a") }, func() { s.spend(t, "a", 9) })
+		sim.Kill()
 		assert.Zero(t, allow(t, s.Limiter, "a").Remaining, "it is refused, although the last reply left 9")
 	})
 }
 
 func TestReplyFromBeforeARefundDoesNotUndoIt(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, far sim, s *site, ticket *core.Ticket) {
-		far.overtake(0, 20*ms, func() { _, _ = s.admit("a", 10) }, func() { require.NoError(t, ticket.Settle(t.Context(), 0)) })
+	onBothClocks(t, func(t *testing.T, sim simulation, s *service, ticket *core.Ticket) {
+		sim.overtake(0, 20*ms, func() { _, _ = s.admit("a", 10) }, func() { require.NoError(t, ticket.Settle(t.Context(), 0)) })
 		s.spend(t, "a", 10)
 	})
 }
 
 func TestRefundThatWasOvertakenStillApplies(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, far sim, s *site, ticket *core.Ticket) {
-		far.overtake(20*ms, 0, func() { assert.NoError(t, ticket.Settle(t.Context(), 0)) }, func() { s.spend(t, "a", 10) })
+	onBothClocks(t, func(t *testing.T, sim simulation, s *service, ticket *core.Ticket) {
+		sim.overtake(20*ms, 0, func() { assert.NoError(t, ticket.Settle(t.Context(), 0)) }, func() { s.spend(t, "a", 10) })
 		s.spend(t, "a", 10)
 	})
 }
@@ -70,9 +70,9 @@ func TestRefundThatWasOvertakenStillApplies(t *testing.T) {
 func TestOverlappingRefundsBothApply(t *testing.T) {
 	for name, delay := range map[string][2]time.Duration{"out": {20 * ms, 0}, "back": {0, 20 * ms}} {
 		t.Run(name, func(t *testing.T) {
-			onBothClocks(t, func(t *testing.T, far sim, s *site, first *core.Ticket) {
+			onBothClocks(t, func(t *testing.T, sim simulation, s *service, first *core.Ticket) {
 				second := s.spend(t, "a", 10)
-				far.overtake(delay[0], delay[1], func() { assert.NoError(t, first.Settle(t.Context(), 0)) },
+				sim.overtake(delay[0], delay[1], func() { assert.NoError(t, first.Settle(t.Context(), 0)) },
 					func() { require.NoError(t, second.Settle(t.Context(), 0)) })
 				s.spend(t, "a", 20)
 			})
@@ -81,37 +81,37 @@ func TestOverlappingRefundsBothApply(t *testing.T) {
 }
 
 func TestReplyFromBeforeAResetDoesNotUndoIt(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, far sim, s *site, _ *core.Ticket) {
+	onBothClocks(t, func(t *testing.T, sim simulation, s *service, _ *core.Ticket) {
 		require.NoError(t, s.Block(t.Context(), "a", time.Hour))
-		far.overtake(0, 20*ms, func() { _, _ = s.Usage(t.Context(), "a") }, func() { require.NoError(t, s.Reset(t.Context(), "a")) })
+		sim.overtake(0, 20*ms, func() { _, _ = s.Usage(t.Context(), "a") }, func() { require.NoError(t, s.Reset(t.Context(), "a")) })
 		s.spend(t, "a", 20)
 	})
 }
 
 func TestResetThatWasOvertakenStillApplies(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, far sim, s *site, _ *core.Ticket) {
-		far.overtake(20*ms, 0, func() { assert.NoError(t, s.Reset(t.Context(), "a")) }, func() { s.spend(t, "a", 10) })
+	onBothClocks(t, func(t *testing.T, sim simulation, s *service, _ *core.Ticket) {
+		sim.overtake(20*ms, 0, func() { assert.NoError(t, s.Reset(t.Context(), "a")) }, func() { s.spend(t, "a", 10) })
 		s.spend(t, "a", 20)
 	})
 }
 
 func TestBlockThatOverlapsARefundAppliesAtOnce(t *testing.T) {
-	onBothClocks(t, func(t *testing.T, far sim, s *site, ticket *core.Ticket) {
-		far.overtake(20*ms, 0, func() { assert.NoError(t, s.Block(t.Context(), "a", time.Hour)) },
+	onBothClocks(t, func(t *testing.T, sim simulation, s *service, ticket *core.Ticket) {
+		sim.overtake(20*ms, 0, func() { assert.NoError(t, s.Block(t.Context(), "a", time.Hour)) },
 			func() { require.NoError(t, ticket.Settle(t.Context(), 0)) })
-		far.Kill()
+		sim.Kill()
 		assert.True(t, allow(t, s.Limiter, "a").Blocked)
 	})
 }
 
 // A key whose successes are all given back may always have a refund under way.
 func TestDecisionAfterARefundIsBelievedThoughItOverlapped(t *testing.T) {
-	simulate(t, ms, core.FailClosed, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(20, time.Hour))
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(20, time.Hour))
 		ticket := s.spend(t, "a", 10)
 		together(32, func(int) { _, _ = s.admit("a", 20) })
-		far.overtake(20*ms, 0, func() { _, _ = s.admit("a", 10) }, func() { require.NoError(t, ticket.Settle(t.Context(), 5)) })
-		far.Kill()
+		sim.overtake(20*ms, 0, func() { _, _ = s.admit("a", 10) }, func() { require.NoError(t, ticket.Settle(t.Context(), 5)) })
+		sim.Kill()
 		a, err := s.admit("a", 6)
 		require.NoError(t, err)
 		assert.EqualValues(t, 5, a.Remaining)

@@ -15,11 +15,11 @@ import (
 )
 
 func TestFrozenServerRenewsNoQuota(t *testing.T) {
-	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
-		s := far.site(core.Monthly(1_000_000, nil))
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(core.Monthly(1_000_000, nil))
 		s.spend(t, "a", 1_000_000)
-		far.Freeze()
-		time.AfterFunc(150*ms, far.Thaw)
+		sim.Freeze()
+		time.AfterFunc(150*ms, sim.Thaw)
 		degraded := 0
 		for range 20 {
 			a, err := s.admit("a", 100_000)
@@ -52,8 +52,8 @@ func TestDeadServerLeavesEachReplicaItsPartOfWhatWasLeft(t *testing.T) {
 }
 
 func TestOnlyARefusalFromTheDenyCacheHasSourceCache(t *testing.T) {
-	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
-		s := far.site(core.FixedWindow(1, time.Hour))
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(core.FixedWindow(1, time.Hour))
 		s.flood(t, 16, "flooder")
 		cached := map[string]int{}
 		for range 5 {
@@ -88,13 +88,13 @@ func TestWorkerWithAWrongPasswordLogsOneLine(t *testing.T) {
 
 // docs/recipes/costs.md warns of this.
 func TestEstimateThatTimedOutStaysChargedWhateverIsSettled(t *testing.T) {
-	simulate(t, ms, core.FailLocal, func(t *testing.T, far sim) {
-		s := far.site(core.Monthly(10_000, nil))
-		far.Freeze()
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(core.Monthly(10_000, nil))
+		sim.Freeze()
 		ticket, err := s.Reserve(t.Context(), "a", 2000)
 		require.NoError(t, err)
 		require.True(t, ticket.Decision().Degraded)
-		far.Thaw()
+		sim.Thaw()
 		time.Sleep(time.Second)
 		require.NoError(t, ticket.Settle(t.Context(), 0))
 		assert.EqualValues(t, 8000, s.spend(t, "a", 0).Decision().Remaining)
@@ -105,7 +105,7 @@ func TestEstimateThatTimedOutStaysChargedWhateverIsSettled(t *testing.T) {
 func TestRefundAfterAnEmptyRestartComesOffWhatWasUsedSince(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	s := newSite(server.Client(t), redisstore.Config{Timeout: patient, Now: func() time.Time { return time.Unix(1e9, 0) }}, core.FailClosed, core.Monthly(1000, nil))
+	s := newService(server.Client(t), redisstore.Config{Timeout: longTimeout, Now: func() time.Time { return time.Unix(1e9, 0) }}, core.FailClosed, core.Monthly(1000, nil))
 	ticket := s.spend(t, "a", 900)
 	server.Kill()
 	require.NoError(t, server.Restart())

@@ -75,7 +75,7 @@ func TestComesBackAfterAFailoverBehindOneAddress(t *testing.T) {
 	inOwnProcess(t, func(t *testing.T) {
 		for _, c := range []struct {
 			lag, timeout time.Duration
-		}{{0, patient}, {20 * ms, 0}} {
+		}{{0, longTimeout}, {20 * ms, 0}} {
 			old, promoted := testredis.Start(t), testredis.Start(t)
 			proxy := testredis.NewProxy(t, old)
 			client := dial(t, &redis.Options{Addr: proxy.Addr, PoolSize: 20})
@@ -84,7 +84,7 @@ func TestComesBackAfterAFailoverBehindOneAddress(t *testing.T) {
 			fill(t, client, 20)
 			proxy.Lag(c.lag)
 			require.NoError(t, old.Client(t).Do(t.Context(), "replicaof", "127.0.0.1", "0").Err())
-			if proxy.Redirect(promoted.Addr); c.timeout == patient {
+			if proxy.Redirect(promoted.Addr); c.timeout == longTimeout {
 				assert.EqualValues(t, 999, allow(t, l, "a").Remaining, "with time enough, not one decision is lost")
 			}
 			comesBack(t, l, 1)
@@ -97,7 +97,7 @@ func TestComesBackWhenTheAddressChangesOnlyAfterTheBreakerHasOpened(t *testing.T
 		old := testredis.Start(t)
 		proxy := testredis.NewProxy(t, old)
 		client := dial(t, &redis.Options{Addr: proxy.Addr, PoolSize: 20})
-		l := hourly(client, patient)
+		l := hourly(client, longTimeout)
 		require.NoError(t, old.Client(t).Do(t.Context(), "replicaof", "127.0.0.1", "0").Err())
 		opens(t, l, "a")
 		fill(t, client, 20) // The service's own reads keep connections to the old primary open.
@@ -112,7 +112,7 @@ func TestFailoverDropsALargePoolAtOnce(t *testing.T) {
 	old := testredis.Start(t)
 	proxy := testredis.NewProxy(t, old)
 	client := dial(t, withPipelinePool(&redis.Options{Addr: proxy.Addr, PoolSize: 100}, 100))
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	allow(t, l, "a")
 	fill(t, client, 100)
 	require.NoError(t, old.Client(t).Do(t.Context(), "replicaof", "127.0.0.1", "0").Err())
@@ -127,7 +127,7 @@ func TestServerThatStaysReadOnlyIsNotFloodedWithConnections(t *testing.T) {
 	l := hourly(dial(t, &redis.Options{Addr: server.Addr, PoolSize: 320, OnConnect: func(context.Context, *redis.Conn) error {
 		dials.Add(1)
 		return nil
-	}}), patient)
+	}}), longTimeout)
 	start := time.Now()
 	together(16, func(i int) {
 		for ; time.Since(start) < 1500*ms; time.Sleep(10 * ms) {
@@ -148,7 +148,7 @@ func TestComesBackAfterARestartThatTheClientCannotSee(t *testing.T) {
 		conn, err := net.Dial(network, addr)
 		return opaque{conn}, err
 	}})
-	l := hourly(client, patient)
+	l := hourly(client, longTimeout)
 	fill(t, client, 20)
 	require.NoError(t, server.Restart())
 	_ = fails(t, l, "a")

@@ -47,7 +47,7 @@ func TestMigratingSlotCostsNoDecisionOfOneLimit(t *testing.T) {
 	t.Parallel()
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
 	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
-	l := strict(redisstore.New(client, redisstore.Config{Timeout: patient}), core.FixedWindow(3, time.Hour))
+	l := strict(redisstore.New(client, redisstore.Config{Timeout: longTimeout}), core.FixedWindow(3, time.Hour))
 	key := keyOn(t, client, nodes[0], "")
 	recovers(t, l, "warm")
 	allow(t, l, key)
@@ -61,7 +61,7 @@ func TestMigratingSlotCostsNoDecisionOfOneLimit(t *testing.T) {
 	assert.EqualValues(t, 1, allow(t, l.Member("ada"), key).Remaining)
 
 	host, port, _ := net.SplitHostPort(nodes[1].Addr)
-	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, patient).Err())
+	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, longTimeout).Err())
 	assert.True(t, allow(t, l, key).Allowed, "the counter has moved, but not yet the slot")
 	assert.False(t, allow(t, l, key).Allowed)
 }
@@ -71,10 +71,10 @@ func TestMigratingSlot(t *testing.T) {
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
 	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
 	limits := []core.Limit{core.FixedWindow(100, time.Hour), core.FixedWindow(100, time.Minute)}
-	hasty, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: brisk}), limits...), strict(open(client), limits...)
+	quick, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: shortTimeout}), limits...), strict(open(client), limits...)
 	moving := keyOn(t, client, nodes[0], "")
 	staying := keyOn(t, client, nodes[0], moving)
-	recovers(t, hasty, staying)
+	recovers(t, quick, staying)
 	allow(t, waiting, moving)
 
 	from, to, counter := nodes[0].Client(t), nodes[1].Client(t), counterKey(moving, hourlyCounter)
@@ -84,15 +84,15 @@ func TestMigratingSlot(t *testing.T) {
 	require.NoError(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", toID).Err())
 
 	for range 4 {
-		assert.NotContains(t, fails(t, hasty, moving).Error(), "not tried")
+		assert.NotContains(t, fails(t, quick, moving).Error(), "not tried")
 	}
-	allow(t, hasty, staying)
+	allow(t, quick, staying)
 
 	decided := make(chan core.Decision)
-	go func() { decided <- allowAside(t, waiting, moving) }()
+	go func() { decided <- allowInGoroutine(t, waiting, moving) }()
 	time.Sleep(50 * ms)
 	host, port, _ := net.SplitHostPort(nodes[1].Addr)
-	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, patient).Err())
+	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, longTimeout).Err())
 	for _, node := range []*redis.Client{to, from} {
 		require.NoError(t, node.Do(ctx, "cluster", "setslot", slot, "node", toID).Err())
 	}

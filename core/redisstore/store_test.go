@@ -54,7 +54,7 @@ func TestTopologies(t *testing.T) {
 			var cases atomic.Int64
 			newStore := func(_ *testing.T, now func() time.Time) core.Store {
 				prefix := "{}" + strconv.FormatInt(cases.Add(1), 10) // braces must do no harm
-				return redisstore.New(client, redisstore.Config{Prefix: prefix, Now: now, Timeout: patient})
+				return redisstore.New(client, redisstore.Config{Prefix: prefix, Now: now, Timeout: longTimeout})
 			}
 			storetest.Run(t, newStore)
 			t.Run("four replicas are admitted exactly the limit", func(t *testing.T) {
@@ -91,7 +91,7 @@ func TestDecidesLikeMemory(t *testing.T) {
 			return core.NewMemoryStore(core.MemoryConfig{Now: now})
 		})
 		require.Equal(t, inMemory, model.Play(t, timeline, func(now func() time.Time) core.Store {
-			return redisstore.New(client, redisstore.Config{Prefix: strconv.Itoa(runs), Now: now, Timeout: patient})
+			return redisstore.New(client, redisstore.Config{Prefix: strconv.Itoa(runs), Now: now, Timeout: longTimeout})
 		}))
 	})
 }
@@ -103,7 +103,7 @@ func TestNoScriptServesManyCallers(t *testing.T) {
 	for i := range 8 {
 		logs = append(logs, core.SlidingWindow(1e6, time.Minute).Named(strconv.Itoa(i)))
 	}
-	l := strict(redisstore.New(server.Client(t), redisstore.Config{Timeout: patient, Now: clock.Now}), logs...)
+	l := strict(redisstore.New(server.Client(t), redisstore.Config{Timeout: longTimeout, Now: clock.Now}), logs...)
 	for range 61 {
 		clock.Advance(time.Second)
 		allow(t, l, "a")
@@ -121,7 +121,7 @@ func TestContextThatHasEndedSpendsNothingOnRedisButDoesInMemory(t *testing.T) {
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	l := hourly(testredis.Start(t).Client(t), patient)
+	l := hourly(testredis.Start(t).Client(t), longTimeout)
 	_, err := l.Allow(ctx, "a")
 	assert.Equal(t, context.Canceled, err)
 	assert.EqualValues(t, 999, allow(t, l, "a").Remaining)

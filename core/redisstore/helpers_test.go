@@ -29,10 +29,10 @@ const (
 	ms      = time.Millisecond
 	timeout = 100 * ms // the default
 
-	// On a real server, a test that expects an answer is patient, so that a busy machine
-	// cannot fail it. One that expects none is brisk. The client's own timeouts are 5 s.
-	patient = 20 * time.Second
-	brisk   = 250 * ms
+	// On a real server, a test that expects an answer has a long timeout, so that a busy machine
+	// cannot fail it. One that expects none has a short one. The client's own timeouts are 5 s.
+	longTimeout  = 20 * time.Second
+	shortTimeout = 250 * ms
 )
 
 // TestMain runs more tests at once than there are processors, since most wait for servers.
@@ -67,7 +67,7 @@ func strict(store core.Store, limits ...core.Limit) *core.Limiter {
 }
 
 func open(client redis.UniversalClient) *redisstore.Store {
-	return redisstore.New(client, redisstore.Config{Timeout: patient})
+	return redisstore.New(client, redisstore.Config{Timeout: longTimeout})
 }
 
 func hourly(client redis.UniversalClient, timeout time.Duration) *core.Limiter {
@@ -81,15 +81,15 @@ func allow(t *testing.T, l *core.Limiter, key string) core.Decision {
 	return d
 }
 
-// allowAside is allow for a goroutine other than the test's.
-func allowAside(t *testing.T, l *core.Limiter, key string) core.Decision {
+// allowInGoroutine is allow for a goroutine other than the test's.
+func allowInGoroutine(t *testing.T, l *core.Limiter, key string) core.Decision {
 	d, err := l.Allow(t.Context(), key)
 	assert.NoError(t, err)
 	return d
 }
 
-// site is a limiter that is used as middleware uses it.
-type site struct {
+// service is a limiter that is used as middleware uses it.
+type service struct {
 	*core.Limiter
 	store  *redisstore.Store
 	log    *lockedLog
@@ -99,18 +99,18 @@ type site struct {
 	// would otherwise keep the clock from moving.
 	pace time.Duration
 
-	rotates bool // each call names a new member
+	randomMembers bool // each call names a new member
 }
 
-func newSite(client *redis.Client, cfg redisstore.Config, mode core.FailureMode, limits ...core.Limit) *site {
-	s := &site{store: redisstore.New(client, cfg), log: &lockedLog{}}
+func newService(client *redis.Client, cfg redisstore.Config, mode core.FailureMode, limits ...core.Limit) *service {
+	s := &service{store: redisstore.New(client, cfg), log: &lockedLog{}}
 	s.logger = slog.New(slog.NewTextHandler(s.log, nil))
 	s.Limiter = core.MustNew(core.Config{Name: "api", Limits: limits, OnStoreError: mode, Store: s.store})
 	return s
 }
 
 // warm does what the docs say to do at start-up.
-func (s *site) warm(t *testing.T) *site {
+func (s *service) warm(t *testing.T) *service {
 	testredis.Await(t, "the server answers", func() bool {
 		_, err := s.Usage(t.Context(), "warm")
 		return err == nil
@@ -118,35 +118,35 @@ func (s *site) warm(t *testing.T) *site {
 	return s
 }
 
-// on returns the site with another limiter of the same store.
-func (s site) on(l *core.Limiter) *site {
+// on returns the service with another limiter of the same store.
+func (s service) on(l *core.Limiter) *service {
 	s.Limiter = l
 	return &s
 }
 
-func (s *site) as(member string) *site { return s.on(s.Member(member)) }
+func (s *service) as(member string) *service { return s.on(s.Member(member)) }
 
-func (s site) asAnybody() *site {
-	s.rotates = true
+func (s service) withRandomMembers() *service {
+	s.randomMembers = true
 	return &s
 }
 
-func (s *site) plan(t *testing.T, limits ...core.Limit) *site {
+func (s *service) plan(t *testing.T, limits ...core.Limit) *service {
 	plan, err := s.Plan(limits...)
 	require.NoError(t, err)
 	return s.on(plan)
 }
 
-func (s *site) admit(key string, cost int64) (core.Admission, error) {
+func (s *service) admit(key string, cost int64) (core.Admission, error) {
 	l := s.Limiter
-	if s.rotates {
+	if s.randomMembers {
 		l = l.Member(strconv.FormatUint(rand.Uint64(), 36))
 	}
 	return l.Admit(context.Background(), key, cost, core.AdmitOptions{Logger: s.logger})
 }
 
 // spend requires a request to be admitted by the server.
-func (s *site) spend(t *testing.T, key string, cost int64) *core.Ticket {
+func (s *service) spend(t *testing.T, key string, cost int64) *core.Ticket {
 	t.Helper()
 	ticket, err := s.Reserve(t.Context(), key, cost)
 	require.NoError(t, err)
@@ -156,7 +156,7 @@ func (s *site) spend(t *testing.T, key string, cost int64) *core.Ticket {
 
 // flood keeps callers asking for a key until stop is called, which returns how they fared.
 // It returns once each could have been refused twice, and the flood is known for one.
-func (s *site) flood(t *testing.T, callers int, key string) (stop func() *tally) {
+func (s *service) flood(t *testing.T, callers int, key string) (stop func() *tally) {
 	var got tally
 	ctx, cancel := context.WithCancel(t.Context())
 	var wg sync.WaitGroup
@@ -223,48 +223,50 @@ func together(n int, do func(i int)) {
 	wg.Wait()
 }
 
-// sim is a test in a synctest bubble, where a stand-in keeps the server's timing.
-type sim struct {
+// simulation is a test in a synctest bubble, where a stand-in keeps the server's timing.
+type simulation struct {
 	*testredis.StandIn
 	t    *testing.T
 	mode core.FailureMode
 }
 
-// simulate runs a test on a server that is lag away. Its sites fail in the given mode.
-func simulate(t *testing.T, lag time.Duration, mode core.FailureMode, test func(*testing.T, sim)) {
+// simulate runs a test on a server that is lag away. Its services fail in the given mode.
+func simulate(t *testing.T, lag time.Duration, mode core.FailureMode, test func(*testing.T, simulation)) {
 	t.Parallel()
-	testredis.InBubble(t, func(t *testing.T, far *testredis.StandIn) {
-		far.Lag(lag)
-		test(t, sim{far, t, mode})
+	testredis.InBubble(t, func(t *testing.T, sim *testredis.StandIn) {
+		sim.Lag(lag)
+		test(t, simulation{sim, t, mode})
 	})
 }
 
-func simulateEveryMode(t *testing.T, lag time.Duration, test func(*testing.T, sim)) {
+func simulateEveryMode(t *testing.T, lag time.Duration, test func(*testing.T, simulation)) {
 	t.Parallel()
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
 		t.Run(mode.String(), func(t *testing.T) { simulate(t, lag, mode, test) })
 	}
 }
 
-// site starts a replica with the default configuration.
-func (far sim) site(limits ...core.Limit) *site { return far.siteWith(redisstore.Config{}, limits...) }
+// service starts a replica with the default configuration.
+func (sim simulation) service(limits ...core.Limit) *service {
+	return sim.serviceWith(redisstore.Config{}, limits...)
+}
 
-func (far sim) siteWith(cfg redisstore.Config, limits ...core.Limit) *site {
-	s := newSite(far.Client(far.t, 20), cfg, far.mode, limits...)
+func (sim simulation) serviceWith(cfg redisstore.Config, limits ...core.Limit) *service {
+	s := newService(sim.Client(sim.t, 20), cfg, sim.mode, limits...)
 	s.pace = ms / 2
-	return s.warm(far.t)
+	return s.warm(sim.t)
 }
 
 // assertFromDenyCache checks that while work runs, a flood costs only a script each 100 ms.
-func (far sim) assertFromDenyCache(scriptsOfWork int, work func()) {
-	far.t.Helper()
-	before, start := far.Scripts(), time.Now()
+func (sim simulation) assertFromDenyCache(scriptsOfWork int, work func()) {
+	sim.t.Helper()
+	before, start := sim.Scripts(), time.Now()
 	work()
-	assert.LessOrEqual(far.t, far.Scripts()-before, scriptsOfWork+2+int(time.Since(start)/(100*ms)), "one script each 100 ms")
+	assert.LessOrEqual(sim.t, sim.Scripts()-before, scriptsOfWork+2+int(time.Since(start)/(100*ms)), "one script each 100 ms")
 }
 
 // openBreaker needs a server that is down.
-func (s *site) openBreaker(t *testing.T) {
+func (s *service) openBreaker(t *testing.T) {
 	testredis.Await(t, "the breaker is open", func() bool {
 		_, err := s.Usage(t.Context(), "nobody")
 		return strings.Contains(err.Error(), "not tried")
