@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
-	"github.com/sluice/sluice/internal/sleep"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -200,18 +199,12 @@ const noKey = "!peer:"
 
 // decide reports whether the request is admitted. If not, it fills in refusal.
 func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refusal *reply.Refusal) bool {
-	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context)}
+	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context), Wait: true}
 	var err error
 	if v.member == "" {
 		v.Admission, err = v.limiter.Admit(x.Context, key, cost, opts)
 	} else {
 		v.Admission, err = v.limiter.Member(v.member).Admit(x.Context, key, cost, opts)
-	}
-	decided := err == nil
-	// A place in the queue stays spent if its client leaves, or leaving would be a way
-	// to try for free.
-	if v.Delay > 0 {
-		err = sleep.For(x.Context, v.Delay)
 	}
 	if err == nil && v.Allowed {
 		if e.cfg.Headers&reply.Late == 0 {
@@ -220,7 +213,7 @@ func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refu
 		return true
 	}
 
-	v.Ticket.Release() // It may have been admitted, and left during its delay.
+	decided := err == nil || v.Allowed // It may have been admitted, and left during its delay.
 	*refusal = reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err, InFlight: v.refusedInFlight()}
 	refusal.Allowed = false
 	forbidCaching(x.Header) // first, while there are fewer headers to look through

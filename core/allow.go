@@ -1,13 +1,14 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
-	"math"
+	"strings"
 	"time"
-)
 
-const anyDelay time.Duration = math.MaxInt64
+	"github.com/sluice/sluice/core/internal/memory"
+)
 
 // Allow is AllowN with a cost of 1.
 func (l *Limiter) Allow(ctx context.Context, key string) (d Decision, err error) {
@@ -31,13 +32,98 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decisio
 
 // allow goes straight to the counter if nothing else needs doing.
 func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision) error {
-	if p := l.plan; l.single && p.holds(cost) && l.family.observe == nil {
+	if p := l.plan.plan; l.single && p.holds(cost) {
 		if out, _, ok := p.memory.TakeOne(key, cost); ok {
 			d.describe(&p.rules[0], out)
 			return nil
 		}
 	}
-	return l.decide(ctx, key, &request{cost: cost, maxDelay: anyDelay}, d)
+	var r result
+	err := l.decide(ctx, &request{owner: l.owner(key), cost: cost, Terms: memory.Terms{MaxDelay: anyDelay}}, &r)
+	*d = r.Decision
+	return err
+}
+
+// Reserve is [Limiter.AllowN] with a ticket, which holds the decision. If the cost is an
+// estimate, settle the ticket once the true cost is known; otherwise it keeps its estimate.
+// With an error, the ticket is nil.
+//
+// Under an [InFlight] limit, call [Ticket.Release] when the work is done. There, Reserve waits
+// for the store's answer even if ctx ends meanwhile, since a permit would otherwise be lost.
+func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
+	req := request{owner: l.owner(key), cost: cost, Terms: memory.Terms{MaxDelay: anyDelay}, wantsTicket: true, canRelease: true}
+	var r result
+	err := l.decide(ctx, &req, &r)
+	return r.ticket, err
+}
+
+func (l *Limiter) decide(ctx context.Context, req *request, r *result) error {
+	req.timed = l.family.observe != nil
+	err := l.plan.check(req)
+	if err == nil {
+		err = l.plan.try(ctx, req, r, retry{})
+	}
+	l.report(ctx, req, r, err)
+	return err
+}
+
+// Wait is WaitN with a cost of 1.
+func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
+	return l.WaitN(ctx, key, 1)
+}
+
+// WaitN blocks until key may go on, having spent cost units: it waits out
+// refusals, blocks, and a leaky bucket's Delay, which the Decision still reports.
+// It starts no ban.
+//
+// On each replica, callers with the same key, member and limits are served in order of
+// arrival. So a costly one never starves, and cheaper ones wait behind it.
+//
+// If the wait is known to outlast ctx's deadline it returns at once, having spent
+// nothing, with an error that wraps [context.DeadlineExceeded]. If ctx ends
+// during a Delay, the cost is given back, and those behind move up.
+//
+// A refund or [Limiter.Reset] ends the wait early: at once if it is made through this limiter
+// or its plans, and at the next poll, normally within a second, if another replica makes it.
+//
+// Under an [InFlight] limit it is always an error: use [Limiter.WaitReserve].
+func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (Decision, error) {
+	var r result
+	err := l.wait(ctx, &request{owner: l.owner(key), cost: cost}, &r)
+	return r.Decision, err
+}
+
+// WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, the
+// ticket is nil.
+//
+// For a permit under an [InFlight] limit it waits until ctx ends, since one may be released at any moment.
+func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
+	var r result
+	if err := l.wait(ctx, &request{owner: l.owner(key), cost: cost, wantsTicket: true, canRelease: true}, &r); err != nil {
+		return nil, err
+	}
+	return r.ticket, nil
+}
+
+func (l *Limiter) wait(ctx context.Context, req *request, r *result) error {
+	req.Terms, req.timed = memory.Terms{MaxDelay: anyDelay, NoBan: true}, l.family.observe != nil
+	req.meetsDeadline, req.takesTurn = true, true
+	err := cmp.Or(ctx.Err(), l.plan.check(req))
+	if err == nil {
+		err = l.plan.awaitRoom(ctx, req, r)
+	}
+	if l.report(ctx, req, r, err); err != nil || r.turn == nil {
+		return err
+	}
+	if r.ticket == nil && ctx.Done() != nil { // Only a ticket can give the other limits their cost back.
+		r.ticket = l.plan.newTicket(req, &r.verdict, &l.plan.queues.refused)
+	}
+	if err := l.plan.awaitTurn(req, r); err != nil {
+		_ = r.ticket.Settle(ctx, 0) // If it fails, the cost merely stays spent.
+		r.Decision = Decision{}
+		return err
+	}
+	return nil
 }
 
 // AdmitOptions are the options of [Limiter.Admit].
@@ -47,6 +133,11 @@ type AdmitOptions struct {
 
 	// MaxDelay, if positive, is the longest Delay that the caller can wait out.
 	MaxDelay time.Duration
+
+	// Wait makes Admit wait out the Delay, so that a request that gives up meanwhile passes its turn on.
+	// That one gets ctx's error with its Admission. Its permits are released, and its other limits
+	// stay spent, or leaving would be a way to try for free.
+	Wait bool
 }
 
 // Admission is the answer of [Limiter.Admit].
@@ -64,37 +155,68 @@ type Admission struct {
 // refuses, spending nothing, a request whose Delay would outlast ctx's deadline
 // or opts.MaxDelay.
 //
-// A request that lacks only a place under an [InFlight] limit waits for one for 25 ms and three round trips,
+// A request that lacks only a permit under an [InFlight] limit waits for one for 25 ms and three round trips,
 // since its client may have had the last reply a moment before that request's handler returned.
 func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
-	req := request{cost: cost, maxDelay: l.maxDelay(ctx), wantTicket: opts.Ticket, canRelease: true, logger: opts.Logger}
-	if opts.MaxDelay > 0 {
-		req.maxDelay = min(req.maxDelay, opts.MaxDelay)
+	// TakeOne gives no mark for a ticket, and cannot tell a sliding window's next unit.
+	if p := l.plan.plan; l.single && !opts.Ticket && p.holds(cost) && p.rules[0].Kind != KindSliding {
+		if out, at, ok := p.memory.TakeOne(key, cost); ok {
+			a.describe(&p.rules[0], out)
+			if a.At = time.UnixMicro(at); a.Allowed && a.Remaining == 0 {
+				a.NextAfter = p.rules[0].nextUnit(&memory.Outcome{Outcome: out})
+			}
+			return a, nil
+		}
 	}
-	if l.plan.leases {
-		err = l.decideWithGrace(ctx, key, &req, &a.Decision)
-	} else {
-		err = l.decide(ctx, key, &req, &a.Decision)
-	}
-	if err == nil {
-		a.At, a.Ticket, a.NextAfter = time.UnixMicro(req.at), req.ticket, req.next
-	}
+	err = l.admit(ctx, key, cost, &opts, &a)
 	return a, err
 }
 
-// maxDelay returns the longest Delay that ends before ctx does.
-func (l *Limiter) maxDelay(ctx context.Context) time.Duration {
-	if !l.plan.paces {
-		return anyDelay
+func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *AdmitOptions, a *Admission) error {
+	req := request{
+		owner: l.owner(key), cost: cost, Terms: memory.Terms{MaxDelay: anyDelay}, logger: opts.Logger, timed: l.family.observe != nil,
+		wantsTicket: opts.Ticket, canRelease: true, meetsDeadline: true, takesTurn: opts.Wait,
 	}
-	return timeLeft(ctx)
+	if opts.MaxDelay > 0 {
+		req.MaxDelay = opts.MaxDelay
+	}
+	var r result
+	err := l.plan.check(&req)
+	switch {
+	case err != nil:
+	case l.plan.leases:
+		err = l.plan.tryWithGrace(ctx, &req, &r)
+	default:
+		err = l.plan.try(ctx, &req, &r, retry{})
+	}
+	if l.report(ctx, &req, &r, err); err != nil {
+		return err
+	}
+	if r.turn != nil {
+		err = l.plan.awaitTurn(&req, &r)
+	}
+	a.Decision, a.At, a.Ticket = r.Decision, time.UnixMicro(r.at), r.ticket
+	if r.Allowed && r.Remaining == 0 && r.by != nil {
+		for i := range r.by.rules {
+			if rule, o := &r.by.rules[i], &r.outcomes[i]; !rule.Shadow && rule.remaining(o.Used) == 0 {
+				a.NextAfter = max(a.NextAfter, rule.nextUnit(o))
+			}
+		}
+	}
+	return err
 }
 
-// timeLeft returns the longest sleep that ends before ctx's deadline.
-func timeLeft(ctx context.Context) time.Duration {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return anyDelay
+// report tells Config.Observe of a call's decision.
+func (l *Limiter) report(ctx context.Context, req *request, r *result, err error) {
+	if l.family.observe == nil {
+		return
 	}
-	return max(time.Until(deadline), 1) - 1
+	e := Event{
+		Limiter: l.family.name, Key: strings.Clone(req.owner.Key), Member: strings.Clone(l.member), // A framework may reuse their buffers.
+		Cost: req.cost, Decision: r.Decision, Err: cmp.Or(err, r.storeErr), Elapsed: r.elapsed,
+	}
+	if p := l.plan; (len(p.rules) > 1 || !p.enforces) && !p.announced.Load() && !p.announced.Swap(true) {
+		e.newRules = new(p.describe())
+	}
+	l.family.observe(ctx, e)
 }

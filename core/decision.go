@@ -10,19 +10,9 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-var (
-	// ErrCostTooHigh means that a cost is above the capacity of an enforced
-	// limit, so that no wait would admit it. Nothing was spent.
-	ErrCostTooHigh = errors.New("sluice: cost too high")
-
-	// ErrUnavailable means that the store failed.
-	ErrUnavailable = errors.New("sluice: store unavailable")
-
-	// ErrBacklog comes with ErrUnavailable if that is no outage: the call timed out behind other calls
-	// of its own key, or in a pause of this process. No [FailureMode] admits such a request. If one did,
-	// a client could switch its limit off by sending enough at once. A [Store] says so by wrapping it.
-	ErrBacklog = errors.New("no decision in time")
-)
+// ErrCostTooHigh means that a cost is above the capacity of an enforced
+// limit, so that no wait would admit it. Nothing was spent.
+var ErrCostTooHigh = errors.New("sluice: cost too high")
 
 // Decision is the answer to one request. A refusal is no error, and spends
 // nothing on any limit.
@@ -48,12 +38,47 @@ type Decision struct {
 	Degraded   bool          // the store failed, and Config.OnStoreError decided
 }
 
-// conclude fills in d from what each rule's counter said of cost. It returns the
-// length of the leaky bucket's queue, which d shows only if it is allowed.
-func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Duration) {
-	blocked, out := a.blocks.Wait(), a.outcomes[:len(rules)]
+// Usage is where a key stands with one limit. Under [InFlight], its units are permits.
+type Usage struct {
+	Name       string
+	Limit      int64         // the capacity
+	Remaining  int64         // whole units left, never negative, whether or not there is a block
+	Used       int64         // units in use; above Limit, the rest is debt
+	ResetAfter time.Duration // until all of it is back
+	BlockedFor time.Duration // until the key and member are no longer blocked; the same for every limit
+	Shadow     bool
+}
+
+// askAgainIn is the RetryAfter and the ResetAfter of an InFlight limit. Nobody knows when a
+// request will end, and the store's own figures only say when its lease would lapse.
+const askAgainIn = time.Second
+
+// answer is what a step came to, in the one form that a limiter reads. The memory
+// store writes it directly, and any other store's [Result] is converted to it.
+type answer struct {
+	at       int64 // the store's clock, in Unix microseconds
+	blocks   algorithm.Blocks
+	outcomes [maxLimits]memory.Outcome // one for each rule
+}
+
+func (a *answer) read(result *Result) {
+	a.at, a.blocks = result.Now.UnixMicro(), algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}
+	for i, o := range result.Outcomes {
+		a.outcomes[i] = memory.Outcome{
+			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: o.Used, ResetAfter: o.ResetAfter},
+			Delay:   o.Delay, NextAfter: o.NextAfter, Mark: algorithm.Mark(o.Mark),
+		}
+	}
+}
+
+// conclude fills in d from what each rule's counter said of cost.
+func (d *Decision) conclude(rules []rule, cost int64, a *answer) {
+	blocked, binding := a.blocks.Wait(), -1
 	for i := range rules {
-		r, o := &rules[i], &out[i]
+		r, o := &rules[i], &a.outcomes[i]
+		if r.InFlight {
+			r.hideLease(o)
+		}
 		if r.Shadow {
 			if d.Shadowed == "" && r.refuses(cost, o) {
 				d.Shadowed = r.Name
@@ -61,42 +86,57 @@ func (d *Decision) conclude(rules []rule, cost int64, a *answer) (queue time.Dur
 			continue
 		}
 		o.Wait = max(o.Wait, blocked)
-		if d.Name == "" || d.isLooserThan(r, o.Outcome) {
-			d.describe(r, o.Outcome)
+		if binding < 0 || r.bindsBefore(o, &rules[binding], &a.outcomes[binding]) {
+			binding = i
 		}
-		queue = max(queue, o.Delay)
+		d.Delay = max(d.Delay, o.Delay)
+	}
+	if binding >= 0 {
+		d.describe(&rules[binding], a.outcomes[binding].Outcome)
+		d.ResetAfter = max(d.ResetAfter, blocked)
 	}
 	if blocked > 0 {
 		d.Blocked, d.RetryAfter, d.Remaining = true, max(d.RetryAfter, blocked), 0
-		if d.Name != "" {
-			d.ResetAfter = max(d.ResetAfter, blocked)
-		}
 	}
-	if d.Allowed = d.RetryAfter == 0; d.Allowed {
-		d.Delay = queue
+	if d.Allowed = d.RetryAfter == 0; !d.Allowed {
+		d.Delay = 0
 	}
-	return queue
 }
 
 // describe makes r, whose counter said o, the binding limit.
 func (d *Decision) describe(r *rule, o algorithm.Outcome) {
 	d.Allowed, d.RetryAfter = o.Wait == 0, o.Wait
-	d.Name, d.Limit, d.Remaining, d.ResetAfter = r.Name, r.Capacity, r.remaining(o), o.ResetAfter
+	d.Name, d.Limit, d.Remaining, d.ResetAfter = r.Name, r.Capacity, r.remaining(o.Used), o.ResetAfter
 }
 
-// isLooserThan reports whether r, whose counter said o, binds before the limit
-// that d describes.
-func (d *Decision) isLooserThan(r *rule, o algorithm.Outcome) bool {
+// bindsBefore reports whether r, whose counter said o, is tighter than another rule.
+func (r *rule) bindsBefore(o *memory.Outcome, other *rule, its *memory.Outcome) bool {
 	switch {
-	case o.Wait != d.RetryAfter:
-		return o.Wait > d.RetryAfter
-	case r.remaining(o) != d.Remaining:
-		return r.remaining(o) < d.Remaining
+	case o.Wait != its.Wait:
+		return o.Wait > its.Wait
+	case o.Wait == 0 && r.InFlight != other.InFlight:
+		// A client paces itself by the units that are left, and would slow down for nothing if they were permits.
+		return other.InFlight
+	case r.remaining(o.Used) != other.remaining(its.Used):
+		return r.remaining(o.Used) < other.remaining(its.Used)
 	}
-	return o.ResetAfter > d.ResetAfter
+	return o.ResetAfter > its.ResetAfter
 }
 
-func (r *rule) remaining(o algorithm.Outcome) int64 { return max(r.Capacity-o.Used, 0) }
+// hideLease puts askAgainIn in place of the times that the store gave for an InFlight rule.
+func (r *rule) hideLease(o *memory.Outcome) {
+	// A store also reports a block as a Wait, but that is in the answer's blocks too.
+	full := o.Wait > 0 && r.remaining(o.Used) == 0
+	o.Wait, o.NextAfter, o.ResetAfter = 0, 0, 0
+	if full {
+		o.Wait = askAgainIn
+	}
+	if o.Used > 0 {
+		o.ResetAfter = askAgainIn
+	}
+}
+
+func (r *rule) remaining(used int64) int64 { return max(r.Capacity-used, 0) }
 
 // refuses reports whether the rule would refuse cost, if it were enforced.
 func (r *rule) refuses(cost int64, o *memory.Outcome) bool { return o.Wait > 0 || r.tooHigh(cost) }
@@ -110,4 +150,11 @@ func (r *rule) nextUnit(o *memory.Outcome) time.Duration {
 	hi, lo := bits.Mul64(uint64(r.Capacity-1), uint64(r.Period.Microseconds()))
 	rest, _ := bits.Div64(hi, lo, uint64(r.N)) // how long all its other units take, which is within ten years
 	return max(o.ResetAfter-time.Duration(rest)*time.Microsecond, time.Microsecond)
+}
+
+func (r *rule) usage(used int64, resetAfter, blockedFor time.Duration) Usage {
+	return Usage{
+		Name: r.Name, Limit: r.Capacity, Remaining: r.remaining(used), Used: used,
+		ResetAfter: resetAfter, BlockedFor: blockedFor, Shadow: r.Shadow,
+	}
 }

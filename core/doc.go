@@ -22,7 +22,7 @@
 //
 // A refusal is a [Decision], not an error, and says exactly when to retry.
 // [Limiter.Wait] blocks instead. [Limiter.Reserve] charges an estimate, to be
-// settled later, or takes a place, to be released. [Limiter.Plan] gives some keys other limits over the same
+// settled later, or takes a permit, to be released. [Limiter.Plan] gives some keys other limits over the same
 // counters, and [Limiter.Usage] and [Limiter.Reset] serve support staff.
 //
 // A key can have members, such as the users of an organisation. [Limit.PerMember]

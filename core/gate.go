@@ -197,3 +197,7 @@ func (g *Gate) Stats() GateStats {
 	defer g.mu.Unlock()
 	return GateStats{Slots: g.queue.Slots, Running: g.queue.Running, Waiting: g.queue.Waiting, Admitted: g.admitted, Shed: g.shed}
 }
+
+func (*Gate) limiter() (*Limiter, error) {
+	return nil, errors.New("sluice: the Policy is a Gate, which has no limiter: mount it as middleware, or call its Enter")
+}

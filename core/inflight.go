@@ -3,103 +3,180 @@ package core
 import (
 	"context"
 	"errors"
+	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// askAgainIn is the RetryAfter and the ResetAfter of an InFlight limit. Nobody knows when a
-// request will end, and the store's own figures only say when its lease would lapse.
-const askAgainIn = time.Second
+// retryEvery is how often a renewal or a release is repeated that the store did not carry out.
+const retryEvery = time.Second
 
-// A reply can reach its client a moment before the handler returns and the place is
-// released. So that the client's next request is not refused, middleware waits for a place. It
-// waits longer by a few round trips, since a renewal or a Settle can come before the release.
-const (
-	grace      = 25 * time.Millisecond
-	graceTrips = 3
-)
-
-var errNoTicket = errors.New("sluice: the limiter has an InFlight limit, whose place Allow and Wait could not release: " +
-	"use Reserve or WaitReserve, and Release the ticket")
-
-// InFlight lets a key have at most n requests running, on all replicas together. A request
-// takes one place whatever its cost, and holds it until [Ticket.Release]. Middleware releases
-// by itself. [Limiter.Allow] and [Limiter.Wait] give no ticket, and so return an error.
-//
-// A refusal has a RetryAfter of 1 s, which is advice and not a promise. The places of a
-// replica that dies come back within about 15 s. The default name is "inflight". A burst,
-// a ban and [Limit.PerRequest] are errors.
-func InFlight(n int64) Limit { return Limit{kind: KindSliding, n: n, per: leaseTime, inFlight: true} }
-
-// hideLeases puts askAgainIn in place of the times that the store gave for each InFlight rule.
-func (a *answer) hideLeases(rules []rule) {
-	for i := range rules {
-		r, o := &rules[i], &a.outcomes[i]
-		if !r.InFlight {
-			continue
-		}
-		// A store also reports a block as a Wait, but that is in a.blocks too.
-		full := o.Wait > 0 && r.remaining(o.Outcome) == 0
-		o.Wait, o.NextAfter, o.ResetAfter = 0, 0, 0
-		if full {
-			o.Wait = askAgainIn
-		}
-		if o.Used > 0 {
-			o.ResetAfter = askAgainIn
-		}
-	}
+// waker is told when this process has given something back. sure is false if that call may not have been carried out.
+type waker interface {
+	Wake(key, member string, sure bool)
 }
 
-// concludeWithPlaces is conclude for a plan that has an InFlight rule.
-func (req *request) concludeWithPlaces(rules []rule, d *Decision, a *answer) {
-	a.hideLeases(rules)
-	if req.queue = d.conclude(rules, req.cost, a); d.Allowed {
-		d.describeARate(rules, a)
+// lease is how a running request holds its permit under each [InFlight] limit.
+//
+// A permit is a unit of a sliding window, so every store can keep one, and it comes back by
+// itself if its holder dies. A living holder renews it: it charges a new unit, and then gives
+// the old one back. So the permit is never free in between, and for a moment counts twice.
+//
+//	time  holder      the counter's units
+//	 0 s  admitted    1 back at 15 s
+//	 5 s  renews      1 at 15 s and 1 at 20 s; then only the second
+//	10 s  renews      1 at 20 s and 1 at 25 s; then only the second
+//	12 s  releases    none. Had it died instead, the permit would be free at 25 s.
+//
+// A renewal goes where decisions go: to the store, or under FailLocal to the fallback
+// while the store fails. So a long request is counted in an outage, and after one.
+type lease struct {
+	queues waker
+	owner  memory.Owner
+	rules  uint8 // a bit for each rule under which it has a permit
+
+	cleanup runtime.Cleanup
+	dropped atomic.Bool // its ticket has been collected
+
+	mu       sync.Mutex
+	ended    bool
+	timer    *time.Timer
+	renewing sync.WaitGroup
+
+	// These need no lock. Only one renewal runs at a time, and release waits for it to end.
+	inStore, inFallback holding
+	failingSince        time.Time // when the first of the renewals that have failed in a row began
+}
+
+// holding is the units that a lease has in one plan's store.
+type holding struct {
+	plan  *plan     // nil for the fallback of a limiter that has none
+	units []receipt // one for each rule; nil if it has none there
+}
+
+// newLease holds the permits of an admitted request. It returns nil if that has none.
+func (b *backend) newLease(o memory.Owner, v *verdict, queues waker) *lease {
+	s := &lease{queues: queues, owner: o, inStore: holding{plan: b.plan}, inFallback: holding{plan: b.localPlan()}}
+	var units []receipt
+	if v.by != nil {
+		units = make([]receipt, len(b.rules))
+	}
+	for i := range b.rules {
+		switch {
+		case !b.rules[i].InFlight:
+		case v.by == nil:
+			s.rules |= 1 << i
+		case v.outcomes[i].Wait == 0: // Under a shadow limit that refuses, the request would not have run.
+			s.rules |= 1 << i
+			units[i] = receipt{units: 1, mark: Mark(v.outcomes[i].Mark)}
+		}
+	}
+	if s.rules == 0 {
+		return nil
+	}
+	if v.by == b.plan {
+		s.inStore.units = units
+	} else {
+		s.inFallback.units = units
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.timer = time.AfterFunc(renewEvery, s.renew)
+	return s
+}
+
+func (s *lease) renew() {
+	s.mu.Lock()
+	if s.ended || s.dropped.Load() {
+		s.mu.Unlock()
 		return
 	}
-	req.sureWait = a.blocks.Wait()
-	for i := range rules {
-		if r := &rules[i]; !r.Shadow && !r.InFlight {
-			req.sureWait = max(req.sureWait, a.outcomes[i].Wait)
+	s.renewing.Add(1)
+	s.mu.Unlock()
+	defer s.renewing.Done()
+
+	if s.failingSince.IsZero() {
+		s.failingSince = time.Now()
+	}
+	if err := s.renewIn(&s.inStore); err != nil {
+		if s.inFallback.plan != nil {
+			_ = s.renewIn(&s.inFallback) // Memory cannot fail.
 		}
+		s.timer.Reset(s.retryIn(err))
+		return
+	}
+	s.failingSince = time.Time{}
+	s.giveBack(&s.inFallback, false)
+	s.timer.Reset(renewEvery)
+}
+
+// retryIn waits longer after a renewal that may have run, since each such try can leave a unit
+// behind. But it leaves time for two more tries before the lease lapses.
+func (s *lease) retryIn(err error) time.Duration {
+	lapsesIn := leaseTime - renewEvery - time.Since(s.failingSince)
+	switch {
+	case errors.Is(err, ErrUnavailable):
+		return retryEvery
+	case lapsesIn <= 0:
+		return retryInDoubtEvery
+	default:
+		return min(max(lapsesIn-2*retryEvery, retryEvery), retryInDoubtEvery)
 	}
 }
 
-// describeARate makes the tightest rate the binding limit, if there is one. A client paces
-// itself by the units that are left, and would slow down for nothing if they were places.
-func (d *Decision) describeARate(rules []rule, a *answer) {
-	found := false
-	for i := range rules {
-		if r, o := &rules[i], a.outcomes[i].Outcome; !r.Shadow && !r.InFlight && (!found || d.isLooserThan(r, o)) {
-			found = true
-			d.describe(r, o)
-		}
+// renewIn keeps the old units if it fails. New ones whose reply was lost lapse by themselves.
+func (s *lease) renewIn(h *holding) error {
+	fresh := make([]receipt, len(h.plan.rules))
+	for i := range fresh {
+		fresh[i].units = int64(s.rules >> i & 1)
 	}
-}
-
-// decideWithGrace is decide for middleware.
-func (l *Limiter) decideWithGrace(ctx context.Context, key string, req *request, d *Decision) error {
-	var w *waiter
-	defer func() { w.leave() }()
-	var end time.Time
-	for {
-		start := time.Now()
-		elapsed, err := l.timedTake(ctx, key, req, d)
-		lacksOnlyAPlace := err == nil && !d.Allowed && req.sureWait == 0
-		if lacksOnlyAPlace && w == nil {
-			w, end = l.family.waiters.orNew(w), start.Add(grace)
-			if !d.Degraded { // How long a store took to fail says nothing of a round trip.
-				end = end.Add(graceTrips * time.Since(start))
-			}
-		}
-		if lacksOnlyAPlace && start.Before(end) {
-			if l.standInLine(w, key, req, d); w.sleep(ctx, time.Until(end)) == nil {
-				// A store that has failed this request is not asked again so soon.
-				req.failure = req.storeErr
-				req.answered, *d = answered{}, Decision{}
-				continue
-			}
-		}
-		l.report(ctx, key, req, d, err, elapsed)
+	if err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
 		return err
+	}
+	s.giveBack(h, false)
+	h.units = fresh
+	return nil
+}
+
+// release waits for a renewal that is under way, so that nothing is held when its first call returns.
+func (s *lease) release() {
+	s.mu.Lock()
+	ended := s.ended
+	s.ended = true
+	s.mu.Unlock()
+	if ended {
+		return
+	}
+	s.renewing.Wait()
+	s.timer.Stop()
+	s.cleanup.Stop()
+	s.giveBack(&s.inFallback, true)
+	s.giveBack(&s.inStore, true)
+}
+
+// giveBack returns the units of a holding. Unless it frees their permits, newer units have replaced them.
+func (s *lease) giveBack(h *holding, frees bool) {
+	if h.units == nil {
+		return
+	}
+	refunds := h.units
+	h.units = nil
+	for i := range refunds {
+		refunds[i].units = -refunds[i].units
+	}
+	s.refund(h.plan, refunds, frees, leaseTime)
+}
+
+// refund tries again until the units have lapsed, so that a short outage does not keep permits
+// from their key. It repeats only what was not carried out, or it could free another's permit.
+func (s *lease) refund(p *plan, refunds []receipt, frees bool, lapseIn time.Duration) {
+	switch err := p.adjust(context.Background(), s.owner, refunds); {
+	case err == nil && frees:
+		s.queues.Wake(s.owner.Key, s.owner.Member, true)
+	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:
+		time.AfterFunc(retryEvery, func() { s.refund(p, refunds, frees, lapseIn-retryEvery) })
 	}
 }

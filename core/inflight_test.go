@@ -380,7 +380,7 @@ func TestAdmitWaitsAMomentForAPlaceAndForNothingElse(t *testing.T) {
 
 		elsewhere := ticketFor(t, limiterIn(store, core.InFlight(1)), 1)
 		time.AfterFunc(3*time.Millisecond, elsewhere.Release)
-		defer admit(true, 25*time.Millisecond).Release()
+		defer admit(true, 5*time.Millisecond).Release()
 		admit(false, 0)
 	})
 }

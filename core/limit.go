@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,6 +19,12 @@ const (
 	maxRefill = 10 * maxPeriod
 	maxName   = 64
 	maxLimits = 8
+)
+
+// An InFlight permit is a lease, which has 10 s left when it is due for renewal, and so outlasts an outage of 8 s.
+const (
+	leaseTime  = 15 * time.Second
+	renewEvery = leaseTime / 3
 )
 
 // leakyQueue is how long a leaky bucket's default queue takes to drain.
@@ -77,6 +84,15 @@ func Weekly(n int64, loc *time.Location) Limit {
 func Monthly(n int64, loc *time.Location) Limit {
 	return Limit{kind: KindMonthly, n: n, loc: cmp.Or(loc, time.UTC)}
 }
+
+// InFlight lets a key have at most n requests running, on all replicas together. A request
+// takes one permit whatever its cost, and holds it until [Ticket.Release]. Middleware releases
+// by itself. [Limiter.Allow] and [Limiter.Wait] give no ticket, and so return an error.
+//
+// A refusal has a RetryAfter of 1 s, which is advice and not a promise. The permits of a
+// replica that dies come back within about 15 s. The default name is "inflight". A burst,
+// a ban and [Limit.PerRequest] are errors.
+func InFlight(n int64) Limit { return Limit{kind: KindSliding, n: n, per: leaseTime, inFlight: true} }
 
 func newLimit(kind Kind, n int64, per time.Duration) Limit {
 	return Limit{kind: kind, n: n, per: roundUp(per)}
@@ -224,7 +240,7 @@ func (l Limit) check() error {
 	case l.inFlight && l.hasBan:
 		fault = "InFlight cannot have a ban, since a client that keeps to it can still find it full: put the ban on a rate limit"
 	case l.inFlight && l.perRequest:
-		fault = "InFlight cannot be PerRequest, since a request takes one place whatever its cost: leave that out"
+		fault = "InFlight cannot be PerRequest, since a request takes one permit whatever its cost: leave that out"
 	case l.hasBurst && !l.kind.bucket():
 		fault = fmt.Sprintf("a window cannot have a burst (%d): use a token or leaky bucket", l.burst)
 	case l.hasBurst && (l.burst < 1 || l.burst > maxUnits):
@@ -250,4 +266,65 @@ func validName(name, punctuation string) bool {
 		alphanumeric := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
 		return !alphanumeric && !strings.ContainsRune(punctuation, c)
 	})
+}
+
+// spell writes d in the largest unit that divides it.
+func spell(d time.Duration) string {
+	in := func(unit time.Duration, symbol string) string { return strconv.FormatInt(int64(d/unit), 10) + symbol }
+	switch {
+	case d == 0 || d%time.Microsecond != 0: // only in errors
+		return d.String()
+	case d%time.Hour == 0:
+		return in(time.Hour, "h")
+	case d%time.Minute == 0:
+		return in(time.Minute, "m")
+	case d%time.Second == 0:
+		return in(time.Second, "s")
+	case d%time.Millisecond == 0:
+		return in(time.Millisecond, "ms")
+	}
+	return in(time.Microsecond, "us")
+}
+
+// rule is a [Rule] with what only the limiter needs to know: how a request's
+// cost counts against it.
+type rule struct {
+	Rule
+	perRequest bool
+	maxCost    int64 // the capacity of the whole limit, even in a replica's part of it
+}
+
+// rule needs a limit that has passed its check.
+func (l Limit) rule() rule {
+	return rule{
+		Rule: Rule{
+			Name: l.label(), Kind: l.kind, N: l.n, Capacity: l.capacity(),
+			Period: l.per, Location: l.loc, From: l.from,
+			Shadow: l.shadow, PerMember: l.perMember, Ban: l.ban, InFlight: l.inFlight,
+		},
+		perRequest: l.perRequest || l.inFlight, maxCost: l.capacity(),
+	}
+}
+
+// isPlain reports whether the rule's counter, asked for a request's cost, gives
+// the whole decision.
+func (r *rule) isPlain() bool {
+	return !r.Shadow && !r.perRequest && !r.PerMember && r.Ban == 0 && r.Kind != KindLeaky
+}
+
+// paces reports whether the rule delays requests.
+func (r *rule) paces() bool { return r.Kind == KindLeaky && !r.Shadow }
+
+// tooHigh reports whether no amount of waiting would make room for cost.
+func (r *rule) tooHigh(cost int64) bool { return cost > r.maxCost && !r.perRequest }
+
+// units returns what a request of the given cost asks of this rule's counter.
+func (r *rule) units(cost int64) int64 {
+	switch {
+	case r.perRequest:
+		return 1
+	case r.tooHigh(cost): // only a shadow limit gets this far, and it would have refused
+		return 0
+	}
+	return cost
 }

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
-	"slices"
-	"sync/atomic"
+
+	"github.com/sluice/sluice/core/internal/memory"
 )
 
 // Config configures a [Limiter]. Only Limits is required.
@@ -45,26 +45,19 @@ type Config struct {
 // is safe for concurrent use, and there is nothing to close.
 type Limiter struct {
 	family *family
-	plan   *plan
+	plan   *scheduler
 	member string
 
-	single bool // memory.Plan.TakeOne can make its decisions
-
-	// patient is the limiter without its bans, for callers who wait. It is nil if there are none.
-	patient *Limiter
+	single bool // memory.Plan.TakeOne can make its decisions, and no observer need be told
 }
 
 // family is what a Limiter shares with its plans.
 type family struct {
 	name     string
 	store    Store
-	local    *MemoryStore // FailLocal's counters, and what it has heard; nil if the store cannot fail
-	onError  FailureMode
-	replicas atomic.Int64
 	observe  func(context.Context, Event)
-	logger   *slog.Logger // nil for slog.Default
-	outages  outageLogs
-	waiters  waiters
+	fallback fallback
+	queues   queues
 }
 
 // New returns a limiter, or an error that names what is wrong with cfg.
@@ -80,22 +73,24 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, fmt.Errorf("sluice: Config.Replicas is %d, but cannot be negative", cfg.Replicas)
 	}
 	f := &family{
-		name:    cmp.Or(cfg.Name, "default"),
-		store:   cfg.Store,
-		onError: cfg.OnStoreError,
-		observe: cfg.Observe,
-		logger:  cfg.Logger,
-		waiters: waiters{seed: maphash.MakeSeed(), shared: cfg.Store != nil, lines: map[party]map[lack]*line{}},
+		name:     cmp.Or(cfg.Name, "default"),
+		store:    cfg.Store,
+		observe:  cfg.Observe,
+		fallback: fallback{mode: cfg.OnStoreError, logger: cfg.Logger},
+		queues:   queues{seed: maphash.MakeSeed(), shared: cfg.Store != nil},
 	}
-	f.replicas.Store(int64(max(cfg.Replicas, 1)))
+	f.fallback.replicas.Store(int64(max(cfg.Replicas, 1)))
 	if f.store == nil {
 		f.store = NewMemoryStore(MemoryConfig{})
 	}
 	switch memory, ok := f.store.(*MemoryStore); {
 	case ok && (memory == nil || memory.counters == nil):
 		return nil, errors.New("sluice: Config.Store is a nil or zero MemoryStore: make it with NewMemoryStore")
-	case !ok && f.onError == FailLocal:
-		f.local = NewMemoryStore(MemoryConfig{})
+	case !ok:
+		f.queues.refused.MostAsking = mostAsking
+		if cfg.OnStoreError == FailLocal {
+			f.fallback.counters = NewMemoryStore(MemoryConfig{})
+		}
 	}
 	return f.limiter(cfg.Limits)
 }
@@ -164,16 +159,11 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 	if err := f.canKeep(limits); err != nil {
 		return nil, err
 	}
-	l := f.limiterOf(rules)
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.Ban > 0 }) {
-		banless := slices.Clone(rules)
-		for i := range banless {
-			banless[i].Ban = 0
-		}
-		l.patient = f.limiterOf(banless)
-	}
-	return l, nil
+	s := &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), fallback: &f.fallback}, queues: &f.queues}
+	return &Limiter{family: f, plan: s, single: s.memory != nil && len(rules) == 1 && rules[0].isPlain() && f.observe == nil}, nil
 }
+
+func (l *Limiter) owner(key string) memory.Owner { return memory.Owner{Key: key, Member: l.member} }
 
 // canKeep returns an error if the store cannot keep what the limits need for one request.
 func (f *family) canKeep(limits []Limit) error {
@@ -193,8 +183,25 @@ func (f *family) canKeep(limits []Limit) error {
 	return nil
 }
 
-func (f *family) limiterOf(rules []rule) *Limiter {
-	l := &Limiter{family: f, plan: newPlan(f.name, f.store, rules)}
-	l.single = l.plan.memory != nil && len(rules) == 1 && rules[0].isPlain()
-	return l
+// Policy is what middleware enforces: a [Limit], which gets a budget of its own
+// wherever it is mounted; a [*Limiter], which has one budget everywhere; or a [*Gate].
+type Policy interface {
+	limiter() (*Limiter, error)
+}
+
+// Resolve returns the limiter that enforces p, or an error for a gate. It is for adapters.
+func Resolve(p Policy) (*Limiter, error) {
+	if p == nil {
+		return nil, errors.New("sluice: the Policy is nil: pass a Limit, a *Limiter or a *Gate")
+	}
+	return p.limiter()
+}
+
+func (l Limit) limiter() (*Limiter, error) { return New(Config{Limits: []Limit{l}}) }
+
+func (l *Limiter) limiter() (*Limiter, error) {
+	if l == nil || l.family == nil {
+		return nil, errors.New("sluice: the Policy is a nil or zero Limiter: make it with core.New")
+	}
+	return l, nil
 }

@@ -62,7 +62,7 @@ func (s *MemoryStore) Stats() MemoryStats {
 // Take implements [Store].
 func (s *MemoryStore) Take(_ context.Context, step Step) (Result, error) {
 	return s.run(step, 0, func(p *memory.Plan, costs []int64, a *answer) {
-		a.at, a.blocks = p.Take(step.owner(), costs, step.MaxDelay, a.outcomes)
+		a.at, a.blocks = p.Take(step.owner(), costs, memory.Terms{MaxDelay: step.MaxDelay}, a.outcomes[:])
 		for i, c := range step.Charges {
 			if o := &a.outcomes[i]; !c.Shadow {
 				o.Wait = max(o.Wait, a.blocks.Wait())
@@ -78,14 +78,14 @@ func (s *MemoryStore) Adjust(_ context.Context, step Step) (Result, error) {
 		marks[i] = algorithm.Mark(c.Mark)
 	}
 	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, costs []int64, a *answer) {
-		a.at = p.Adjust(step.owner(), costs, marks, a.outcomes)
+		a.at = p.Adjust(step.owner(), costs, marks, a.outcomes[:])
 	})
 }
 
 // Peek implements [Store].
 func (s *MemoryStore) Peek(_ context.Context, step Step) (Result, error) {
 	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, _ []int64, a *answer) {
-		a.at, a.blocks = p.Peek(step.owner(), a.outcomes)
+		a.at, a.blocks = p.Peek(step.owner(), a.outcomes[:])
 	})
 }
 
@@ -111,14 +111,14 @@ func (s *MemoryStore) run(step Step, minCost int64, do func(*memory.Plan, []int6
 		return Result{}, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	n := len(step.Charges)
-	rules, costs, a := make([]memory.Rule, n), make([]int64, n), answer{outcomes: make([]memory.Outcome, n)}
+	rules, costs, a := make([]memory.Rule, n), make([]int64, n), answer{}
 	for i, c := range step.Charges {
 		rules[i], costs[i] = c.forMemory(), c.Cost
 	}
 	do(s.counters.Plan(step.Limiter, rules), costs, &a)
 
 	result := Result{Now: time.UnixMicro(a.at), Outcomes: make([]Outcome, n), KeyBlock: a.blocks.Key, MemberBlock: a.blocks.Member}
-	for i, o := range a.outcomes {
+	for i, o := range a.outcomes[:n] {
 		result.Outcomes[i] = Outcome{
 			Wait: o.Wait, Delay: o.Delay, Used: o.Used,
 			ResetAfter: o.ResetAfter, NextAfter: o.NextAfter, Charged: o.Charged, Mark: Mark(o.Mark),

@@ -1,8 +1,7 @@
 package core
 
 import (
-	"context"
-	"strings"
+	"slices"
 	"time"
 )
 
@@ -16,17 +15,17 @@ type Event struct {
 	Err      error         // the caller's error or, in a Degraded decision, the store's
 	Elapsed  time.Duration // spent deciding, without any waiting
 
-	newPlan *plan // see NewRules
+	newRules *[]Rule // behind a pointer, so that Events can be compared
 }
 
 // NewRules returns a limiter's rules on its first Event, so that an observer can start a series
 // at 0 for each, and is nil on later ones. Each [Limiter.Plan] has a first Event of its own.
 // It is always nil for a single enforced limit, which the Decision names.
 func (e Event) NewRules() []Rule {
-	if e.newPlan == nil {
+	if e.newRules == nil {
 		return nil
 	}
-	return e.newPlan.describe()
+	return slices.Clone(*e.newRules)
 }
 
 // Outcome returns "allowed", "delayed" (allowed after a Delay), "refused", or "error"
@@ -41,25 +40,4 @@ func (e Event) Outcome() string {
 		return "error"
 	}
 	return "refused"
-}
-
-func (l *Limiter) report(ctx context.Context, key string, req *request, d *Decision, err error, elapsed time.Duration) {
-	if l.family.observe == nil {
-		return
-	}
-	if err == nil {
-		err = req.storeErr
-	}
-	l.family.observe(ctx, Event{
-		Limiter: l.family.name, Key: strings.Clone(key), Member: strings.Clone(l.member), // a framework may reuse their buffers
-		Cost: req.cost, Decision: *d, Err: err, Elapsed: elapsed, newPlan: l.plan.ifNew(),
-	})
-}
-
-// ifNew returns p for the one Event that has its NewRules, and otherwise nil.
-func (p *plan) ifNew() *plan {
-	if len(p.rules) == 1 && p.enforces || p.announced.Load() || p.announced.Swap(true) {
-		return nil
-	}
-	return p
 }

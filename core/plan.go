@@ -1,16 +1,21 @@
 package core
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// plan is a set of limits, checked and made ready for one store.
+// plan is a set of limits, checked and made ready for one store. Its methods are
+// that store's steps, and leave a failure to their callers.
 type plan struct {
 	limiter string
 	rules   []rule
@@ -20,13 +25,24 @@ type plan struct {
 	maxCost  int64 // the highest cost that every enforced limit can hold
 	enforces bool  // some limit is no shadow
 	members  bool  // some limit is PerMember
-	paces    bool  // some enforced limit is a leaky bucket
 	leases   bool  // some limit is InFlight
-
-	share    atomic.Pointer[plan] // see family.shareOf
-	replicas int64                // in a share: among how many the limits are divided
+	pace     int   // the index of the enforced leaky bucket, or -1
 
 	announced atomic.Bool // an observer has been told of the rules
+}
+
+// request is what a caller asks for. An entry point makes it, and only scheduler.try changes it, in its Terms.
+type request struct {
+	owner memory.Owner
+	cost  int64
+	memory.Terms
+
+	wantsTicket   bool
+	canRelease    bool // the caller gets the ticket of a request that holds permits
+	meetsDeadline bool // its Delay must end before its context does
+	takesTurn     bool // it waits out its Delay in the leaky bucket's queue
+	timed         bool // an observer will be told how long the decision took
+	logger        *slog.Logger
 }
 
 // compile checks limits, each by itself and against the others.
@@ -44,7 +60,7 @@ func compile(limits []Limit) ([]rule, error) {
 		if slices.ContainsFunc(rules, func(other rule) bool { return strings.EqualFold(other.Name, r.Name) }) {
 			return nil, fmt.Errorf("sluice: limit %q: another limit is named %q too: tell them apart with Named", limit, r.Name)
 		}
-		if r.paces() && slices.ContainsFunc(rules, rule.paces) {
+		if r.paces() && slices.ContainsFunc(rules, func(other rule) bool { return other.paces() }) {
 			return nil, fmt.Errorf("sluice: limit %q: only one leaky bucket can set a limiter's pace: make the other a token bucket", limit)
 		}
 		rules = append(rules, r)
@@ -52,15 +68,16 @@ func compile(limits []Limit) ([]rule, error) {
 	return rules, nil
 }
 
-func (r rule) paces() bool { return r.Kind == KindLeaky && !r.Shadow }
-
 func newPlan(limiter string, store Store, rules []rule) *plan {
-	p := &plan{limiter: limiter, rules: rules, store: store, maxCost: math.MaxInt64}
-	for _, r := range rules {
+	p := &plan{limiter: limiter, rules: rules, store: store, maxCost: math.MaxInt64, pace: -1}
+	for i := range rules {
+		r := &rules[i]
 		p.enforces = p.enforces || !r.Shadow
 		p.members = p.members || r.PerMember
-		p.paces = p.paces || r.paces()
 		p.leases = p.leases || r.InFlight
+		if r.paces() {
+			p.pace = i
+		}
 		if !r.Shadow && !r.perRequest {
 			p.maxCost = min(p.maxCost, r.maxCost)
 		}
@@ -86,15 +103,122 @@ func (p *plan) describe() []Rule {
 // holds reports whether cost is neither negative nor above a limit's capacity.
 func (p *plan) holds(cost int64) bool { return uint64(cost) <= uint64(p.maxCost) }
 
-// badCost returns the error for a cost that the plan does not hold.
-func (p *plan) badCost(cost int64) error {
-	if cost < 0 {
-		return negativeCost(cost)
+// check returns an error for a request that no wait would admit.
+func (p *plan) check(req *request) error {
+	switch {
+	case req.cost < 0:
+		return negativeCost(req.cost)
+	case !p.holds(req.cost):
+		r := &p.rules[slices.IndexFunc(p.rules, func(r rule) bool { return !r.Shadow && r.tooHigh(req.cost) })]
+		return fmt.Errorf("%w: %d is more than limit %q ever holds, which is %d", ErrCostTooHigh, req.cost, r.Name, r.Capacity)
+	case p.leases && !req.canRelease:
+		return errors.New("sluice: the limiter has an InFlight limit, whose permit Allow and Wait could not release: " +
+			"use Reserve or WaitReserve, and Release the ticket")
 	}
-	r := &p.rules[slices.IndexFunc(p.rules, func(r rule) bool { return !r.Shadow && r.tooHigh(cost) })]
-	return fmt.Errorf("%w: %d is more than limit %q ever holds, which is %d", ErrCostTooHigh, cost, r.Name, r.Capacity)
+	return nil
 }
 
 func negativeCost(cost int64) error {
 	return fmt.Errorf("sluice: the cost is %d, but cannot be negative", cost)
+}
+
+// takeInMemory calls the counters directly. Through the Store interface, the
+// step and its outcomes would have to be on the heap.
+func (p *plan) takeInMemory(req *request, a *answer) {
+	var costs [maxLimits]int64
+	for i := range p.rules {
+		costs[i] = p.rules[i].units(req.cost)
+	}
+	if req.HasTurn {
+		costs[p.pace] = 0
+	}
+	a.at, a.blocks = p.memory.Take(req.owner, costs[:], req.Terms, a.outcomes[:])
+}
+
+func (p *plan) takeInStore(ctx context.Context, req *request) (Result, error) {
+	step := p.step(req.owner)
+	step.MaxDelay = req.MaxDelay
+	for i := range step.Charges {
+		c := &step.Charges[i]
+		if c.Cost = p.rules[i].units(req.cost); req.NoBan {
+			c.Ban = 0
+		}
+	}
+	if !req.HasTurn {
+		return run(ctx, p.store.Take, step)
+	}
+	// The leaky bucket has been paid. As a shadow it still reports its use, but refuses nothing.
+	c := &step.Charges[p.pace]
+	c.Cost, c.Ban, c.Shadow = 0, 0, true
+	result, err := run(ctx, p.store.Take, step)
+	if err == nil {
+		result.Outcomes[p.pace].Wait = 0
+	}
+	return result, err
+}
+
+// receipt is units that were charged to a counter, and where. As a change that is yet to
+// be made, it is a charge or, with negative units, a refund to that mark.
+type receipt struct {
+	units int64
+	mark  Mark
+	final bool // no refund is sent for it: the store may never have charged it, or others wait behind it
+}
+
+// adjust makes a change to each rule's counter, in one step, even if ctx has ended. If it
+// succeeds, it updates the changes: a charge has the units that were added and their mark,
+// and a refund has the mark for the rest of its charge.
+func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) error {
+	if p.memory != nil {
+		p.adjustInMemory(o, changes)
+		return nil
+	}
+	step := Step{Limiter: p.limiter, Key: o.Key, Member: o.Member}
+	for i, c := range changes {
+		if c.units != 0 {
+			step.Charges = append(step.Charges, Charge{Rule: p.rules[i].Rule, Cost: c.units, Mark: c.mark})
+		}
+	}
+	result, err := run(context.WithoutCancel(ctx), p.store.Adjust, step)
+	if err != nil {
+		return err
+	}
+	out := result.Outcomes
+	for i := range changes {
+		if c := &changes[i]; c.units != 0 {
+			c.units, c.mark, out = min(c.units, out[0].Charged), out[0].Mark, out[1:]
+		}
+	}
+	return nil
+}
+
+// adjustInMemory calls the counters directly, as takeInMemory does.
+func (p *plan) adjustInMemory(o memory.Owner, changes []receipt) {
+	n := len(changes)
+	costs, marks, out := make([]int64, maxLimits)[:n], make([]algorithm.Mark, maxLimits)[:n], make([]memory.Outcome, maxLimits)[:n]
+	for i, c := range changes {
+		costs[i], marks[i] = c.units, algorithm.Mark(c.mark)
+	}
+	p.memory.Adjust(o, costs, marks, out)
+	for i := range changes {
+		changes[i].units, changes[i].mark = min(costs[i], out[i].Charged), Mark(out[i].Mark)
+	}
+}
+
+// step names the plan's counters for an owner, each with a cost of 0.
+func (p *plan) step(o memory.Owner) Step {
+	charges := make([]Charge, len(p.rules))
+	for i := range charges {
+		charges[i].Rule = p.rules[i].Rule
+	}
+	return Step{Limiter: p.limiter, Key: o.Key, Member: o.Member, Charges: charges}
+}
+
+// run calls one of a store's methods, and checks that each charge has an outcome.
+func run(ctx context.Context, method func(context.Context, Step) (Result, error), step Step) (Result, error) {
+	result, err := method(ctx, step)
+	if err == nil && len(result.Outcomes) != len(step.Charges) {
+		err = fmt.Errorf("the store gave %d outcomes for %d counters", len(result.Outcomes), len(step.Charges))
+	}
+	return result, err
 }

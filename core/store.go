@@ -2,10 +2,21 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
+)
+
+var (
+	// ErrUnavailable means that the store failed.
+	ErrUnavailable = errors.New("sluice: store unavailable")
+
+	// ErrBacklog comes with ErrUnavailable if that is no outage: the call timed out behind other calls
+	// of its own key, or in a pause of this process. No [FailureMode] admits such a request. If one did,
+	// a client could switch its limit off by sending enough at once. A [Store] says so by wrapping it.
+	ErrBacklog = errors.New("no decision in time")
 )
 
 // Store keeps the counters of limiters and runs the algorithms on them, on a
@@ -128,7 +139,7 @@ type Rule struct {
 	PerMember bool
 	Ban       time.Duration // whole microseconds; zero for none
 
-	// InFlight marks the sliding window whose units are the places of running requests. The
+	// InFlight marks the sliding window whose units are the permits of running requests. The
 	// limiter charges and refunds them, so a store need not tell it from any other.
 	InFlight bool
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -12,26 +13,15 @@ import (
 	"github.com/sluice/sluice/core/internal/memory"
 )
 
-// Reserve is [Limiter.AllowN] with a ticket, which holds the decision. If the cost is an
-// estimate, settle the ticket once the true cost is known; otherwise it keeps its estimate.
-// With an error, the ticket is nil.
-//
-// Under an [InFlight] limit, call [Ticket.Release] when the work is done. There, Reserve waits
-// for the store's answer even if ctx ends meanwhile, since a place would otherwise be lost.
-func (l *Limiter) Reserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
-	req := request{cost: cost, maxDelay: anyDelay, wantTicket: true, canRelease: true}
-	err := l.decide(ctx, key, &req, new(Decision))
-	return req.ticket, err
-}
-
 // Ticket is a decision whose cost can still be corrected, and which holds its request's
-// places under [InFlight] limits. It is safe for concurrent use, and may outlive its request.
+// permits under [InFlight] limits. It is safe for concurrent use, and may outlive its request.
 type Ticket struct {
-	family     *family
+	backend    *backend
+	queues     waker
 	owner      memory.Owner
 	decision   Decision
 	plan       *plan  // the one that decided; nil if the request was let in without being counted
-	lease      *lease // nil if it holds no place
+	lease      *lease // nil if it holds no permit
 	at         int64  // the decision's time by its store's clock, in Unix microseconds
 	blockedFor time.Duration
 	counters   []counter // one for each of the plan's rules
@@ -50,22 +40,26 @@ type counter struct {
 	account
 }
 
-// newTicket records what p's store said, and what it charged. Both p and a are nil if no store decided.
-func (l *Limiter) newTicket(key string, cost int64, d *Decision, p *plan, a *answer) *Ticket {
-	t := &Ticket{family: l.family, owner: memory.Owner{Key: strings.Clone(key), Member: strings.Clone(l.member)}, decision: *d, plan: p}
-	if p != nil {
-		t.at, t.blockedFor, t.counters = a.at, a.blocks.Wait(), slices.Grow(t.room[:0], len(p.rules))[:len(p.rules)]
+// newTicket records what the verdict charged, and holds its permits.
+func (b *backend) newTicket(req *request, v *verdict, queues waker) *Ticket {
+	o := memory.Owner{Key: strings.Clone(req.owner.Key), Member: strings.Clone(req.owner.Member)}
+	t := &Ticket{backend: b, queues: queues, owner: o, decision: v.Decision, plan: v.by}
+	if v.by != nil {
+		t.at, t.blockedFor, t.counters = v.at, v.blocks.Wait(), slices.Grow(t.room[:0], len(b.rules))[:len(b.rules)]
 	}
 	for i := range t.counters {
-		c, r, o := &t.counters[i], &p.rules[i], &a.outcomes[i]
-		c.used, c.resetAfter, c.receipts = o.Used, o.ResetAfter, c.first[:0]
+		c, r, out := &t.counters[i], &v.by.rules[i], &v.outcomes[i]
+		c.used, c.resetAfter, c.receipts = out.Used, out.ResetAfter, c.first[:0]
 		// Under a shadow limit that refuses, the request would not have run.
-		if c.open = d.Allowed && !r.InFlight && !r.refuses(cost, o); c.open {
-			c.record(receipt{units: o.Charged, mark: Mark(o.Mark)})
+		if c.open = v.Allowed && !r.InFlight && !r.refuses(req.cost, out); c.open {
+			c.record(receipt{units: out.Charged, mark: Mark(out.Mark)})
 		}
 	}
-	if d.Allowed && l.plan.leases {
-		l.startLease(t, p, a)
+	if v.Allowed && b.leases {
+		t.lease = b.newLease(o, v, queues)
+	}
+	if t.lease != nil {
+		t.lease.cleanup = runtime.AddCleanup(t, func(s *lease) { s.dropped.Store(true) }, t.lease)
 	}
 	return t
 }
@@ -110,10 +104,10 @@ func (t *Ticket) Usage() []Usage {
 	return usage
 }
 
-// Release frees the request's places under [InFlight] limits, and changes no cost. It is
-// safe to repeat, and does nothing for a nil ticket, or for one that holds no place.
+// Release frees the request's permits under [InFlight] limits, and changes no cost. It is
+// safe to repeat, and does nothing for a nil ticket, or for one that holds no permit.
 //
-// The first call returns once the store has answered. If the store fails, the places come back
+// The first call returns once the store has answered. If the store fails, the permits come back
 // by themselves within about 15 s. So do those of a ticket that is garbage collected without Release.
 func (t *Ticket) Release() {
 	if t != nil && t.lease != nil {
@@ -131,14 +125,14 @@ func (t *Ticket) Settled() bool {
 	return t.settled
 }
 
-// Settle replaces an admitted request's cost with its true one. Repeating it
+// Settle repermits an admitted request's cost with its true one. Repeating it
 // with the same cost does nothing, nor does it do anything for a refused
 // request; on a nil ticket it is an error. It works after ctx is cancelled.
 //
 // More is charged now, even past the limit. Less is given back, but never
 // above the capacity, never to a later window, and to a leaky bucket only from
 // the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
-// No cost frees an [InFlight] place.
+// No cost frees an [InFlight] permit.
 //
 // If the store fails, the error wraps [ErrUnavailable]. It is safe to call
 // Settle again: it never repeats a change that may have reached the store,
@@ -181,21 +175,78 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 	if !due {
 		return false, nil
 	}
-	asked := t.family.asking()
+	asked := t.backend.stamp()
 	switch err = t.plan.adjust(ctx, t.owner, changes); {
 	case errors.Is(err, ErrUnavailable):
 		return false, err // it was not carried out
 	case err == nil:
-		t.hearSettled(asked, changes)
+		t.recordSettled(asked, changes)
 	}
 	refunded := false
 	for i, c := range changes {
-		c.lost = err != nil && c.units > 0
+		c.final = err != nil && c.units > 0
 		t.counters[i].record(c)
 		refunded = refunded || c.units < 0
 	}
 	if refunded {
-		t.family.waiters.freed(t.owner, err)
+		t.queues.Wake(t.owner.Key, t.owner.Member, err == nil)
 	}
 	return refunded, err
+}
+
+// recordSettled brings the fallback's snapshots up to date with changes that the store has made.
+func (t *Ticket) recordSettled(asked memory.Stamp, changes []receipt) {
+	local := t.backend.localPlan()
+	if local == nil || t.plan != t.backend.plan {
+		return
+	}
+	settled := make([]memory.Settled, maxLimits)[:len(changes)]
+	for i, c := range changes {
+		settled[i] = memory.Settled{Units: c.units, WindowEnd: t.at + t.counters[i].resetAfter.Microseconds()}
+	}
+	local.memory.RecordSettled(t.owner, asked, settled)
+}
+
+// account is what a ticket has charged to one counter.
+type account struct {
+	open     bool      // the request's cost counts here
+	receipts []receipt // oldest first; they may lie in different windows
+
+	first [1]receipt // where receipts begins, which spares an allocation
+}
+
+// next returns the change that brings the account nearer to cost. It has no
+// units once the account is there.
+func (a *account) next(r *rule, cost int64) receipt {
+	if !a.open {
+		return receipt{}
+	}
+	if r.perRequest {
+		cost = min(cost, 1)
+	}
+	for _, r := range a.receipts {
+		cost -= r.units
+	}
+	for cost < 0 {
+		last := a.receipts[len(a.receipts)-1]
+		units := max(cost, -last.units)
+		if !last.final {
+			return receipt{units: units, mark: last.mark}
+		}
+		// It is only struck off the account. In the store, its refund could free units that other requests spent.
+		a.record(receipt{units: units, final: true})
+		cost -= units
+	}
+	return receipt{units: cost}
+}
+
+// record notes a charge or, with negative units, a refund from the last receipt.
+func (a *account) record(r receipt) {
+	if r.units < 0 {
+		last := len(a.receipts) - 1
+		r.units, a.receipts = r.units+a.receipts[last].units, a.receipts[:last]
+	}
+	if r.units > 0 {
+		a.receipts = append(a.receipts, r)
+	}
 }

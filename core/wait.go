@@ -1,132 +1,448 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"slices"
+	"hash/maphash"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/sleep"
+	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
+	"github.com/sluice/sluice/core/internal/waiting"
 )
 
-// Wait is WaitN with a cost of 1.
-func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
-	return l.WaitN(ctx, key, 1)
+const anyDelay time.Duration = math.MaxInt64
+
+// No store says when another replica has given something back, so the head of a queue polls. It does so
+// often enough to notice within a second, round trip included. Permits come back all the time.
+const (
+	pollEvery          = 850 * time.Millisecond
+	pollForPermitEvery = 50 * time.Millisecond
+	pollInGraceEvery   = 5 * time.Millisecond
+)
+
+// A reply can reach its client a moment before the handler returns and the permit is
+// released. So that the client's next request is not refused, middleware waits for a permit. It
+// waits longer by a few round trips, since a renewal or a Settle can come before the release.
+const (
+	grace           = 25 * time.Millisecond
+	graceRoundTrips = 3
+)
+
+// If thousands of one queue asked a store at once, their decisions would time out behind each
+// other, and some would be counted all the same. Memory answers at once, so there they go one by one.
+const mostAsking = 256
+
+// queues is the callers who wait under a limiter and all its plans.
+type queues struct {
+	refused waiting.Queues[queueNote]
+	turns   waiting.Turns
+	seed    maphash.Seed
+	shared  bool // others may use the store too
 }
 
-// WaitN blocks until key may go on, having spent cost units: it waits out
-// refusals, blocks, and a leaky bucket's Delay, which the Decision still reports.
-// It starts no ban.
-//
-// If the wait would outlast ctx's deadline it returns at once, having spent
-// nothing, with an error that wraps [context.DeadlineExceeded]. If ctx ends
-// during a Delay, the cost is given back as [Ticket.Settle] would.
-//
-// A refund or [Limiter.Reset] ends the wait early: at once if it is made through this limiter
-// or its plans, and within a second if another replica makes it. Callers who wait out a
-// refusal are not served in order; a leaky bucket's are.
-//
-// Under an [InFlight] limit it is always an error: use [Limiter.WaitReserve].
-func (l *Limiter) WaitN(ctx context.Context, key string, cost int64) (d Decision, err error) {
-	// A ticket is needed only to give a place in the queue back.
-	err = l.wait(ctx, key, &request{cost: cost, wantTicket: l.plan.paces && ctx.Done() != nil}, &d)
-	return d, err
+// queueNote is what the callers in a queue have learned from its last refusal.
+type queueNote struct {
+	refusal     Decision
+	lacksPermit bool // and nothing else
+	roundTrip   time.Duration
+	promise
 }
 
-// WaitReserve is [Limiter.WaitN] with a ticket, as [Limiter.Reserve] gives. With an error, the
-// ticket is nil.
-//
-// For a place under an [InFlight] limit it waits until ctx ends, since one may be released at
-// any moment. On each replica, places go to those who wait roughly in order of arrival. So a
-// caller that joins others is checked against its other limits only when its turn comes.
-func (l *Limiter) WaitReserve(ctx context.Context, key string, cost int64) (*Ticket, error) {
-	req := request{cost: cost, wantTicket: true, canRelease: true}
-	if err := l.wait(ctx, key, &req, new(Decision)); err != nil {
-		return nil, err
-	}
-	return req.ticket, nil
+// scheduler is a backend whose callers can wait, in the queues of package waiting.
+type scheduler struct {
+	backend
+	queues *queues
+	hash   atomic.Uint64 // of its rules, once it has been needed
 }
 
-func (l *Limiter) wait(ctx context.Context, key string, req *request, d *Decision) error {
-	if l.patient != nil {
-		l = l.patient.Member(l.member)
-	}
-	elapsed, err := l.awaitRoom(ctx, key, req, d)
-	l.report(ctx, key, req, d, err, elapsed)
-	if err != nil {
-		return err
-	}
-	if err := sleep.For(ctx, d.Delay); err != nil {
-		_ = req.ticket.Settle(ctx, 0) // if it fails, the place merely goes unused
-		req.ticket.Release()
-		*d = Decision{}
-		return err
-	}
-	return nil
+// result is a verdict, with what its request holds.
+type result struct {
+	verdict
+	ticket  *Ticket
+	turn    *waiting.Turn // if the request takes a turn, and has a Delay
+	elapsed time.Duration
 }
 
-// awaitRoom asks until req is admitted, and returns how long the last try took.
-func (l *Limiter) awaitRoom(ctx context.Context, key string, req *request, d *Decision) (elapsed time.Duration, err error) {
-	var w *waiter
-	defer func() { w.leave() }()
-	if err = ctx.Err(); err == nil && l.plan.leases && req.canRelease && l.plan.holds(req.cost) {
-		// A caller that has just released a place would otherwise take it again, ahead of all who wait.
-		if at, ok := l.family.waiters.lineForPlaces(l.owner(key), l.plan.rules, req.cost); ok {
-			w = l.family.waiters.orNew(w)
-			w.stand(at)
-			err = w.sleep(ctx, forever)
-		}
+// try decides once, and fills in a zero result.
+func (s *scheduler) try(ctx context.Context, req *request, r *result, retry retry) error {
+	var start time.Time
+	if req.timed {
+		start = time.Now()
 	}
-	var promised time.Time // when the store's RetryAfter ends
-	var pause time.Duration
-	for ; err == nil; err = w.sleep(ctx, pause) {
-		if w != nil && !l.lookFirst(ctx, key, w, req) {
-			pause = w.pauseUntil(promised)
-			continue
-		}
-		// While the store's last refusal holds, a try only asks whether something has come
-		// back. An outage must then neither let the caller in nor end its wait.
-		req.storeOnly = w != nil && (time.Now().Before(promised) || w.isKnownFull())
-		req.maxDelay, req.answered, *d = l.maxDelay(ctx), answered{}, Decision{}
-		elapsed, err = l.timedTake(ctx, key, req, d)
-		if err != nil && req.storeOnly {
-			w.noteStore(true)
-			pause = w.pauseUntil(promised)
-			continue
-		}
-		if err != nil || d.Allowed {
-			return elapsed, err
-		}
-		if wait := max(req.sureWait, req.queue); wait > timeLeft(ctx) {
-			return elapsed, fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
-		}
-		w = l.family.waiters.orNew(w)
-		pause = l.standInLine(w, key, req, d)
-		if !d.Degraded {
-			promised, w.quietUntil = time.Now().Add(req.sureWait), time.Time{}
-		}
+	if s.pace >= 0 && req.meetsDeadline {
+		req.MaxDelay = min(req.MaxDelay, timeLeft(ctx))
 	}
-	return elapsed, err
-}
-
-// standInLine puts a caller whom d refused in the line for what it lacks. It returns how
-// long the caller should sleep if nothing wakes it.
-func (l *Limiter) standInLine(w *waiter, key string, req *request, d *Decision) (pause time.Duration) {
-	var lacks *rule
-	if pause = req.blockedFor; !d.Blocked {
-		pause, lacks = d.RetryAfter, &l.plan.rules[slices.IndexFunc(l.plan.rules, func(r rule) bool { return r.Name == d.Name })]
+	if s.pace >= 0 && req.takesTurn && s.queues.turns.HasSpares() {
+		r.turn = s.queues.turns.Claim(ctx, s.turnsID(s.plan, req.owner), s.rules[s.pace].units(req.cost), req.MaxDelay)
 	}
-	at := w.all.spotFor(l.owner(key), l.plan.rules, lacks, req.cost)
+	req.HasTurn = r.turn != nil
+	err := s.take(ctx, req, &r.verdict, retry)
+	if req.timed {
+		r.elapsed = time.Since(start)
+	}
 	switch {
-	case at.lack.InFlight:
-		w.stand(at)
-		pause = forever
-	case w.spot.lack.InFlight && !d.Blocked && !lacks.PerMember && pause <= askAgainIn && w.isCheapest():
-		// It keeps its turn for a place, since the same rate would refuse all who are behind it.
-	default:
-		at.lack.inShare = d.Degraded
-		w.stand(at)
+	case req.HasTurn && r.Allowed:
+		r.Delay = r.turn.Delay()
+	case req.HasTurn:
+		r.turn.Leave(s.refundTurns(req.owner))
+		r.turn, r.outcomes[s.pace].Delay = nil, 0 // It would not have waited for the bucket's whole queue.
+	case req.takesTurn && r.Delay > 0:
+		rule, o := &r.by.rules[s.pace], &r.outcomes[s.pace]
+		r.turn = s.queues.turns.Book(ctx, s.turnsID(r.by, req.owner), waiting.Pace{N: rule.N, Period: rule.Period},
+			waiting.Booked{At: r.at, Delay: r.Delay, Units: o.Charged, Mark: o.Mark})
 	}
-	w.noteStore(d.Degraded)
-	return pause
+	if err == nil && (req.wantsTicket || s.leases && r.Allowed) {
+		r.ticket = s.newTicket(req, &r.verdict, &s.queues.refused)
+	}
+	return err
+}
+
+// awaitTurn waits out the Delay of an admitted request. If its context ends first, it releases the request's permits.
+func (s *scheduler) awaitTurn(req *request, r *result) error {
+	booker := r.by
+	if req.HasTurn {
+		booker = s.plan
+	}
+	mark, err := r.turn.Wait(booker.refundTurns(req.owner))
+	r.Delay = r.turn.Delay()
+	if t := r.ticket; t != nil && t.plan != nil {
+		// What the request booked may be another's turn by now. It can give back only the one that it has had.
+		c := &t.counters[s.pace]
+		c.receipts, c.open = c.receipts[:0], err == nil
+		c.record(receipt{units: s.rules[s.pace].units(req.cost), mark: Mark(mark), final: Mark(mark) == Mark{} || booker != t.plan})
+		t.decision.Delay = r.Delay
+	}
+	if err != nil {
+		r.ticket.Release()
+		s.queues.refused.Wake(req.owner.Key, req.owner.Member, true)
+	}
+	return err
+}
+
+// turnsID names the queue of the leaky bucket in p, which is the store's plan or the fallback's.
+func (s *scheduler) turnsID(p *plan, o memory.Owner) waiting.ID {
+	rule := &p.rules[p.pace]
+	if !rule.PerMember {
+		o.Member = ""
+	}
+	type bucket struct {
+		name             string
+		n                int64
+		period           time.Duration
+		perMember, local bool
+	}
+	hash := maphash.Comparable(s.queues.seed, bucket{rule.Name, rule.N, rule.Period, rule.PerMember, p != s.plan})
+	return waiting.ID{Key: o.Key, Member: o.Member, Limits: hash}
+}
+
+func (p *plan) refundTurns(o memory.Owner) waiting.Refund {
+	o = memory.Owner{Key: strings.Clone(o.Key), Member: strings.Clone(o.Member)} // A refund can outlive its request.
+	return func(units int64, mark algorithm.Mark) algorithm.Mark {
+		changes := make([]receipt, len(p.rules))
+		changes[p.pace] = receipt{units: -units, mark: Mark(mark)}
+		if err := p.adjust(context.Background(), o, changes); err != nil && !errors.Is(err, ErrUnavailable) {
+			return algorithm.Mark{}
+		}
+		return algorithm.Mark(changes[p.pace].mark)
+	}
+}
+
+// awaitRoom blocks until req is admitted.
+func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) error {
+	// With any other store it joins first, or a crowd would be sent there before the first refusal was back.
+	if s.memory != nil {
+		if _, queued := s.note(req.owner); !queued && s.try(ctx, req, r, retry{}) == nil && r.Allowed {
+			return nil
+		}
+	}
+	deadline, _ := ctx.Deadline()
+	w := s.join(req, deadline)
+	defer w.Leave()
+	for {
+		err := cmp.Or(w.await(ctx), callerError(ctx))
+		note, sent := w.Note(), time.Now()
+		if err != nil {
+			r.Decision = note.refusal
+			return err
+		}
+		// A head is often close to its deadline. If it left during the round trip, its units would serve nobody.
+		w.retry.detached, w.retry.storeOnly, *r = note.refusal != Decision{}, note.holds(), result{}
+		switch err := s.try(ctx, req, r, w.retry); {
+		case err != nil && w.retry.storeOnly:
+			w.keepToPromise(r)
+		case err != nil, r.Allowed:
+			w.passOn(ctx, r)
+			return err
+		default:
+			if wait := w.refused(r, sent); wait > timeLeft(ctx) {
+				return tooLong(wait)
+			}
+		}
+	}
+}
+
+// tryWithGrace is try for middleware under an InFlight limit.
+func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) error {
+	start := time.Now()
+	note, _ := s.note(req.owner)
+	if !note.lacksPermit { // Those who wait for a rate hold up no request that will not wait for one.
+		if err := s.try(ctx, req, r, retry{}); err != nil || r.Allowed || r.sureWait() > 0 {
+			return err
+		}
+		note.roundTrip = r.roundTrip(start)
+	}
+	w := s.join(req, time.Time{})
+	defer w.Leave()
+	w.graceEnd = start.Add(grace + graceRoundTrips*note.roundTrip)
+	graceCtx, cancel := context.WithDeadline(ctx, w.graceEnd)
+	defer cancel()
+	for {
+		w.retry.failure = r.storeErr // A store that has failed this request is not asked again so soon.
+		over := w.await(graceCtx) != nil
+		if r.by != nil && callerError(ctx) != nil {
+			return nil // Its last refusal stands.
+		}
+		sent := time.Now()
+		*r = result{}
+		if err := s.try(ctx, req, r, w.retry); err != nil || r.Allowed {
+			w.passOn(ctx, r)
+			return err
+		}
+		if wait := r.sureWait(); over || wait > 0 {
+			w.PassOn(waiting.Room{}, waiting.Room{}, w.learn(r, sent))
+			return nil
+		}
+		w.refused(r, sent)
+	}
+}
+
+// note returns the note of an owner's queue, and whether anybody is in that queue.
+func (s *scheduler) note(o memory.Owner) (queueNote, bool) {
+	if s.queues.refused.Len() == 0 {
+		return queueNote{}, false
+	}
+	return s.queues.refused.Note(s.queueID(o))
+}
+
+// queueID is the same for equal plans, since a program may make its plan anew for each call.
+func (s *scheduler) queueID(o memory.Owner) waiting.ID {
+	hash := s.hash.Load()
+	if hash == 0 {
+		for _, r := range s.rules {
+			r.Name, r.Location = r.Name+" "+r.Location.String(), nil
+			hash ^= maphash.Comparable(s.queues.seed, r)
+		}
+		s.hash.Store(hash)
+	}
+	return waiting.ID{Key: o.Key, Member: o.Member, Limits: hash}
+}
+
+// waiter is one call in a queue.
+type waiter struct {
+	*waiting.Waiter[queueNote]
+	*scheduler
+	owner    memory.Owner
+	cost     int64
+	graceEnd time.Time // only in middleware
+
+	refusal waiting.Refusal
+	blocked bool
+	lacks   int // the index of the rule that refused it; -1 before the first refusal, and in a block
+	retry   retry
+}
+
+func (s *scheduler) join(req *request, deadline time.Time) waiter {
+	w := s.queues.refused.Join(s.queueID(req.owner), req.cost, deadline)
+	return waiter{Waiter: w, scheduler: s, owner: req.owner, cost: req.cost, lacks: -1}
+}
+
+// await blocks until a try is worth making.
+//
+// A decision whose reply is lost may have been counted all the same. So one is sent before the wait
+// is over only if the store has just answered. Otherwise the waiter peeks first, which charges nothing.
+// If the try must not reach the store, await leaves retry.failure set.
+func (w *waiter) await(ctx context.Context) error {
+	for {
+		reason, err := w.Await(ctx)
+		note := w.Note()
+		switch {
+		case err != nil:
+			return err
+		case reason == waiting.Late:
+			return tooLong(time.Until(w.Earliest()))
+		case w.inGrace() && w.retry.failure != nil:
+			return nil
+		case reason == waiting.Due, reason == waiting.Woken && !note.isFailing():
+			w.retry.failure = nil
+			return nil
+		case w.retry.failure != nil && time.Now().Before(w.retry.quietUntil):
+			return nil
+		}
+		var a answer
+		if err = w.peek(ctx, w.owner, &a); err != nil && callerError(ctx) != nil {
+			return err
+		}
+		if err == nil && w.retry.failure != nil { // A store may answer reads and still lose the replies to decisions.
+			w.retry.quietUntil = time.Now().Add(retryInDoubtEvery)
+		}
+		// Only a decision shows that an outage is over, since a store may answer reads and refuse writes.
+		if w.retry.failure = err; err != nil || note.isFailing() || !w.stillLacks(&a) {
+			return nil
+		}
+		w.sleepAgain(note)
+	}
+}
+
+// stillLacks reports whether a decision would be refused for the same reason as the last.
+func (w *waiter) stillLacks(a *answer) bool {
+	if blocked := a.blocks.Wait() > 0; blocked || w.lacks < 0 {
+		return blocked && w.blocked
+	}
+	rule := &w.rules[w.lacks]
+	return rule.remaining(a.outcomes[w.lacks].Used) < max(rule.units(w.cost), 1) // A cost of 0 needs a unit too.
+}
+
+// refused puts the waiter back to sleep. It returns how long it is sure to wait, with a leaky bucket's Delay.
+func (w *waiter) refused(r *result, sent time.Time) time.Duration {
+	wait, now := r.sureWait(), time.Now()
+	if w.pace >= 0 {
+		wait = max(wait, r.outcomes[w.pace].Delay)
+	}
+	due, byKey, need := r.blocks.Wait(), r.blocks.Key > r.blocks.Member, int64(-1)
+	if w.blocked, w.lacks = r.Blocked, -1; !r.Blocked {
+		w.lacks = r.longestWait()
+		due, byKey, need = r.RetryAfter, !w.rules[w.lacks].PerMember, w.rules[w.lacks].units(w.cost)
+	}
+	// The next try takes as long to reach the store as this one did, so it can leave that much sooner.
+	if w.refusal = (waiting.Refusal{Earliest: now.Add(wait)}); !w.waitsForPermit() {
+		w.refusal.Due = now.Add(due - r.roundTrip(sent))
+	}
+	if byKey && w.owner.Member != "" { // Members who need as much as each other can take turns.
+		w.refusal.Shared = w.queueID(memory.Owner{Key: w.owner.Key})
+		w.refusal.Shared.Limits ^= maphash.Comparable(w.queues.seed, need)
+	}
+	w.sleepAgain(w.learn(r, sent))
+	return wait
+}
+
+// learn returns the queue's note as of a refusal.
+func (w *waiter) learn(r *result, sent time.Time) queueNote {
+	note, wait := w.Note(), r.sureWait()
+	note.refusal, note.lacksPermit, note.roundTrip = r.Decision, wait == 0, r.roundTrip(sent)
+	if w.retry.failure = cmp.Or(r.inDoubt, w.retry.failure); r.Degraded {
+		note.noteFailure()
+	} else {
+		note.noteDecision(sent.Add(wait), wait == 0 || w.waitsForPermit())
+		w.retry.quietUntil = time.Time{}
+	}
+	return note
+}
+
+// keepToPromise puts the waiter back to sleep after the store has failed a try that it alone could decide.
+func (w *waiter) keepToPromise(r *result) {
+	note := w.Note()
+	note.noteFailure()
+	if w.retry.failure, w.refusal.Due = cmp.Or(r.inDoubt, w.retry.failure), note.until; !time.Now().Before(note.until) {
+		w.refusal.Due = time.Time{} // It is a refused permit that holds.
+	}
+	w.sleepAgain(note)
+}
+
+// passOn tells those behind what room is left after a try that has ended the wait.
+func (w *waiter) passOn(ctx context.Context, r *result) {
+	if !r.Allowed && callerError(ctx) != nil {
+		return
+	}
+	note, room := w.Note(), r.room(false)
+	if note.lacksPermit = note.lacksPermit && room.Requests == 0; r.Allowed && r.storeErr == nil {
+		note.noteDecision(time.Time{}, false)
+	}
+	w.PassOn(room, r.room(true), note)
+}
+
+func (w *waiter) sleepAgain(note queueNote) {
+	switch now := time.Now(); {
+	case w.inGrace():
+		if w.refusal.Poll = now.Add(pollInGraceEvery); w.refusal.Poll.Add(note.roundTrip).After(w.graceEnd) {
+			w.refusal.Poll = time.Time{} // The reply would hold up its last try.
+		}
+	case w.refusal.Due.IsZero(), w.waitsForPermit(): // Even in a store that is not shared, a lease can lapse.
+		w.refusal.Poll = now.Add(pollForPermitEvery)
+	case w.queues.shared:
+		// Those who began to wait together should not all poll together. A store counts in whole
+		// microseconds, so a finer time would make the last sleep end late.
+		w.refusal.Poll = now.Add(pollEvery - rand.N(pollEvery/8).Truncate(time.Microsecond))
+	}
+	w.Refused(w.refusal, note)
+}
+
+func (w *waiter) inGrace() bool { return !w.graceEnd.IsZero() }
+
+func (w *waiter) waitsForPermit() bool { return w.lacks >= 0 && w.rules[w.lacks].InFlight }
+
+// sureWait returns how much of a refusal's RetryAfter is a promise, which the wait for a permit is not.
+func (v *verdict) sureWait() time.Duration {
+	wait := v.blocks.Wait()
+	for i := range v.by.rules {
+		if r := &v.by.rules[i]; !r.Shadow && !r.InFlight {
+			wait = max(wait, v.outcomes[i].Wait)
+		}
+	}
+	return wait
+}
+
+// longestWait returns the index of the rule that refuses for longest. Of two such, it prefers a member's.
+func (v *verdict) longestWait() (index int) {
+	for i := range v.by.rules {
+		if r := &v.by.rules[i]; !r.Shadow && v.outcomes[i].Wait == v.RetryAfter {
+			if index = i; r.PerMember {
+				break
+			}
+		}
+	}
+	return index
+}
+
+// room returns what the enforced limits have left, or only those of the key. If nothing was
+// counted, there is no end to it: those behind would fare the same, and need not go one by one.
+func (v *verdict) room(onlyKey bool) waiting.Room {
+	room := waiting.Room{Cost: math.MaxInt64, Requests: math.MaxInt64}
+	for i := 0; v.by != nil && i < len(v.by.rules); i++ {
+		switch r := &v.by.rules[i]; {
+		case r.Shadow, onlyKey && r.PerMember:
+		case r.perRequest:
+			room.Requests = min(room.Requests, r.remaining(v.outcomes[i].Used))
+		default:
+			room.Cost = min(room.Cost, r.remaining(v.outcomes[i].Used))
+		}
+	}
+	return room
+}
+
+// roundTrip is zero for the fallback. How long a store took to fail says nothing of one.
+func (v *verdict) roundTrip(sent time.Time) time.Duration {
+	if v.Degraded {
+		return 0
+	}
+	return time.Since(sent)
+}
+
+func tooLong(wait time.Duration) error {
+	return fmt.Errorf("sluice: a wait of %v would outlast the deadline: %w", wait, context.DeadlineExceeded)
+}
+
+// timeLeft returns the longest sleep that ends before ctx's deadline.
+func timeLeft(ctx context.Context) time.Duration {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return anyDelay
+	}
+	return max(time.Until(deadline), 1) - 1
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
-	"github.com/sluice/sluice/internal/sleep"
+	"github.com/sluice/sluice/internal/testkit/sleep"
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/internal/sleep"
+	"github.com/sluice/sluice/internal/testkit/sleep"
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 

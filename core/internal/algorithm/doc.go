@@ -22,7 +22,7 @@
 //
 // A cost of 0 has room while one unit is left. A cost above the capacity has room
 // only in an unused counter, which then goes into debt; a limiter sends such a
-// cost only to a replica's share of a limit. A window forgets its debt when it ends.
+// cost only to a replica's part of a limit. A window forgets its debt when it ends.
 //
 // Times are whole microseconds since the Unix epoch, and all arithmetic is in
 // integers, so that nothing drifts. A wait is rounded up to a microsecond. A

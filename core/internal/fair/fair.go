@@ -32,15 +32,15 @@ type Queue[W comparable] struct {
 
 	Running, Waiting int // only to be read
 
-	running map[Key]int      // without the keys that have none
-	lines   map[Key]*line[W] // without the keys that have nobody waiting
-	events  uint64           // counts up, and so tells which of two things came first
+	running map[Key]int          // without the keys that have none
+	queues  map[Key]*keyQueue[W] // without the keys that have nobody waiting
+	events  uint64               // counts up, and so tells which of two things came first
 
 	toServe, toShed ranking[W]
 }
 
-// line is one key's waiting requests.
-type line[W comparable] struct {
+// keyQueue is one key's waiting requests.
+type keyQueue[W comparable] struct {
 	key     Key
 	waiters []waiter[W] // oldest first
 	running int
@@ -56,11 +56,11 @@ type waiter[W comparable] struct {
 // New returns an empty queue, in which room requests can wait.
 func New[W comparable](slots, room int) *Queue[W] {
 	return &Queue[W]{
-		Slots: slots, room: room, running: map[Key]int{}, lines: map[Key]*line[W]{},
-		toServe: ranking[W]{id: 0, before: func(a, b *line[W]) bool {
+		Slots: slots, room: room, running: map[Key]int{}, queues: map[Key]*keyQueue[W]{},
+		toServe: ranking[W]{id: 0, before: func(a, b *keyQueue[W]) bool {
 			return a.running < b.running || a.running == b.running && a.since < b.since
 		}},
-		toShed: ranking[W]{id: 1, before: func(a, b *line[W]) bool {
+		toShed: ranking[W]{id: 1, before: func(a, b *keyQueue[W]) bool {
 			return len(a.waiters) > len(b.waiters) || len(a.waiters) == len(b.waiters) && a.waiters[0].arrived < b.waiters[0].arrived
 		}},
 	}
@@ -93,12 +93,12 @@ func (q *Queue[W]) End(key Key) {
 func (q *Queue[W]) Wait(key Key, request W) (shed W, full bool) {
 	q.Waiting++
 	q.events++
-	if l := q.lines[key]; l != nil {
+	if l := q.queues[key]; l != nil {
 		l.waiters = append(l.waiters, waiter[W]{request, q.events})
 		q.toShed.move(l)
 	} else {
-		l = &line[W]{key: key, waiters: []waiter[W]{{request, q.events}}, running: q.running[key], since: q.events}
-		q.lines[key] = l
+		l = &keyQueue[W]{key: key, waiters: []waiter[W]{{request, q.events}}, running: q.running[key], since: q.events}
+		q.queues[key] = l
 		q.toServe.add(l)
 		q.toShed.add(l)
 	}
@@ -119,7 +119,7 @@ func (q *Queue[W]) Next() (key Key, request W, ok bool) {
 
 // Leave takes out a request that has given up, and reports whether it was still waiting.
 func (q *Queue[W]) Leave(key Key, request W) bool {
-	l := q.lines[key]
+	l := q.queues[key]
 	if l == nil {
 		return false
 	}
@@ -132,7 +132,7 @@ func (q *Queue[W]) Leave(key Key, request W) bool {
 
 // recount puts a key whose running requests have changed behind its new equals.
 func (q *Queue[W]) recount(key Key) {
-	if l := q.lines[key]; l != nil {
+	if l := q.queues[key]; l != nil {
 		q.events++
 		l.running, l.since = q.running[key], q.events
 		q.toServe.move(l)
@@ -140,13 +140,13 @@ func (q *Queue[W]) recount(key Key) {
 }
 
 // takeOut closes the gap from the front, since it is mostly the oldest that go.
-func (q *Queue[W]) takeOut(l *line[W], i int) W {
+func (q *Queue[W]) takeOut(l *keyQueue[W], i int) W {
 	q.Waiting--
 	request := l.waiters[i].request
 	if len(l.waiters) == 1 {
 		q.toServe.remove(l)
 		q.toShed.remove(l)
-		delete(q.lines, l.key)
+		delete(q.queues, l.key)
 		return request
 	}
 	copy(l.waiters[1:], l.waiters[:i])

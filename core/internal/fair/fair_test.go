@@ -23,7 +23,7 @@ func TestKeyIsForgottenHoweverItsRequestsEnd(t *testing.T) {
 	q.End(key)
 
 	assert.Empty(t, q.running)
-	assert.Empty(t, q.lines)
-	assert.Empty(t, q.toServe.lines)
-	assert.Empty(t, q.toShed.lines)
+	assert.Empty(t, q.queues)
+	assert.Empty(t, q.toServe.queues)
+	assert.Empty(t, q.toShed.queues)
 }

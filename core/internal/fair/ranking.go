@@ -2,36 +2,36 @@ package fair
 
 import "container/heap"
 
-// ranking is a heap of lines, so that the first is known without a scan.
+// ranking is a heap of queues, so that the first is known without a scan.
 type ranking[W comparable] struct {
-	lines  []*line[W]
-	before func(a, b *line[W]) bool
-	id     int // which of a line's ranks is this ranking's
+	queues []*keyQueue[W]
+	before func(a, b *keyQueue[W]) bool
+	id     int // which of a queue's ranks is this ranking's
 }
 
-func (r *ranking[W]) first() *line[W]   { return r.lines[0] }
-func (r *ranking[W]) add(l *line[W])    { heap.Push(r, l) }
-func (r *ranking[W]) move(l *line[W])   { heap.Fix(r, l.ranks[r.id]) }
-func (r *ranking[W]) remove(l *line[W]) { heap.Remove(r, l.ranks[r.id]) }
+func (r *ranking[W]) first() *keyQueue[W]   { return r.queues[0] }
+func (r *ranking[W]) add(l *keyQueue[W])    { heap.Push(r, l) }
+func (r *ranking[W]) move(l *keyQueue[W])   { heap.Fix(r, l.ranks[r.id]) }
+func (r *ranking[W]) remove(l *keyQueue[W]) { heap.Remove(r, l.ranks[r.id]) }
 
 // The other methods are for package heap.
 
-func (r *ranking[W]) Len() int           { return len(r.lines) }
-func (r *ranking[W]) Less(i, j int) bool { return r.before(r.lines[i], r.lines[j]) }
+func (r *ranking[W]) Len() int           { return len(r.queues) }
+func (r *ranking[W]) Less(i, j int) bool { return r.before(r.queues[i], r.queues[j]) }
 
 func (r *ranking[W]) Swap(i, j int) {
-	r.lines[i], r.lines[j] = r.lines[j], r.lines[i]
-	r.lines[i].ranks[r.id], r.lines[j].ranks[r.id] = i, j
+	r.queues[i], r.queues[j] = r.queues[j], r.queues[i]
+	r.queues[i].ranks[r.id], r.queues[j].ranks[r.id] = i, j
 }
 
 func (r *ranking[W]) Push(added any) {
-	l := added.(*line[W])
-	l.ranks[r.id], r.lines = len(r.lines), append(r.lines, l)
+	l := added.(*keyQueue[W])
+	l.ranks[r.id], r.queues = len(r.queues), append(r.queues, l)
 }
 
 func (r *ranking[W]) Pop() any {
-	last := len(r.lines) - 1
-	l := r.lines[last]
-	r.lines[last], r.lines = nil, r.lines[:last]
+	last := len(r.queues) - 1
+	l := r.queues[last]
+	r.queues[last], r.queues = nil, r.queues[:last]
 	return l
 }

@@ -24,7 +24,7 @@ func (p *Plan) Block(o Owner, d time.Duration) (int64, algorithm.Blocks) {
 // ban starts the bans that a refused request has earned, and returns them.
 func (s *step) ban(costs []int64, out []Outcome) (bans algorithm.Blocks) {
 	for i := range s.rules {
-		if r := &s.rules[i]; r.Ban > 0 && r.EarnsBan(out[i].Used, costs[i]) {
+		if r := &s.rules[i]; r.Ban > 0 && out[i].Wait > 0 && r.EarnsBan(out[i].Used, costs[i]) {
 			bans = bans.With(r.PerMember, r.Ban)
 		}
 	}
@@ -40,7 +40,7 @@ func (s *step) blocks() algorithm.Blocks {
 }
 
 func (s *step) blockLeft(onMember bool) time.Duration {
-	if c := s.placeFor(onMember).get(s.blockID(onMember)); c != nil {
+	if c := s.locationFor(onMember).get(s.blockID(onMember)); c != nil {
 		return algorithm.BlockLeft(c.until, s.time.steady)
 	}
 	return 0
@@ -79,6 +79,6 @@ func (p *Plan) blockID(onMember bool) uint64 {
 }
 
 // hasBlockSlot reports whether a request without a member has a block, which may have ended.
-func (p *Plan) hasBlockSlot(key place) bool {
+func (p *Plan) hasBlockSlot(key location) bool {
 	return key.get(p.blockID(false)) != nil || key.get(p.blockID(true)) != nil
 }

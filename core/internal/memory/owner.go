@@ -7,24 +7,24 @@ type Owner struct {
 	Key, Member string
 }
 
-// place is where the counters of a key, or of a member, are kept.
-type place struct {
+// location is where the counters of a key, or of a member, are kept.
+type location struct {
 	hash  uint64
 	shard *shard
 }
 
 // slotHash identifies the counter or block with that id. It is never 0, which
 // marks an empty slot.
-func (pl place) slotHash(id uint64) uint64 { return max(pl.hash^id, 1) }
+func (loc location) slotHash(id uint64) uint64 { return max(loc.hash^id, 1) }
 
-func (pl place) get(id uint64) *slot { return pl.shard.get(pl.slotHash(id)) }
+func (loc location) get(id uint64) *slot { return loc.shard.get(loc.slotHash(id)) }
 
-func (s *Store) placeOf(hash uint64) place { return place{hash, s.shardOf(hash)} }
+func (s *Store) locationOf(hash uint64) location { return location{hash, s.shardOf(hash)} }
 
-// placeOfMember spreads a key's members over all shards, since one key may have a million.
-func (s *Store) placeOfMember(key place, member string) place {
+// locationOfMember spreads a key's members over all shards, since one key may have a million.
+func (s *Store) locationOfMember(key location, member string) location {
 	// The odd factor keeps key "a" with member "b" apart from key "b" with member "a".
-	return s.placeOf(key.hash + maphash.Comparable(s.seed, member)*0x9e3779b97f4a7c15)
+	return s.locationOf(key.hash + maphash.Comparable(s.seed, member)*0x9e3779b97f4a7c15)
 }
 
 // lockBoth never waits for one lock while it holds the other. So it cannot deadlock,

@@ -17,7 +17,7 @@ type Rule struct {
 	Ban       time.Duration
 
 	id    uint64 // set by Store.Plan
-	whole int64  // set by Plan.StandIn, on a quota: the N of which this is a replica's part
+	whole int64  // set by Plan.MakeFallback, on a quota: the N of which this is a replica's part
 }
 
 // Outcome is what a step came to for one rule.
@@ -26,6 +26,13 @@ type Outcome struct {
 	Delay     time.Duration  // only from a leaky bucket
 	NextAfter time.Duration  // only from a sliding window: see algorithm.Log.NextAfter
 	Mark      algorithm.Mark // where the units were charged
+}
+
+// Terms are what a request asks of [Plan.Take], besides its costs.
+type Terms struct {
+	MaxDelay time.Duration // the longest Delay that an enforced leaky bucket may give
+	NoBan    bool          // a refusal starts no ban
+	HasTurn  bool          // it has a turn in the enforced leaky bucket already, which so cannot refuse it
 }
 
 // Plan is a limiter's rules, made ready for one store. Each of its methods is
@@ -37,7 +44,7 @@ type Plan struct {
 	limiter  uint64 // the hash of its name
 	rules    []Rule
 	calendar bool  // some rule goes by the wall clock
-	replicas int64 // set by StandIn
+	replicas int64 // set by MakeFallback
 }
 
 // Plan takes over the slice of rules. A counter is identified without its rule's N
@@ -60,7 +67,7 @@ func (s *Store) Plan(limiter string, rules []Rule) *Plan {
 
 // Take decides a request. If it is not blocked, and every enforced rule has room for
 // its cost, all the rules that have room are charged; otherwise none is.
-func (p *Plan) Take(o Owner, costs []int64, maxDelay time.Duration, out []Outcome) (at int64, blocks algorithm.Blocks) {
+func (p *Plan) Take(o Owner, costs []int64, terms Terms, out []Outcome) (at int64, blocks algorithm.Blocks) {
 	var s step
 	s.begin(p, o)
 	may := spend
@@ -74,16 +81,16 @@ func (p *Plan) Take(o Owner, costs []int64, maxDelay time.Duration, out []Outcom
 	// at once, and its counter is found only once.
 	last := len(p.rules) - 1
 	for i := range last {
-		if !s.take(&p.rules[i], costs[i], maxDelay, check, &out[i]) {
+		if !s.take(&p.rules[i], costs[i], terms, check, &out[i]) {
 			may = check
 		}
 	}
 	switch {
-	case s.take(&p.rules[last], costs[last], maxDelay, may, &out[last]) && may == spend:
+	case s.take(&p.rules[last], costs[last], terms, may, &out[last]) && may == spend:
 		for i := range last {
-			s.take(&p.rules[i], costs[i], maxDelay, spend, &out[i])
+			s.take(&p.rules[i], costs[i], terms, spend, &out[i])
 		}
-	case blocks.Wait() == 0:
+	case blocks.Wait() == 0 && !terms.NoBan:
 		blocks = s.ban(costs, out)
 	}
 	return s.end(), blocks
@@ -103,14 +110,14 @@ func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, o
 	}
 	hash := maphash.Comparable(store.seed, key)
 	sh := store.shardOf(hash)
-	pl := place{hash, sh}
+	loc := location{hash, sh}
 	sh.mu.Lock()
 
-	if sh.blocks > 0 && p.hasBlockSlot(pl) {
+	if sh.blocks > 0 && p.hasBlockSlot(loc) {
 		sh.mu.Unlock()
 		return algorithm.Outcome{}, 0, false
 	}
-	if c := sh.get(pl.slotHash(r.id)); c != nil && r.Kind == algorithm.Token {
+	if c := sh.get(loc.slotHash(r.id)); c != nil && r.Kind == algorithm.Token {
 		if b := sh.bucket(c); b.Rate.N == r.N && b.Rate.Capacity == r.Capacity {
 			// The bucket stays on its rate, so only its slot changes.
 			b, out := b.Take(b.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
@@ -120,8 +127,8 @@ func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, o
 		}
 	}
 	var out Outcome
-	s := step{p, now, pl, pl}
-	s.take(r, cost, 0, spend, &out)
+	s := step{p, now, loc, loc}
+	s.take(r, cost, Terms{}, spend, &out)
 	return out.Outcome, s.end(), true
 }
 
@@ -130,7 +137,7 @@ func (p *Plan) Peek(o Owner, out []Outcome) (int64, algorithm.Blocks) {
 	var s step
 	s.begin(p, o)
 	for i := range p.rules {
-		s.take(&p.rules[i], 0, math.MaxInt64, peek, &out[i])
+		s.take(&p.rules[i], 0, Terms{MaxDelay: math.MaxInt64}, peek, &out[i])
 	}
 	blocks := s.blocks()
 	return s.end(), blocks

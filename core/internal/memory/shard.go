@@ -12,7 +12,7 @@ type shard struct {
 	table
 	rates  []heldRate
 	logs   []algorithm.Entry // the sliding logs that have outgrown their slots
-	blocks int               // how many slots hold a block; without any, a step need not look for one
+	blocks int               // how many slots hold a block; without any, a step need not search for one
 	_      [24]byte          // makes a shard 128 bytes, so that no two locks share a cache line
 }
 
@@ -20,7 +20,7 @@ type shard struct {
 // for a rate, and nearly all slots share a few, so they refer to it by index.
 type heldRate struct {
 	algorithm.Rate
-	slots int // how many refer to it; at zero its place is free
+	slots int // how many refer to it; at zero its index is free
 }
 
 func (sh *shard) rateOf(c *slot) *algorithm.Rate { return &sh.rates[c.rateIndex()].Rate }

@@ -6,7 +6,7 @@ import "github.com/sluice/sluice/core/internal/algorithm"
 // algorithm works on. A nil slot is an unused counter.
 //
 //	        slot.until            slot.value  slot.detail()
-//	Window  End                   Used        0, except in share.go and heard.go
+//	Window  End                   Used        0, except in fallback.go and snapshot.go
 //	Bucket  Until                 Seen        Slack
 //	Log     its last entry's end  Used        a logRef, or 0 for a log of one entry
 
@@ -65,7 +65,7 @@ func (s *step) saveLog(r *Rule, c *slot, l algorithm.Log) algorithm.Mark {
 	}
 	var ref logRef
 	if len(l.Entries) > 1 { // so the log had an entry before, and c is not nil
-		ref = s.placeFor(r.PerMember).shard.putLog(logRef(c.detail()), l.Entries)
+		ref = s.locationFor(r.PerMember).shard.putLog(logRef(c.detail()), l.Entries)
 	}
 	s.slotFor(r, c, &r.Rate, l.Until()).set(l.Until(), l.Used, int64(ref))
 	return l.Mark(&r.Rate)

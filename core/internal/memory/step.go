@@ -3,7 +3,6 @@ package memory
 import (
 	"hash/maphash"
 	"math"
-	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
 )
@@ -12,18 +11,18 @@ import (
 type step struct {
 	*Plan
 	time        instant
-	key, member place // their shards are locked from begin to end
+	key, member location // their shards are locked from begin to end
 }
 
 func (s *step) begin(p *Plan, o Owner) {
 	s.Plan, s.time = p, p.store.clock.read(p.calendar)
-	s.key = p.store.placeOf(maphash.Comparable(p.store.seed, o.Key))
+	s.key = p.store.locationOf(maphash.Comparable(p.store.seed, o.Key))
 	if o.Member == "" { // it stays with its key, so that most steps lock only one shard
 		s.member = s.key
 		s.key.shard.mu.Lock()
 		return
 	}
-	s.member = p.store.placeOfMember(s.key, o.Member)
+	s.member = p.store.locationOfMember(s.key, o.Member)
 	lockBoth(s.key.shard, s.member.shard)
 }
 
@@ -36,7 +35,7 @@ func (s *step) end() int64 {
 	return s.time.wall
 }
 
-func (s *step) placeFor(member bool) place {
+func (s *step) locationFor(member bool) location {
 	if member {
 		return s.member
 	}
@@ -45,18 +44,18 @@ func (s *step) placeFor(member bool) place {
 
 // locate returns the shard that r's counter belongs in, and the hash of its slot.
 func (s *step) locate(r *Rule) (*shard, uint64) {
-	pl := s.placeFor(r.PerMember)
-	return pl.shard, pl.slotHash(r.id)
+	loc := s.locationFor(r.PerMember)
+	return loc.shard, loc.slotHash(r.id)
 }
 
 // slotOf returns r's slot, or nil.
-func (s *step) slotOf(r *Rule) *slot { return s.placeFor(r.PerMember).get(r.id) }
+func (s *step) slotOf(r *Rule) *slot { return s.locationFor(r.PerMember).get(r.id) }
 
 // owns reports whether hash is one of the counters or blocks that the step works on.
 func (s *step) owns(hash uint64) bool {
 	for i := range s.rules {
 		r := &s.rules[i]
-		if pl := s.placeFor(r.PerMember); pl.slotHash(r.id) == hash || r.whole > 0 && pl.slotHash(r.heard().id) == hash {
+		if loc := s.locationFor(r.PerMember); loc.slotHash(r.id) == hash || r.whole > 0 && loc.slotHash(r.snapshotRule().id) == hash {
 			return true
 		}
 	}
@@ -73,7 +72,7 @@ const (
 )
 
 // take asks r's counter for room, and reports whether it lets the request in.
-func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out *Outcome) (admits bool) {
+func (s *step) take(r *Rule, cost int64, terms Terms, may access, out *Outcome) (admits bool) {
 	sh, hash := s.locate(r)
 	c := sh.get(hash)
 	req := algorithm.Request{Now: s.time.of(r.Kind), Cost: cost, Spend: may == spend}
@@ -85,10 +84,12 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 			b, out.Outcome = before.Take(&r.Rate, req)
 		} else {
 			if r.Shadow { // it holds no request, so no delay is too long
-				maxDelay = math.MaxInt64
+				terms.MaxDelay = math.MaxInt64
 			}
-			b, out.Outcome, out.Delay = before.Pace(&r.Rate, req, maxDelay)
-			out.Mark = b.Mark()
+			b, out.Outcome, out.Delay = before.Pace(&r.Rate, req, terms.MaxDelay)
+			if out.Mark = b.Mark(); terms.HasTurn && !r.Shadow {
+				out.Wait = 0
+			}
 		}
 		if b != before && may != peek {
 			s.saveBucket(r, c, b)
@@ -102,8 +103,8 @@ func (s *step) take(r *Rule, cost int64, maxDelay time.Duration, may access, out
 	default:
 		var w algorithm.Window
 		if r.whole > 0 {
-			if w, out.Outcome = s.share(r).Take(c.window(), &r.Rate, req); out.Charged > 0 {
-				out.Mark = s.saveShare(r, c, w)
+			if w, out.Outcome = s.fallback(r).Take(c.window(), &r.Rate, req); out.Charged > 0 {
+				out.Mark = s.saveFallback(r, c, w)
 			}
 		} else if w, out.Outcome = c.window().Take(&r.Rate, req); out.Charged > 0 {
 			out.Mark = w.Mark()
@@ -130,8 +131,8 @@ func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
 		return charged, s.saveLog(r, c, l)
 	default:
 		if r.whole > 0 {
-			w, charged := s.share(r).Charge(c.window(), &r.Rate, now, units)
-			return charged, s.saveShare(r, c, w)
+			w, charged := s.fallback(r).Charge(c.window(), &r.Rate, now, units)
+			return charged, s.saveFallback(r, c, w)
 		}
 		w, charged := c.window().Charge(&r.Rate, now, units)
 		s.saveWindow(r, c, w)
@@ -158,7 +159,7 @@ func (s *step) refund(r *Rule, units int64, mark algorithm.Mark) algorithm.Mark 
 		s.saveLog(r, c, sh.log(c, new(inlineLog)).Refund(&r.Rate, now, units, mark))
 	default:
 		if r.whole > 0 {
-			s.refundShare(r, c, units, mark)
+			s.refundFallback(r, c, units, mark)
 		} else {
 			s.saveWindow(r, c, c.window().Refund(now, units, mark))
 		}

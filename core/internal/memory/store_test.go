@@ -92,7 +92,7 @@ func take(p *Plan, key string, cost int64) receipt {
 	for i := range costs {
 		costs[i] = cost
 	}
-	p.Take(Owner{Key: key}, costs, math.MaxInt64, out)
+	p.Take(Owner{Key: key}, costs, Terms{MaxDelay: math.MaxInt64}, out)
 	return receipt{p, key, out}
 }
 
@@ -275,7 +275,7 @@ func TestMembersOfOneKeySpreadOverAllShards(t *testing.T) {
 	s := New(1<<20, nil)
 	p := s.Plan("api", []Rule{{Rate: algorithm.NewRate(algorithm.Fixed, 5, 5, time.Hour, algorithm.Calendar{}), PerMember: true}})
 	for i := range 100 * len(s.shards) {
-		p.Take(Owner{"global", strconv.Itoa(i)}, []int64{1}, 0, make([]Outcome, 1))
+		p.Take(Owner{"global", strconv.Itoa(i)}, []int64{1}, Terms{}, make([]Outcome, 1))
 	}
 	for i := range s.shards {
 		require.Less(t, s.shards[i].len, 200)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 )
@@ -12,10 +13,10 @@ import (
 func (s suite) hangUps(t *testing.T) {
 	s.needNetHTTP(t)
 
-	rule(t, "a client that leaves the queue stays counted, and never reaches the handler", func(t *testing.T) {
+	rule(t, "a client that leaves the queue gives up its turn, stays counted under other limits, and never reaches the handler", func(t *testing.T) {
 		queued := make(chan struct{}, 1)
 		l := core.MustNew(core.Config{
-			Name: "api", Limits: []core.Limit{hourly()}, Store: newWorld().store,
+			Name: "api", Limits: []core.Limit{hourly(), core.Daily(10, nil)}, Store: newWorld().store,
 			Observe: func(_ context.Context, e core.Event) {
 				if e.Decision.Delay > 0 {
 					queued <- struct{}{}
@@ -30,7 +31,9 @@ func (s suite) hangUps(t *testing.T) {
 		c.leave(queued)
 		receive(t, done)
 		assert.Equal(t, 1, calls())
-		assert.EqualValues(t, 1, left(t, l))
+		usage, err := l.Usage(t.Context(), "127.0.0.1")
+		require.NoError(t, err)
+		assert.Equal(t, []int64{1, 2}, []int64{usage[0].Used, usage[1].Used})
 	})
 
 	for name, finish := range map[string]Handler{"replies": hello, "fails": func(Context) error { return StatusError(404) }} {

@@ -2,6 +2,7 @@ package adaptertest
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -69,6 +70,13 @@ func (s suite) pacing(t *testing.T) {
 		assert.ErrorIs(t, refusal.Err, context.Canceled)
 		assert.False(t, refusal.Allowed)
 		assert.Equal(t, 1, calls())
+	})
+
+	rule(t, "requests whose contexts end in the queue leave no holes in it", func(t *testing.T) {
+		l := frozen(core.LeakyBucket(1, 200*time.Millisecond).WithBurst(10))
+		s.serve(t, hello, limit(l)).expect("/", 200)
+		s.serve(t, hello, cancelled(), limit(l)).expect("/", slices.Repeat([]int{503}, 20)...)
+		s.serve(t, hello, limit(l)).get("/").leaves(t, 200, "8")
 	})
 
 	rule(t, "a shadow leaky bucket holds nobody", func(t *testing.T) {

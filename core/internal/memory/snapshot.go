@@ -7,26 +7,26 @@ import (
 	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
-// A plan that stands in for another store keeps what it has heard from that store, so that an
+// A plan that is the fallback for another store keeps a snapshot of that store's answers, so that an
 // outage renews no quota and lifts no block. A quota is a fixed or calendar window.
 //
 // Both are kept as a window, in a slot like any other, and so are bounded, evicted and swept as
 // counters are. A quota's window has the units that the store said were used. A block's has one.
 //
-// Each answer replaces what was heard before. But the answers to calls that overlap can come in
+// Each answer replaces the snapshot. But the answers to calls that overlap can come in
 // any order. So each slot has a stamp of when it was written, and each answer one of when its
 // call began. If the slot is the newer, the stricter of the two stays.
 //
 //	stamp  call A             call B              the slot
 //	    4  begins             begins
-//	    5                     hears of a block    blocked, stamp 5
-//	    5  hears of no block                      still blocked, since 5 is after 4
+//	    5                     reports a block     blocked, stamp 5
+//	    5  reports no block                       still blocked, since 5 is after 4
 //
 // A Reset leaves a stamp too, in a slot of its own. An answer whose call began before that may
 // tell of what the Reset has wiped, and is ignored. The key's next answer will do.
 
 const (
-	// Another replica may lift a block without this one hearing of it, so a copy lasts no longer than this.
+	// Another replica may lift a block without this one knowing, so a copy lasts no longer than this.
 	longestBlock = time.Hour
 
 	// A Reset's stamp outlasts any call that was under way.
@@ -42,7 +42,7 @@ const (
 	stampMask = 1<<stampBits - 1
 )
 
-// Stamp is a moment in the order of what a store has heard.
+// Stamp is a moment in the order of the answers that a store has recorded.
 type Stamp uint64
 
 // Stamp returns the present moment.
@@ -56,13 +56,13 @@ type Answer struct {
 	Outcomes []Outcome // one for each rule, or none
 
 	// Doubtful says that the answer may be out of date, or that the other store may have missed
-	// a block that began here. Such an answer can make what was heard stricter, but no looser.
+	// a block that began here. Such an answer can make a snapshot stricter, but no looser.
 	Doubtful bool
 }
 
-// heardWindow is one of the other store's windows, with its end by this process's clock. That end
+// snapshot is one of the other store's windows, with its end by this process's clock. That end
 // moves with the time that each answer takes to arrive, so the window has a name besides.
-type heardWindow struct {
+type snapshot struct {
 	algorithm.Window
 	name int64
 }
@@ -71,53 +71,53 @@ type heardWindow struct {
 // a prime, since the ends on a calendar are all round numbers.
 func nameOf(end int64) int64 { return int64(uint64(end) % 65521) }
 
-func (c *slot) heardWindow() heardWindow {
+func (c *slot) snapshot() snapshot {
 	if c == nil {
-		return heardWindow{}
+		return snapshot{}
 	}
-	return heardWindow{c.window(), c.detail() >> stampBits}
+	return snapshot{c.window(), c.detail() >> stampBits}
 }
 
-func (w heardWindow) isStricterThan(other heardWindow) bool {
+func (w snapshot) isStricterThan(other snapshot) bool {
 	if w.name == other.name && w.Used != other.Used {
 		return w.Used > other.Used
 	}
 	return w.End > other.End
 }
 
-// Hear notes an answer.
-func (p *Plan) Hear(o Owner, a *Answer) {
+// Record notes an answer.
+func (p *Plan) Record(o Owner, a *Answer) {
 	var s step
 	s.begin(p, o)
 	defer s.end()
 	if s.mayBeBlocked() || a.Blocks.Wait() > 0 {
-		s.hear(new(s.blockRule(false)), 1, min(a.Blocks.Key, longestBlock), a)
-		s.hear(new(s.blockRule(true)), 1, min(a.Blocks.Member, longestBlock), a)
+		s.record(new(s.blockRule(false)), 1, min(a.Blocks.Key, longestBlock), a)
+		s.record(new(s.blockRule(true)), 1, min(a.Blocks.Member, longestBlock), a)
 	}
 	for i := range a.Outcomes {
 		if r, out := &p.rules[i], &a.Outcomes[i]; r.whole > 0 {
-			if end, kept := s.hear(new(r.heard()), out.Used, out.ResetAfter, a); kept {
+			if end, kept := s.record(new(r.snapshotRule()), out.Used, out.ResetAfter, a); kept {
 				s.followWindow(r, end)
 			}
 		}
 	}
 }
 
-// hear weighs one window of an answer against r's slot. If it keeps the window, it returns its end.
-func (s *step) hear(r *Rule, used int64, endsIn time.Duration, a *Answer) (end int64, kept bool) {
+// record weighs one window of an answer against r's slot. If it keeps the window, it returns its end.
+func (s *step) record(r *Rule, used int64, endsIn time.Duration, a *Answer) (end int64, kept bool) {
 	end, endThere := s.time.of(r.Kind)+endsIn.Microseconds(), a.At+endsIn.Microseconds()
 	if r.Kind.IsCalendar() && end < endThere && endThere-end < mostSkew.Microseconds() {
 		end = endThere // Any sooner, the share would renew then, and once more when our own clock gets there.
 	}
-	c, said, isOpen := s.slotOf(r), heardWindow{algorithm.Window{End: end, Used: used}, nameOf(endThere)}, used > 0 && endsIn > 0
+	c, said, isOpen := s.slotOf(r), snapshot{algorithm.Window{End: end, Used: used}, nameOf(endThere)}, used > 0 && endsIn > 0
 	switch inDoubt := a.Doubtful || s.isSince(a.Asked, c); {
 	case !isOpen && c != nil && !inDoubt:
 		s.drop(r)
 		return 0, false
-	case !isOpen, inDoubt && !said.isStricterThan(c.heardWindow()), s.wasResetSince(a.Asked, r.PerMember):
+	case !isOpen, inDoubt && !said.isStricterThan(c.snapshot()), s.wasResetSince(a.Asked, r.PerMember):
 		return 0, false
 	}
-	s.saveHeard(r, said)
+	s.saveSnapshot(r, said)
 	return end, true
 }
 
@@ -127,8 +127,8 @@ type Settled struct {
 	WindowEnd int64 // of the window that a refund is for, by that store's clock
 }
 
-// HearSettled notes a change to each rule's counter.
-func (p *Plan) HearSettled(o Owner, asked Stamp, changes []Settled) {
+// RecordSettled notes a change to each rule's counter.
+func (p *Plan) RecordSettled(o Owner, asked Stamp, changes []Settled) {
 	var s step
 	s.begin(p, o)
 	defer s.end()
@@ -136,16 +136,16 @@ func (p *Plan) HearSettled(o Owner, asked Stamp, changes []Settled) {
 		if p.rules[i].whole == 0 || s.wasResetSince(asked, p.rules[i].PerMember) {
 			continue
 		}
-		r := new(p.rules[i].heard())
+		r := new(p.rules[i].snapshotRule())
 		c := s.slotOf(r)
-		switch w := c.heardWindow(); {
+		switch w := c.snapshot(); {
 		case change.Units > 0:
 			charged, _ := w.Charge(&p.rules[i].Rate, s.time.of(r.Kind), change.Units)
 			if charged.End != w.End { // It has opened a window whose name is not known.
 				w.name = 0
 				s.followWindow(&p.rules[i], charged.End)
 			}
-			s.saveHeard(r, heardWindow{charged, w.name})
+			s.saveSnapshot(r, snapshot{charged, w.name})
 		case c == nil, w.name != nameOf(change.WindowEnd): // A refund reaches no other window.
 		case !s.isSince(asked, c): // A newer answer may have the refund in it already.
 			c.value = max(c.value+change.Units, 0)
@@ -153,21 +153,21 @@ func (p *Plan) HearSettled(o Owner, asked Stamp, changes []Settled) {
 	}
 }
 
-// HearReset is [Plan.Reset], and also forgets what was heard.
-func (p *Plan) HearReset(o Owner) {
+// RecordReset is [Plan.Reset], and also forgets the snapshots.
+func (p *Plan) RecordReset(o Owner) {
 	var s step
 	s.begin(p, o)
 	defer s.end()
 	s.reset(o)
 	for i := range p.rules {
 		if r := &p.rules[i]; r.PerMember || o.Member == "" {
-			s.drop(new(r.heard()))
+			s.drop(new(r.snapshotRule()))
 		}
 	}
-	s.saveHeard(new(s.resetRule(true)), heardWindow{Window: algorithm.Window{End: s.time.steady + resetKeptFor.Microseconds()}})
+	s.saveSnapshot(new(s.resetRule(true)), snapshot{Window: algorithm.Window{End: s.time.steady + resetKeptFor.Microseconds()}})
 }
 
-func (s *step) saveHeard(r *Rule, w heardWindow) {
+func (s *step) saveSnapshot(r *Rule, w snapshot) {
 	c := s.slotFor(r, s.slotOf(r), &r.Rate, w.End)
 	c.set(w.End, w.Used, w.name<<stampBits|int64(s.store.stamps.Add(1)&stampMask))
 }
@@ -183,9 +183,9 @@ func (s *step) wasResetSince(asked Stamp, member bool) bool {
 	return s.isSince(asked, s.slotOf(new(s.resetRule(member))))
 }
 
-// heard names the slot for what was heard of r's quota. Only eviction reads its capacity. That is rounded
+// snapshotRule names the slot for the snapshot of r's quota. Only eviction reads its capacity. That is rounded
 // down to three bits, since a shard keeps each distinct rate, and every customer's quota may differ.
-func (r *Rule) heard() Rule {
+func (r *Rule) snapshotRule() Rule {
 	dropped := max(bits.Len64(uint64(r.whole))-3, 0)
 	return Rule{Rate: algorithm.Rate{Kind: r.Kind, Capacity: r.whole >> dropped << dropped}, PerMember: r.PerMember, id: bits.RotateLeft64(r.id, 32)}
 }

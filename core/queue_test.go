@@ -60,15 +60,17 @@ func TestWaiterNoticesWhatComesBack(t *testing.T) {
 	}
 }
 
-func TestRefundReachesASmallCostBehindALargeOne(t *testing.T) {
+func TestSmallCostWaitsBehindALargeOneUntilThatLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.FixedWindow(10, time.Hour))
 		ticket := ticketFor(t, l, 10)
-		go func() { _, _ = l.WaitN(t.Context(), "k", 10) }()
+		ctx, leave := context.WithCancel(t.Context())
+		go func() { _, _ = l.WaitN(ctx, "k", 10) }()
 		synctest.Wait()
 		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 9) })
+		time.AfterFunc(time.Minute, leave)
 		_, waited := timedWaitReserve(t, l)
-		assert.Equal(t, time.Second, waited)
+		assert.Equal(t, time.Minute, waited)
 	})
 }
 
@@ -90,7 +92,7 @@ func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 			l := limiterIn(slowToRefuse{newDistantStore(0), lag}, core.InFlight(1))
 			time.AfterFunc(try*lag+time.Millisecond, ticketFor(t, l, 1).Release)
 			_, waited := timedWaitReserve(t, l)
-			assert.Equal(t, (try+2)*lag, waited)
+			assert.Equal(t, 2*lag+try*time.Millisecond, waited)
 		})
 	}
 }
@@ -300,8 +302,6 @@ func TestWaiterAsksAgainWhenItsBlockEnds(t *testing.T) {
 		l := limiterOf(core.FixedWindow(10, time.Hour))
 		ticket := ticketFor(t, l, 10)
 		require.NoError(t, l.Block(t.Context(), "k", 10*time.Second))
-		go func() { _, _ = l.WaitN(t.Context(), "k", 10) }()
-		synctest.Wait()
 		time.AfterFunc(5*time.Second, func() { _ = ticket.Settle(t.Context(), 9) })
 		_, waited := timedWaitReserve(t, l)
 		assert.Equal(t, 10*time.Second, waited)
@@ -313,7 +313,7 @@ func TestCrowdUnderARateAndInFlightDoesNotHopBetweenThem(t *testing.T) {
 		store := countingStore{newDistantStore(0), new(atomic.Int64)}
 		l := limiterIn(store, core.InFlight(3), core.TokenBucket(55, time.Second).WithBurst(2))
 		assert.Less(t, hold(t, slices.Repeat([]*core.Limiter{l}, 400)), 8*time.Second)
-		assert.Less(t, store.calls.Load(), int64(20*400))
+		assert.Less(t, store.calls.Load(), int64(8*400))
 	})
 }
 
@@ -354,25 +354,21 @@ func TestWaiterIsNotHeldUpByAnotherPlansRate(t *testing.T) {
 	})
 }
 
-func TestCheapCallersPassACostlyOneThatWaitsForItsRate(t *testing.T) {
+func TestCostlyCallerKeepsItsPositionWhetherItLacksAPermitOrARate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store, limits := newDistantStore(0), []core.Limit{core.InFlight(1), core.SlidingWindow(100, time.Second)}
-		l, other := limiterIn(store, limits...), limiterIn(store, limits[1])
-		ctx := contextFor(t, 10*time.Second)
-		go func() { // This keeps a cost of 100 less than a second from fitting.
-			for ; ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
-				_, _ = other.Allow(ctx, "k")
-			}
+		l := limiterIn(newDistantStore(0), core.InFlight(1), core.SlidingWindow(100, time.Second))
+		time.AfterFunc(10*time.Millisecond, ticketFor(t, l, 1).Release)
+		go func() {
+			start := time.Now()
+			ticket, err := l.WaitReserve(t.Context(), "k", 100)
+			assert.NoError(t, err)
+			assert.Equal(t, time.Second, time.Since(start))
+			ticket.Release()
 		}()
-		first := ticketFor(t, l, 1)
-		go func() { _, _ = l.WaitReserve(ctx, "k", 100) }()
 		synctest.Wait()
-		first.Release()
-		time.Sleep(time.Second)
 		ticket, waited := timedWaitReserve(t, l)
-		assert.LessOrEqual(t, waited, 50*time.Millisecond)
+		assert.Equal(t, 2*time.Second, waited)
 		ticket.Release()
-		time.Sleep(10 * time.Second)
 	})
 }
 
@@ -386,7 +382,7 @@ func TestFreePlacesDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
 			time.AfterFunc(time.Second, ticketFor(t, other, 1).Release)
 		}
 		hold(t, slices.Repeat([]*core.Limiter{l}, crowd))
-		assert.Less(t, store.calls.Load(), int64(30*crowd))
+		assert.Less(t, store.calls.Load(), int64(5*crowd))
 	})
 }
 
@@ -402,7 +398,7 @@ func TestRefundThatIsTooSmallStillShortensAWait(t *testing.T) {
 	})
 }
 
-func TestShortWaitCostsThreeCalls(t *testing.T) {
+func TestShortWaitCostsTwoCalls(t *testing.T) {
 	for _, cost := range []int64{0, 1} {
 		for _, blocked := range []bool{false, true} {
 			synctest.Test(t, func(t *testing.T) {
@@ -414,7 +410,7 @@ func TestShortWaitCostsThreeCalls(t *testing.T) {
 				before := store.calls.Load()
 				_, err := l.WaitN(t.Context(), "k", cost)
 				require.NoError(t, err)
-				assert.EqualValues(t, 3, store.calls.Load()-before)
+				assert.EqualValues(t, 2, store.calls.Load()-before)
 			})
 		}
 	}

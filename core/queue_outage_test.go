@@ -31,15 +31,43 @@ func TestWaiterUnderFailLocalNoticesALocalRefund(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := limiterIn(store, core.SlidingWindow(1, time.Minute))
-		decide(t, l, "k", 1)
-		go func() { _, _ = l.Wait(t.Context(), "k") }() // This one keeps to the store's word.
-		synctest.Wait()
 		store.fail(io.EOF)
 		ticket := ticketFor(t, l, 1)
 		time.AfterFunc(time.Second, func() { _ = ticket.Settle(t.Context(), 0) })
 		_, waited := timedWaitReserve(t, l)
 		assert.Equal(t, time.Second, waited)
 	})
+}
+
+func TestNewcomerInAnOutageWaitsBehindOneThatTheStoreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.SlidingWindow(1, time.Minute))
+		decide(t, l, "k", 1)
+		ctx, leave := context.WithCancel(t.Context())
+		go func() { _, _ = l.Wait(ctx, "k") }()
+		synctest.Wait()
+		store.fail(io.EOF)
+		time.AfterFunc(time.Second, leave)
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Minute, waited, "the store's word holds for the whole queue")
+	})
+}
+
+func TestCrowdFailsTogetherWhenTheStoreDoes(t *testing.T) {
+	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			const lag = 100 * time.Millisecond
+			store := newDistantStore(lag)
+			store.fail(io.EOF)
+			l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: mode, Limits: []core.Limit{core.FixedWindow(1000, time.Hour)}})
+			took := crowd(200, func(int) {
+				_, err := l.Wait(t.Context(), "k")
+				assert.Equal(t, mode == core.FailClosed, err != nil)
+			})
+			assert.Equal(t, 2*lag, took, mode)
+		})
+	}
 }
 
 func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
@@ -192,6 +220,7 @@ func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
 			_, err := l.WaitReserve(contextFor(t, 12*time.Second), "k", 1)
 			assert.ErrorIs(t, err, context.DeadlineExceeded, "in an outage from %v", begins)
 			store.heal()
+			idleFor(2 * time.Second) // A refund that failed is sent again, and must end before the bubble does.
 		})
 	}
 }

@@ -2,13 +2,13 @@ package memory
 
 import "github.com/sluice/sluice/core/internal/algorithm"
 
-// A plan that stands in for another store counts each quota in a window of its own, as an
-// [algorithm.Share] of what it has heard. That window's end follows the other store's, and so cannot
+// A plan that is the fallback for another store counts each quota in a window of its own, as an
+// [algorithm.Fallback] of its snapshot. That window's end follows the other store's, and so cannot
 // be its mark. Its slot has a stamp for that purpose.
 
-// StandIn makes p the part that one of several replicas enforces while it cannot reach
+// MakeFallback makes p the part that one of several replicas enforces while it cannot reach
 // another store. whole has the N of each rule's whole limit. Call it before p is used.
-func (p *Plan) StandIn(whole []int64, replicas int64) {
+func (p *Plan) MakeFallback(whole []int64, replicas int64) {
 	p.replicas = replicas
 	for i := range p.rules {
 		if r := &p.rules[i]; r.Kind == algorithm.Fixed || r.Kind.IsCalendar() {
@@ -17,12 +17,12 @@ func (p *Plan) StandIn(whole []int64, replicas int64) {
 	}
 }
 
-func (s *step) share(r *Rule) algorithm.Share {
-	return algorithm.Share{Heard: s.slotOf(new(r.heard())).window(), Whole: r.whole, Replicas: s.replicas}
+func (s *step) fallback(r *Rule) algorithm.Fallback {
+	return algorithm.Fallback{Snapshot: s.slotOf(new(r.snapshotRule())).window(), Whole: r.whole, Replicas: s.replicas}
 }
 
-// saveShare returns the mark of r's own window.
-func (s *step) saveShare(r *Rule, c *slot, w algorithm.Window) algorithm.Mark {
+// saveFallback returns the mark of r's own window.
+func (s *step) saveFallback(r *Rule, c *slot, w algorithm.Window) algorithm.Mark {
 	var mark int64
 	if c != nil && c.until > s.time.of(r.Kind) {
 		mark = c.detail()
@@ -33,8 +33,8 @@ func (s *step) saveShare(r *Rule, c *slot, w algorithm.Window) algorithm.Mark {
 	return algorithm.Mark{mark}
 }
 
-// refundShare needs a window that is open.
-func (s *step) refundShare(r *Rule, c *slot, units int64, mark algorithm.Mark) {
+// refundFallback needs a window that is open.
+func (s *step) refundFallback(r *Rule, c *slot, units int64, mark algorithm.Mark) {
 	if mark[0] != c.detail() {
 		return
 	}
@@ -43,7 +43,7 @@ func (s *step) refundShare(r *Rule, c *slot, units int64, mark algorithm.Mark) {
 	}
 }
 
-// followWindow is called when the other store's window for r is heard to end at end. What this
+// followWindow is called when the other store says that its window for r ends at end. What this
 // replica has admitted by itself then counts until that end, unless it belongs to the window before.
 func (s *step) followWindow(r *Rule, end int64) {
 	c, now, lag := s.slotOf(r), s.time.of(r.Kind), mostDelay
@@ -57,6 +57,6 @@ func (s *step) followWindow(r *Rule, end int64) {
 	if left := c.until - now; left < lag.Microseconds() && end-now > 2*left {
 		s.drop(r)
 	} else {
-		s.saveShare(r, c, algorithm.Window{End: end, Used: c.value})
+		s.saveFallback(r, c, algorithm.Window{End: end, Used: c.value})
 	}
 }

@@ -25,9 +25,8 @@ func TestNothingIsKeptOfWaitersThatHaveLeft(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		assert.Positive(t, l.family.waiters.count.Load())
+		assert.Positive(t, l.family.queues.refused.Len())
 		wg.Wait()
-		assert.Zero(t, l.family.waiters.count.Load())
-		assert.Empty(t, l.family.waiters.lines)
+		assert.Zero(t, l.family.queues.refused.Len())
 	})
 }

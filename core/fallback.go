@@ -1,0 +1,406 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/core/internal/memory"
+)
+
+// FailureMode says who decides while the store fails.
+type FailureMode int
+
+const (
+	// FailLocal decides in this process's memory, with 1/[Config.Replicas] of each limit.
+	// Of a fixed or calendar window, it divides only what the store last said was left.
+	// What it admits is never added to the store's counters.
+	FailLocal FailureMode = iota
+	// FailOpen admits a request without counting it. The Redis store still refuses a key
+	// that was flooding it, until that key's wait is over. No mode admits after [ErrBacklog].
+	FailOpen
+	// FailClosed admits nothing: calls return an error wrapping [ErrUnavailable].
+	FailClosed
+)
+
+// String returns "local", "open" or "closed".
+func (m FailureMode) String() string {
+	if m < FailLocal || m > FailClosed {
+		return fmt.Sprintf("FailureMode(%d)", int(m))
+	}
+	return [...]string{"local", "open", "closed"}[m]
+}
+
+// MarshalText is String, but an error for an unknown mode.
+func (m FailureMode) MarshalText() ([]byte, error) {
+	if m < FailLocal || m > FailClosed {
+		return nil, fmt.Errorf("sluice: %v is not a failure mode", m)
+	}
+	return []byte(m.String()), nil
+}
+
+// UnmarshalText reads "local", "open" or "closed", in any letter case.
+func (m *FailureMode) UnmarshalText(text []byte) error {
+	for mode := FailLocal; mode <= FailClosed; mode++ {
+		if strings.EqualFold(strings.TrimSpace(string(text)), mode.String()) {
+			*m = mode
+			return nil
+		}
+	}
+	return fmt.Errorf(`sluice: %.80q is not a failure mode: write "local", "open" or "closed"`, text)
+}
+
+// fallback is what a limiter and all its plans keep for outages of their store.
+type fallback struct {
+	mode     FailureMode
+	counters *MemoryStore // FailLocal's, with its snapshots; nil in other modes, and if the store cannot fail
+	replicas atomic.Int64
+	logger   *slog.Logger // nil for slog.Default
+
+	// Where a worker and middleware share a limiter, one log would let the
+	// worker's line keep the middleware's own Logger from being told.
+	inConfig, inOptions outageLog
+}
+
+// backend is a plan that decides whether or not its store answers.
+type backend struct {
+	*plan
+	fallback *fallback
+	local    atomic.Pointer[localPlan]
+}
+
+// localPlan decides under [FailLocal], with this replica's part of each limit.
+type localPlan struct {
+	*plan
+	replicas int64
+}
+
+// verdict is a decision, with what it was made from.
+type verdict struct {
+	Decision
+	answer
+	by       *plan // the one that answered; nil if the request was let in without being counted
+	storeErr error // why the decision is Degraded
+	inDoubt  error // the store's own error, if it may have counted the request all the same
+}
+
+// take decides a request that has passed its check, and fills in a zero verdict.
+func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retry) error {
+	if b.memory != nil {
+		b.takeInMemory(req, &v.answer)
+		v.concludeBy(b.plan, req)
+		return nil
+	}
+	if !b.enforces {
+		// Shadow limits admit a caller that has left, which must not be a way past a block.
+		var cancel context.CancelFunc
+		ctx, cancel = lingering(ctx)
+		defer cancel()
+	}
+	err := retry.failure
+	if err == nil {
+		err = b.ask(ctx, req, v, retry.detached)
+	}
+	if err == nil || retry.storeOnly {
+		return err
+	}
+	return b.degrade(ctx, req, v, err)
+}
+
+func (v *verdict) concludeBy(p *plan, req *request) {
+	v.by = p
+	v.conclude(p.rules, req.cost, &v.answer)
+}
+
+// ask lets the store decide.
+func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bool) error {
+	// Only the answer tells which permit was taken. Without it, a caller that left would leak one.
+	if detached || b.leases && callerError(ctx) == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
+	asked := b.stamp()
+	result, err := b.takeInStore(ctx, req)
+	if err != nil {
+		if !errors.Is(err, ErrUnavailable) {
+			v.inDoubt = err
+		}
+		return err
+	}
+	if result.Source == SourceHealthy {
+		b.logRecovery(ctx, req.logger)
+	}
+	v.read(&result)
+	b.record(req.owner, asked, &result, v.outcomes[:len(b.rules)])
+	v.concludeBy(b.plan, req)
+	return nil
+}
+
+// degrade answers a request whose store returned err.
+func (b *backend) degrade(ctx context.Context, req *request, v *verdict, err error) error {
+	// Hanging up must not be a way around the store, nor look like an outage.
+	if gone := callerError(ctx); gone != nil {
+		if b.enforces {
+			return gone
+		}
+		v.Allowed, v.at, v.storeErr = true, time.Now().UnixMicro(), gone
+		return nil
+	}
+	err = unavailable(err)
+	backlog := errors.Is(err, ErrBacklog)
+	if !backlog {
+		b.logOutage(ctx, req.logger, err)
+	}
+	if (backlog || b.fallback.mode == FailClosed) && b.enforces {
+		return err
+	}
+	v.Degraded, v.storeErr = true, err
+	if local := b.localPlan(); local != nil {
+		local.takeInMemory(req, &v.answer)
+		v.concludeBy(local, req)
+	} else {
+		v.Allowed, v.at = true, time.Now().UnixMicro()
+	}
+	return nil
+}
+
+// peek reads an owner's counters and blocks.
+func (b *backend) peek(ctx context.Context, o memory.Owner, a *answer) error {
+	if b.memory != nil {
+		a.at, a.blocks = b.memory.Peek(o, a.outcomes[:])
+		return nil
+	}
+	asked := b.stamp()
+	result, err := run(ctx, b.store.Peek, b.step(o))
+	if err != nil {
+		return blame(ctx, err)
+	}
+	a.read(&result)
+	b.record(o, asked, &result, a.outcomes[:len(b.rules)])
+	return nil
+}
+
+// block holds in this process too, if the store fails.
+func (b *backend) block(ctx context.Context, o memory.Owner, d time.Duration) error {
+	step, asked := b.step(o), b.stamp()
+	step.Block = d
+	result, err := b.store.Block(ctx, step)
+	if err == nil {
+		b.record(o, asked, &result, nil)
+		return nil
+	}
+	if callerError(ctx) == nil {
+		blocks := algorithm.Blocks{}.With(o.Member != "", d)
+		b.record(o, asked, &Result{KeyBlock: blocks.Key, MemberBlock: blocks.Member, Source: SourceImpaired}, nil)
+	}
+	return blame(ctx, err)
+}
+
+func (b *backend) reset(ctx context.Context, o memory.Owner) error {
+	if local := b.localPlan(); local != nil {
+		defer local.memory.RecordReset(o) // afterwards, when the store can no longer report what it had
+	}
+	if err := b.store.Reset(ctx, b.step(o)); err != nil {
+		return blame(ctx, err)
+	}
+	return nil
+}
+
+// localPlan returns the plan that decides under [FailLocal]. It is nil in other modes, and if the store cannot fail.
+func (b *backend) localPlan() *plan {
+	if b.fallback.counters == nil {
+		return nil
+	}
+	replicas := b.fallback.replicas.Load()
+	if local := b.local.Load(); local != nil && local.replicas == replicas {
+		return local.plan
+	}
+	parts, whole := make([]rule, len(b.rules)), make([]int64, len(b.rules))
+	for i, r := range b.rules {
+		parts[i], whole[i] = r, r.N
+		parts[i].N, parts[i].Capacity = algorithm.Part(r.N, replicas), algorithm.Part(r.Capacity, replicas)
+	}
+	local := newPlan(b.limiter, b.fallback.counters, parts)
+	local.memory.MakeFallback(whole, replicas)
+	b.local.Store(&localPlan{local, replicas})
+	return local
+}
+
+// stamp is taken before the store is called, so that its answer can be put in order with others.
+func (b *backend) stamp() memory.Stamp {
+	if b.fallback.counters == nil {
+		return 0
+	}
+	return b.fallback.counters.counters.Stamp()
+}
+
+// record keeps a snapshot of what the store has said. The outcomes are nil if it spoke only of blocks.
+func (b *backend) record(o memory.Owner, asked memory.Stamp, result *Result, outcomes []memory.Outcome) {
+	if local := b.localPlan(); local != nil && result.Source != SourceCache { // That was recorded when the server said it.
+		local.memory.Record(o, &memory.Answer{
+			Asked: asked, At: result.Now.UnixMicro(), Doubtful: result.Source == SourceImpaired,
+			Blocks: algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}, Outcomes: outcomes,
+		})
+	}
+}
+
+// callerError is ctx.Err, but does not wait for the timer of a deadline that
+// has passed: a store's socket may have noticed first.
+func callerError(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
+// lingering returns a context that ends at ctx's deadline, but only 100 ms after ctx is cancelled.
+func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(100*time.Millisecond, cancel) })
+	release := context.CancelFunc(func() {})
+	if deadline, ok := ctx.Deadline(); ok {
+		later, release = context.WithDeadline(later, deadline)
+	}
+	return later, func() {
+		stop()
+		release()
+		cancel()
+	}
+}
+
+// blame returns the caller's own error if its context has ended, and otherwise
+// err as a failure of the store.
+func blame(ctx context.Context, err error) error {
+	if gone := callerError(ctx); gone != nil {
+		return gone
+	}
+	return unavailable(err)
+}
+
+func unavailable(err error) error {
+	if errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}
+
+const (
+	// A call whose reply is lost may have been counted, so it is repeated only this often.
+	retryInDoubtEvery = 4 * time.Second
+
+	// By then every running request has renewed its lease, with time for the renewals' own round trips.
+	allRenewedIn = renewEvery + 500*time.Millisecond
+)
+
+// retry is what a waiter's earlier tries mean for its next. It is zero for a first try.
+type retry struct {
+	// While failure is set, tries fail with it and are not sent. A try that the store may have
+	// counted all the same sets it, or a slow store would charge the request at each further one.
+	failure    error
+	quietUntil time.Time // until then, no early try follows one that is in doubt
+	detached   bool      // the answer is awaited even if the caller's context ends
+	storeOnly  bool      // if the store fails, no FailureMode decides
+}
+
+// promise is what the store has told a queue of waiters. While that holds, a try only asks whether
+// something has come back, and an outage must neither let the caller in nor end its wait.
+type promise struct {
+	until        time.Time // when the store's RetryAfter ends
+	full         bool      // the store itself has refused a permit
+	failingSince time.Time // when it began to fail the queue; zero once it decides again
+}
+
+// holds is true of a refused permit early in an outage too. The fallback does not count the running
+// requests until each has renewed its lease, and so would hand out their permits a second time.
+func (p *promise) holds() bool {
+	return time.Now().Before(p.until) || p.full && (!p.isFailing() || time.Since(p.failingSince) < allRenewedIn)
+}
+
+func (p *promise) isFailing() bool { return !p.failingSince.IsZero() }
+
+func (p *promise) noteFailure() {
+	if !p.isFailing() {
+		p.failingSince = time.Now()
+	}
+}
+
+// noteDecision is called when the store itself has decided.
+func (p *promise) noteDecision(until time.Time, full bool) {
+	*p = promise{until: until, full: p.full || full}
+}
+
+// A store that fails for the flapCount-th time without stableAfter in between is
+// flapping, and has recovered only once it has worked for that long.
+const (
+	flapCount   = 3
+	stableAfter = time.Minute
+)
+
+// outageLog logs when a store's outage starts and ends, and not each failure.
+type outageLog struct {
+	open atomic.Bool // an outage has been logged, and its end has not
+
+	mu          sync.Mutex
+	outages     int // since the store last worked for stableAfter
+	lastFailure time.Time
+}
+
+// logFor returns where a request tells of outages. own is its AdmitOptions.Logger.
+func (f *fallback) logFor(own *slog.Logger) (*outageLog, *slog.Logger) {
+	// Programs often call slog.SetDefault after they have made their limiters.
+	if logger := cmp.Or(f.logger, slog.Default()); own == nil || own == logger {
+		return &f.inConfig, logger
+	}
+	return &f.inOptions, own
+}
+
+func (b *backend) logOutage(ctx context.Context, own *slog.Logger, err error) {
+	log, logger := b.fallback.logFor(own)
+	switch outages := log.noteFailure(); {
+	case outages >= flapCount:
+		logger.ErrorContext(ctx, "sluice: the store is unavailable again, and will count as recovered after a minute without a failure",
+			"limiter", b.limiter, "mode", b.fallback.mode.String(), "error", err)
+	case outages > 0:
+		logger.ErrorContext(ctx, "sluice: the store is unavailable", "limiter", b.limiter, "mode", b.fallback.mode.String(), "error", err)
+	}
+}
+
+func (b *backend) logRecovery(ctx context.Context, own *slog.Logger) {
+	if log, logger := b.fallback.logFor(own); log.open.Load() && log.noteSuccess() {
+		logger.InfoContext(ctx, "sluice: the store has recovered", "limiter", b.limiter)
+	}
+}
+
+// noteFailure returns the number of the outage that starts, or 0 if one goes on.
+func (o *outageLog) noteFailure() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	stable := time.Since(o.lastFailure) >= stableAfter
+	if o.lastFailure = time.Now(); o.open.Swap(true) {
+		return 0
+	}
+	if stable {
+		o.outages = 0
+	}
+	o.outages++
+	return o.outages
+}
+
+// noteSuccess reports whether it ends an outage.
+func (o *outageLog) noteSuccess() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.outages >= flapCount && time.Since(o.lastFailure) < stableAfter {
+		return false
+	}
+	return o.open.Swap(false)
+}

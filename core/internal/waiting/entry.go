@@ -1,0 +1,104 @@
+package waiting
+
+import "time"
+
+// entry is a caller's position in one queue. Its methods need the lock of the queues.
+type entry[N any] struct {
+	all      *Queues[N]
+	queue    *queue[N]
+	cost     int64
+	deadline time.Time
+	arrival  uint64
+	nudged   chan struct{} // says that it should check its queue again
+
+	asking   bool
+	wakes    uint64 // the queue's, when it last began to ask
+	refused  bool
+	refusal  Refusal
+	earliest time.Time // set when that is too late for its deadline
+}
+
+// check lets the caller ask if it may. Otherwise it says until when to sleep and, if a poll
+// is due, the channel in which to wait for the right to one.
+func (e *entry[N]) check(mayPoll bool) (reason Reason, until time.Time, polls chan struct{}) {
+	qs, q, r := e.all, e.queue, &e.refusal
+	now := time.Now()
+	reached := func(t time.Time) bool { return !t.IsZero() && !now.Before(t) }
+	switch {
+	case !e.earliest.IsZero():
+		return Late, until, nil
+	case q.head() != e, q.asking.Requests > 0 && (!q.hasRoomFor(e) || q.asking.Requests >= int64(qs.MostAsking)):
+		return asleep, until, nil
+	case reached(r.Due):
+		reason = Due
+	case !e.refused, q.hasRoomFor(e), e.wakes != q.wakes && !q.unsure:
+		reason = Woken
+	case e.wakes != q.wakes, mayPoll:
+		reason = Poll
+	case reached(r.Poll):
+		if qs.polls == nil {
+			qs.polls = make(chan struct{}, pollsAtOnce)
+		}
+		return asleep, r.Due, qs.polls
+	case r.Poll.IsZero(), !r.Due.IsZero() && r.Due.Before(r.Poll):
+		return asleep, r.Due, nil
+	default:
+		return asleep, r.Poll, nil
+	}
+	e.wakes = q.wakes
+	e.setAsking(true)
+	if next := q.head(); next != nil && q.hasRoomFor(next) {
+		next.nudge()
+	}
+	return reason, until, nil
+}
+
+func (e *entry[N]) refuse(r Refusal) {
+	q := e.queue
+	e.setAsking(false)
+	e.refused, e.refusal, q.room = true, r, Room{}
+	if head := q.head(); head != e {
+		head.nudge() // It may have been waiting for this reply.
+	} else if e.wakes == q.wakes { // Otherwise the refusal may be out of date already.
+		q.heldBy = e
+		q.turnAwayLate(e)
+	}
+}
+
+// leave does nothing for a nil entry.
+func (e *entry[N]) leave() {
+	if e == nil {
+		return
+	}
+	qs, q := e.all, e.queue
+	qs.waiters.Add(-1)
+	e.setAsking(false)
+	q.byArrival, q.byDeadline = remove(q.byArrival, e, compareArrivals), remove(q.byDeadline, e, compareDeadlines)
+	if q.heldBy == e {
+		q.heldBy = nil
+	}
+	if q.head().nudge(); len(q.byArrival) == 0 {
+		qs.index.remove(q.id, q)
+	}
+}
+
+func (e *entry[N]) setAsking(asking bool) {
+	switch q := e.queue; {
+	case asking && !e.asking:
+		q.asking = Room{q.asking.Cost + e.cost, q.asking.Requests + 1}
+	case !asking && e.asking:
+		q.asking = Room{q.asking.Cost - e.cost, q.asking.Requests - 1}
+	}
+	e.asking = asking
+}
+
+// nudge does nothing for a nil entry.
+func (e *entry[N]) nudge() {
+	if e == nil {
+		return
+	}
+	select {
+	case e.nudged <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,181 @@
+package waiting
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Queues is the queues of a limiter's callers who are not yet admitted.
+//
+// Its promise: a queue is served in order of arrival, and only its head asks the store, so
+// a crowd costs no more for each caller than one caller does. When an admission leaves
+// room for those behind, they ask without waiting for each other's replies.
+//
+// Its trade-off: a costly head holds up cheap callers for whom there is room. If they
+// could pass it, they would use up each unit as it came back, and it would starve.
+//
+// With 5 units that come back at 1 a second, and none left at first:
+//
+//	time  A (cost 3)      B (cost 1)      C (cost 1)
+//	 0 s  refused: 3 s    joins
+//	 1 s                  fits, but waits  joins
+//	 3 s  admitted        refused: 1 s
+//	 4 s                  admitted        refused: 1 s
+//
+// Each queue has a note of type N, in which its callers keep what they have learned.
+// The zero value is ready to use, and lets one caller of each queue ask at a time.
+type Queues[N any] struct {
+	// MostAsking is how many callers of one queue may ask at once, where there is room for them.
+	MostAsking int
+
+	waiters atomic.Int64 // spares the lock while nobody waits
+
+	mu       sync.Mutex // guards all the queues and their waiters too
+	index    index[queue[N]]
+	arrivals uint64
+	polls    chan struct{} // holds an element for each poll of the last pollsEvery
+}
+
+// Room is how much more the limits would admit.
+type Room struct {
+	Cost, Requests int64
+}
+
+type queue[N any] struct {
+	id         hashedID
+	byArrival  []*entry[N] // with those who are asking, who are at or near the front
+	byDeadline []*entry[N] // those who have one, and can still meet it
+
+	asking Room // what those who are asking want
+	room   Room // as of the last reply
+
+	wakes  uint64    // how often something may have come back
+	unsure bool      // the last time, it was not certain
+	heldBy *entry[N] // a head whose refusal says how long everybody waits at least
+
+	note N
+}
+
+// Len returns how many callers are in the queues.
+func (qs *Queues[N]) Len() int { return int(qs.waiters.Load()) }
+
+// Note returns a queue's note, and whether anybody is in that queue.
+func (qs *Queues[N]) Note(id ID) (note N, ok bool) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	q := qs.index.get(qs.index.hash(id))
+	if q == nil {
+		return note, false
+	}
+	return q.note, true
+}
+
+// Join puts a caller at the end of a queue. It must [Waiter.Leave]. A zero deadline is none.
+func (qs *Queues[N]) Join(id ID, cost int64, deadline time.Time) *Waiter[N] {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.arrivals++
+	return &Waiter[N]{own: qs.join(id, max(cost, 1), deadline, qs.arrivals)} // A cost of 0 needs a unit too.
+}
+
+func (qs *Queues[N]) join(id ID, cost int64, deadline time.Time, arrival uint64) *entry[N] {
+	if qs.waiters.Add(1) == 1 {
+		qs.polls = nil // A channel cannot be shared between the bubbles of testing/synctest.
+	}
+	hashed := qs.index.hash(id)
+	q := qs.index.get(hashed)
+	if q == nil {
+		q = &queue[N]{id: hashed}
+		qs.index.put(hashed, q)
+	}
+	e := &entry[N]{all: qs, queue: q, cost: cost, deadline: deadline, arrival: arrival, nudged: make(chan struct{}, 1)}
+	q.byArrival = insert(q.byArrival, e, compareArrivals)
+	if !deadline.IsZero() {
+		q.byDeadline = insert(q.byDeadline, e, compareDeadlines)
+		if q.heldBy != nil && q.heldBy.arrival < arrival {
+			q.turnAwayLate(q.heldBy)
+		}
+	}
+	return e
+}
+
+// Wake tells the heads of a member's queues, and of its key's, that something has come back.
+// If that is not sure, they poll in place of asking.
+func (qs *Queues[N]) Wake(key, member string, sure bool) {
+	if qs.Len() == 0 {
+		return
+	}
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	for _, member := range slices.Compact([]string{member, ""}) {
+		for _, q := range qs.index.of(key, member) {
+			q.wakes++
+			q.unsure, q.heldBy = !sure, nil
+			q.head().nudge()
+		}
+	}
+}
+
+// head returns the oldest caller that is not asking, or nil.
+func (q *queue[N]) head() *entry[N] {
+	for _, e := range q.byArrival {
+		if !e.asking {
+			return e
+		}
+	}
+	return nil
+}
+
+// hasRoomFor takes those who are asking to be admitted, since the last reply may not count them yet.
+func (q *queue[N]) hasRoomFor(e *entry[N]) bool {
+	return q.asking.Requests < q.room.Requests && e.cost <= q.room.Cost-q.asking.Cost
+}
+
+// turnAwayLate tells those who cannot meet their deadlines behind a refused head. If the head
+// cannot meet its own, it is about to leave, and its refusal says nothing of cheaper callers.
+func (q *queue[N]) turnAwayLate(head *entry[N]) {
+	until := head.refusal.Earliest
+	misses := func(e *entry[N]) bool { return !e.deadline.IsZero() && !e.deadline.After(until) }
+	n := 0
+	for n < len(q.byDeadline) && misses(q.byDeadline[n]) {
+		n++
+	}
+	kept := slices.DeleteFunc(q.byDeadline[:n:n], func(e *entry[N]) bool {
+		if misses(head) && e.cost < head.cost {
+			return false
+		}
+		e.earliest = until
+		e.nudge()
+		return true
+	})
+	q.byDeadline = q.byDeadline[n-len(kept):]
+	copy(q.byDeadline, kept)
+}
+
+func compareArrivals[N any](a, b *entry[N]) int { return cmp.Compare(a.arrival, b.arrival) }
+
+func compareDeadlines[N any](a, b *entry[N]) int {
+	return cmp.Or(a.deadline.Compare(b.deadline), compareArrivals(a, b))
+}
+
+func insert[E any](sorted []E, e E, compare func(a, b E) int) []E {
+	i, _ := slices.BinarySearchFunc(sorted, e, compare)
+	return slices.Insert(sorted, i, e)
+}
+
+// remove moves the shorter side, so that it is quick at both ends. It does nothing if e is absent.
+func remove[E any](sorted []E, e E, compare func(a, b E) int) []E {
+	switch i, found := slices.BinarySearchFunc(sorted, e, compare); {
+	case !found:
+		return sorted
+	case i > len(sorted)/2:
+		return slices.Delete(sorted, i, i+1)
+	default:
+		copy(sorted[1:], sorted[:i])
+		clear(sorted[:1])
+		return sorted[1:]
+	}
+}

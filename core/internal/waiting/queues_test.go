@@ -1,0 +1,68 @@
+package waiting
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+type testWaiter = Waiter[struct{}]
+
+// reasonWithin returns asleep if w is not let through within d.
+func reasonWithin(t *testing.T, w *testWaiter, d time.Duration) Reason {
+	ctx, cancel := context.WithTimeout(t.Context(), d)
+	defer cancel()
+	reason, _ := w.Await(ctx)
+	return reason
+}
+
+func TestWakeUpDuringATryIsNotMissed(t *testing.T) {
+	for sure, want := range map[bool]Reason{true: Woken, false: Poll} {
+		synctest.Test(t, func(t *testing.T) {
+			var qs Queues[struct{}]
+			head, next := qs.Join(ID{Key: "k"}, 1, time.Time{}), qs.Join(ID{Key: "k"}, 1, time.Now().Add(time.Minute))
+			require.Equal(t, Woken, reasonWithin(t, head, time.Second))
+			qs.Wake("k", "ada", sure)
+			head.Refused(Refusal{Due: time.Now().Add(time.Hour), Earliest: time.Now().Add(time.Hour)}, struct{}{})
+			assert.Equal(t, want, reasonWithin(t, head, time.Second))
+			assert.Equal(t, asleep, reasonWithin(t, next, time.Second), "that refusal is out of date, and turns nobody away")
+		})
+	}
+}
+
+func TestThoseBehindAskOnlyAsFarAsThereIsRoom(t *testing.T) {
+	for room, want := range map[Room]int{{Cost: 7, Requests: 9}: 3, {Cost: 99, Requests: 2}: 2, {Cost: 99, Requests: 9}: 4, {}: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			qs, waiters := Queues[struct{}]{MostAsking: 4}, make([]*testWaiter, 8)
+			for i := range waiters {
+				waiters[i] = qs.Join(ID{Key: "k"}, 2, time.Time{})
+			}
+			require.Equal(t, Woken, reasonWithin(t, waiters[0], time.Second))
+			waiters[0].PassOn(room, room, struct{}{})
+			waiters[0].Leave()
+			for i, w := range waiters[1:] {
+				assert.Equal(t, i < want, reasonWithin(t, w, time.Second) == Woken, "caller %d, with %+v", i, room)
+			}
+		})
+	}
+}
+
+func TestNothingIsKeptOfWaitersThatHaveLeft(t *testing.T) {
+	var qs Queues[struct{}]
+	var waiters []*testWaiter
+	for i, member := range []string{"ada", "bob", "ada", "cy", "ada"} {
+		w := qs.Join(ID{Key: "k", Member: member}, 1, time.Now().Add(time.Duration(9-i)*time.Hour))
+		w.Refused(Refusal{Shared: ID{Key: "k", Limits: uint64(i % 2)}}, struct{}{})
+		waiters = append(waiters, w)
+	}
+	assert.Equal(t, 10, qs.Len())
+	for _, i := range []int{2, 4, 0, 3, 1} {
+		waiters[i].Leave()
+	}
+	assert.Zero(t, qs.Len())
+	assert.Nil(t, qs.index.queues)
+}
