@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// tickets times a ticket's whole life in memory, and then callers who wait for places on Redis.
+// tickets times a ticket's whole life in memory, and then callers who wait for permits on Redis.
 func (b bench) tickets() {
 	ctx, visited, rate := context.Background(), newKeys(10_000, 2), core.TokenBucket(1e12, day)
 	with := func(name string, use func(*core.Limiter, string) bool, limits ...core.Limit) entry {
@@ -54,7 +54,7 @@ func (b bench) tickets() {
 			proxy.Lag(lag)
 			for _, replicas := range []int{1, 4} {
 				name := fmt.Sprintf("%d ms away", lag.Milliseconds())
-				seconds := b.medians([]entry{{name, func() []float64 { return []float64{sharePlaces(proxy.Addr, replicas).Seconds()} }}})
+				seconds := b.medians([]entry{{name, func() []float64 { return []float64{sharePermits(proxy.Addr, replicas).Seconds()} }}})
 				t.set(name, fmt.Sprintf("Seconds; replicas: %d", replicas), "%.2f", seconds[name][0])
 			}
 		}
@@ -62,14 +62,14 @@ func (b bench) tickets() {
 	t.print()
 }
 
-// sharePlaces would take 1.25 s if no place were ever idle.
-func sharePlaces(addr string, replicas int) time.Duration {
+// sharePermits would take 1.25 s if no permit were ever idle.
+func sharePermits(addr string, replicas int) time.Duration {
 	ctx, limiters := context.Background(), make([]*core.Limiter, replicas)
 	for i := range limiters {
 		client := single(addr, 0)()
 		defer client.Close()
 		limiters[i] = core.MustNew(core.Config{
-			Name: "places", Store: redisstore.New(client, redisstore.Config{}), OnStoreError: core.FailClosed, Limits: []core.Limit{core.InFlight(4)},
+			Name: "permits", Store: redisstore.New(client, redisstore.Config{}), OnStoreError: core.FailClosed, Limits: []core.Limit{core.InFlight(4)},
 		})
 		must(limiters[i].Usage(ctx, "key"))
 	}

@@ -32,16 +32,40 @@ func (l *Limiter) AllowN(ctx context.Context, key string, cost int64) (d Decisio
 
 // allow goes straight to the counter if nothing else needs doing.
 func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision) error {
-	if p := l.plan.plan; l.single && p.holds(cost) {
-		if out, _, ok := p.memory.TakeOne(key, cost); ok {
-			d.describe(&p.rules[0], out)
-			return nil
-		}
+	p := l.single
+	if p == nil || !p.holds(cost) {
+		return l.allowOtherwise(ctx, key, cost, d)
+	}
+	out, _, blocked := p.memory.TakeOne(key, cost)
+	if d.describe(&p.rules[0], out); blocked > 0 {
+		d.block(blocked)
+	}
+	return nil
+}
+
+func (l *Limiter) allowOtherwise(ctx context.Context, key string, cost int64, d *Decision) error {
+	if l.direct && l.plan.holds(cost) {
+		l.decideDirectly(key, cost, d)
+		return nil
 	}
 	var r result
 	err := l.decide(ctx, &request{owner: l.owner(key), cost: cost, Terms: memory.Terms{MaxDelay: anyDelay}}, &r)
 	*d = r.Decision
 	return err
+}
+
+// decideDirectly decides a request that needs nothing but the counters in memory.
+func (l *Limiter) decideDirectly(key string, cost int64, d *Decision) (at int64, nextAfter time.Duration) {
+	p := l.plan.plan
+	var out []memory.Outcome
+	if len(p.rules) <= 2 { // Slices of a fixed size stay on the stack, and small ones are quicker to clear.
+		out = make([]memory.Outcome, 2)
+	} else {
+		out = make([]memory.Outcome, maxLimits)
+	}
+	at, blocks := p.takeInMemory(l.owner(key), cost, memory.Terms{MaxDelay: anyDelay}, out)
+	d.conclude(p.rules, cost, out, blocks.Wait())
+	return at, d.nextAfter(p.rules, out)
 }
 
 // Reserve is [Limiter.AllowN] with a ticket, which holds the decision. If the cost is an
@@ -158,18 +182,24 @@ type Admission struct {
 // A request that lacks only a permit under an [InFlight] limit waits for one for 25 ms and three round trips,
 // since its client may have had the last reply a moment before that request's handler returned.
 func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitOptions) (a Admission, err error) {
-	// TakeOne gives no mark for a ticket, and cannot tell a sliding window's next unit.
-	if p := l.plan.plan; l.single && !opts.Ticket && p.holds(cost) && p.rules[0].Kind != KindSliding {
-		if out, at, ok := p.memory.TakeOne(key, cost); ok {
-			a.describe(&p.rules[0], out)
-			if a.At = time.UnixMicro(at); a.Allowed && a.Remaining == 0 {
-				a.NextAfter = p.rules[0].nextUnit(&memory.Outcome{Outcome: out})
-			}
-			return a, nil
+	var at int64
+	switch p := l.plan.plan; {
+	case !l.direct || opts.Ticket || p.pace >= 0 || !p.holds(cost):
+		err = l.admit(ctx, key, cost, &opts, &a)
+		return a, err
+	case l.single == nil || p.rules[0].Kind == KindSliding: // TakeOne cannot tell a sliding window's next unit.
+		at, a.NextAfter = l.decideDirectly(key, cost, &a.Decision)
+	default:
+		out, now, blocked := p.memory.TakeOne(key, cost)
+		if a.describe(&p.rules[0], out); blocked > 0 {
+			a.block(blocked)
+		}
+		if at = now; a.Remaining == 0 {
+			a.NextAfter = a.nextAfter(p.rules, []memory.Outcome{{Outcome: out}})
 		}
 	}
-	err = l.admit(ctx, key, cost, &opts, &a)
-	return a, err
+	a.At = time.UnixMicro(at)
+	return a, nil
 }
 
 func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *AdmitOptions, a *Admission) error {
@@ -195,13 +225,8 @@ func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *Admit
 	if r.turn != nil {
 		err = l.plan.awaitTurn(&req, &r)
 	}
-	a.Decision, a.At, a.Ticket = r.Decision, time.UnixMicro(r.at), r.ticket
-	if r.Allowed && r.Remaining == 0 && r.by != nil {
-		for i := range r.by.rules {
-			if rule, o := &r.by.rules[i], &r.outcomes[i]; !rule.Shadow && rule.remaining(o.Used) == 0 {
-				a.NextAfter = max(a.NextAfter, rule.nextUnit(o))
-			}
-		}
+	if a.Decision, a.At, a.Ticket = r.Decision, time.UnixMicro(r.at), r.ticket; r.by != nil {
+		a.NextAfter = r.nextAfter(r.by.rules, r.outcomes[:])
 	}
 	return err
 }

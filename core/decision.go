@@ -72,10 +72,13 @@ func (a *answer) read(result *Result) {
 }
 
 // conclude fills in d from what each rule's counter said of cost.
-func (d *Decision) conclude(rules []rule, cost int64, a *answer) {
-	blocked, binding := a.blocks.Wait(), -1
+func (d *Decision) conclude(rules []rule, cost int64, outcomes []memory.Outcome, blocked time.Duration) {
+	var binding *rule
+	var its *memory.Outcome
+	var delay time.Duration
+	outcomes = outcomes[:len(rules)]
 	for i := range rules {
-		r, o := &rules[i], &a.outcomes[i]
+		r, o := &rules[i], &outcomes[i]
 		if r.InFlight {
 			r.hideLease(o)
 		}
@@ -85,21 +88,36 @@ func (d *Decision) conclude(rules []rule, cost int64, a *answer) {
 			}
 			continue
 		}
-		o.Wait = max(o.Wait, blocked)
-		if binding < 0 || r.bindsBefore(o, &rules[binding], &a.outcomes[binding]) {
-			binding = i
+		if o.Wait, delay = max(o.Wait, blocked), max(delay, o.Delay); binding == nil || r.bindsBefore(o, binding, its) {
+			binding, its = r, o
 		}
-		d.Delay = max(d.Delay, o.Delay)
 	}
-	if binding >= 0 {
-		d.describe(&rules[binding], a.outcomes[binding].Outcome)
-		d.ResetAfter = max(d.ResetAfter, blocked)
+	if d.Allowed = true; binding != nil {
+		d.describe(binding, its.Outcome)
 	}
 	if blocked > 0 {
-		d.Blocked, d.RetryAfter, d.Remaining = true, max(d.RetryAfter, blocked), 0
+		d.block(blocked)
 	}
-	if d.Allowed = d.RetryAfter == 0; !d.Allowed {
-		d.Delay = 0
+	if d.Allowed {
+		d.Delay = delay
+	}
+}
+
+// nextAfter returns [Admission.NextAfter] for a decision that has been concluded from these outcomes.
+func (d *Decision) nextAfter(rules []rule, outcomes []memory.Outcome) (next time.Duration) {
+	for i := 0; d.Allowed && d.Remaining == 0 && i < len(rules); i++ {
+		if r, o := &rules[i], &outcomes[i]; !r.Shadow && r.remaining(o.Used) == 0 {
+			next = max(next, r.nextUnit(o))
+		}
+	}
+	return next
+}
+
+// block makes d a refusal that lasts at least as long as a block.
+func (d *Decision) block(lasts time.Duration) {
+	d.Allowed, d.Blocked, d.RetryAfter, d.Remaining = false, true, max(d.RetryAfter, lasts), 0
+	if d.Name != "" {
+		d.ResetAfter = max(d.ResetAfter, lasts)
 	}
 }
 

@@ -94,8 +94,7 @@ type verdict struct {
 // take decides a request that has passed its check, and fills in a zero verdict.
 func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retry) error {
 	if b.memory != nil {
-		b.takeInMemory(req, &v.answer)
-		v.concludeBy(b.plan, req)
+		v.takeInMemory(b.plan, req)
 		return nil
 	}
 	if !b.enforces {
@@ -114,9 +113,10 @@ func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retr
 	return b.degrade(ctx, req, v, err)
 }
 
-func (v *verdict) concludeBy(p *plan, req *request) {
+func (v *verdict) takeInMemory(p *plan, req *request) {
 	v.by = p
-	v.conclude(p.rules, req.cost, &v.answer)
+	v.at, v.blocks = p.takeInMemory(req.owner, req.cost, req.Terms, v.outcomes[:])
+	v.conclude(p.rules, req.cost, v.outcomes[:], v.blocks.Wait())
 }
 
 // ask lets the store decide.
@@ -138,7 +138,8 @@ func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bo
 	}
 	v.read(&result)
 	b.record(req.owner, asked, &result, v.outcomes[:len(b.rules)])
-	v.concludeBy(b.plan, req)
+	v.by = b.plan
+	v.conclude(b.rules, req.cost, v.outcomes[:], v.blocks.Wait())
 	return nil
 }
 
@@ -162,8 +163,7 @@ func (b *backend) degrade(ctx context.Context, req *request, v *verdict, err err
 	}
 	v.Degraded, v.storeErr = true, err
 	if local := b.localPlan(); local != nil {
-		local.takeInMemory(req, &v.answer)
-		v.concludeBy(local, req)
+		v.takeInMemory(local, req)
 	} else {
 		v.Allowed, v.at = true, time.Now().UnixMicro()
 	}

@@ -48,7 +48,8 @@ type Limiter struct {
 	plan   *scheduler
 	member string
 
-	single bool // memory.Plan.TakeOne can make its decisions, and no observer need be told
+	direct bool  // its counters are in memory, and it has no observer and no InFlight limit
+	single *plan // set if, besides, memory.Plan.TakeOne can make its decisions
 }
 
 // family is what a Limiter shares with its plans.
@@ -129,7 +130,7 @@ func (l *Limiter) Plan(limits ...Limit) (*Limiter, error) {
 // member has the member "".
 func (l *Limiter) Member(name string) *Limiter {
 	member := *l
-	member.member, member.single = name, false
+	member.member, member.single = name, nil
 	return &member
 }
 
@@ -160,7 +161,11 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 		return nil, err
 	}
 	s := &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), fallback: &f.fallback}, queues: &f.queues}
-	return &Limiter{family: f, plan: s, single: s.memory != nil && len(rules) == 1 && rules[0].isPlain() && f.observe == nil}, nil
+	l := &Limiter{family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
+	if l.direct && len(rules) == 1 && rules[0].isPlain() {
+		l.single = s.plan
+	}
+	return l, nil
 }
 
 func (l *Limiter) owner(key string) memory.Owner { return memory.Owner{Key: key, Member: l.member} }

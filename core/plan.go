@@ -124,15 +124,15 @@ func negativeCost(cost int64) error {
 
 // takeInMemory calls the counters directly. Through the Store interface, the
 // step and its outcomes would have to be on the heap.
-func (p *plan) takeInMemory(req *request, a *answer) {
-	var costs [maxLimits]int64
-	for i := range p.rules {
-		costs[i] = p.rules[i].units(req.cost)
+func (p *plan) takeInMemory(o memory.Owner, cost int64, terms memory.Terms, out []memory.Outcome) (at int64, _ algorithm.Blocks) {
+	costs := make([]int64, maxLimits)[:len(p.rules)]
+	for i := range costs {
+		costs[i] = p.rules[i].units(cost)
 	}
-	if req.HasTurn {
+	if terms.HasTurn {
 		costs[p.pace] = 0
 	}
-	a.at, a.blocks = p.memory.Take(req.owner, costs[:], req.Terms, a.outcomes[:])
+	return p.memory.Take(o, costs, terms, out)
 }
 
 func (p *plan) takeInStore(ctx context.Context, req *request) (Result, error) {

@@ -77,8 +77,3 @@ func (p *Plan) blockID(onMember bool) uint64 {
 	}
 	return p.limiter
 }
-
-// hasBlockSlot reports whether a request without a member has a block, which may have ended.
-func (p *Plan) hasBlockSlot(key location) bool {
-	return key.get(p.blockID(false)) != nil || key.get(p.blockID(true)) != nil
-}

@@ -50,7 +50,7 @@ func (c *clock) read(exactWall bool) instant {
 
 // after returns the instant that lies so long after the origin.
 func (c *clock) after(elapsed time.Duration) instant {
-	steady := c.base + elapsed.Microseconds()
+	steady := c.base + int64(uint64(elapsed)/uint64(time.Microsecond)) // It is never negative, and this is quicker.
 	return instant{steady, steady + c.skew.Load()}
 }
 

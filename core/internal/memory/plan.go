@@ -70,6 +70,7 @@ func (s *Store) Plan(limiter string, rules []Rule) *Plan {
 func (p *Plan) Take(o Owner, costs []int64, terms Terms, out []Outcome) (at int64, blocks algorithm.Blocks) {
 	var s step
 	s.begin(p, o)
+	s.terms = terms
 	may := spend
 	if s.mayBeBlocked() {
 		if blocks = s.blocks(); blocks.Wait() > 0 {
@@ -81,14 +82,14 @@ func (p *Plan) Take(o Owner, costs []int64, terms Terms, out []Outcome) (at int6
 	// at once, and its counter is found only once.
 	last := len(p.rules) - 1
 	for i := range last {
-		if !s.take(&p.rules[i], costs[i], terms, check, &out[i]) {
+		if !s.take(&p.rules[i], costs[i], check, &out[i]) {
 			may = check
 		}
 	}
 	switch {
-	case s.take(&p.rules[last], costs[last], terms, may, &out[last]) && may == spend:
+	case s.take(&p.rules[last], costs[last], may, &out[last]) && may == spend:
 		for i := range last {
-			s.take(&p.rules[i], costs[i], terms, spend, &out[i])
+			s.take(&p.rules[i], costs[i], spend, &out[i])
 		}
 	case blocks.Wait() == 0 && !terms.NoBan:
 		blocks = s.ban(costs, out)
@@ -99,45 +100,51 @@ func (p *Plan) Take(o Owner, costs []int64, terms Terms, out []Outcome) (at int6
 // TakeOne is Take for the commonest request: it has no member, and the plan has one
 // rule, which is no leaky bucket and has no ban. It runs the same algorithms, but
 // passes no slices, and steps a known token bucket right here. That saves a third of a
-// decision's time. For a key that may be blocked it does nothing, and returns false.
-func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, ok bool) {
-	store, r := p.store, &p.rules[0]
+// decision's time.
+func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, blocked time.Duration) {
+	hash := maphash.Comparable(p.store.seed, key)
 	var now instant
-	if store.clock.custom == nil && !p.calendar {
-		now = store.clock.after(time.Since(store.clock.origin))
+	if p.store.clock.custom == nil && !p.calendar {
+		now = p.store.clock.after(time.Since(p.store.clock.origin))
 	} else {
-		now = store.clock.read(true)
+		now = p.store.clock.read(true)
 	}
-	hash := maphash.Comparable(store.seed, key)
-	sh := store.shardOf(hash)
-	loc := location{hash, sh}
+	sh := p.store.shardOf(hash)
 	sh.mu.Lock()
 
-	if sh.blocks > 0 && p.hasBlockSlot(loc) {
-		sh.mu.Unlock()
-		return algorithm.Outcome{}, 0, false
-	}
-	if c := sh.get(loc.slotHash(r.id)); c != nil && r.Kind == algorithm.Token {
+	loc, r := location{hash, sh}, &p.rules[0]
+	if c := sh.get(loc.slotHash(r.id)); c != nil && r.Kind == algorithm.Token && sh.blocks == 0 {
 		if b := sh.bucket(c); b.Rate.N == r.N && b.Rate.Capacity == r.Capacity {
 			// The bucket stays on its rate, so only its slot changes.
 			b, out := b.Take(b.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
 			c.setBucket(b)
 			sh.mu.Unlock()
-			return out, now.wall, true
+			return out, now.wall, 0
+		}
+	}
+	return p.takeOneOtherwise(loc, now, cost)
+}
+
+// takeOneOtherwise is the rest of TakeOne, which has locked the shard.
+func (p *Plan) takeOneOtherwise(loc location, now instant, cost int64) (_ algorithm.Outcome, at int64, blocked time.Duration) {
+	s, may := step{Plan: p, time: now, key: loc, member: loc}, spend
+	if s.mayBeBlocked() {
+		if blocked = s.blocks().Wait(); blocked > 0 {
+			may = check
 		}
 	}
 	var out Outcome
-	s := step{p, now, loc, loc}
-	s.take(r, cost, Terms{}, spend, &out)
-	return out.Outcome, s.end(), true
+	s.take(&p.rules[0], cost, may, &out)
+	return out.Outcome, s.end(), blocked
 }
 
 // Peek reports what is used, and changes nothing.
 func (p *Plan) Peek(o Owner, out []Outcome) (int64, algorithm.Blocks) {
 	var s step
 	s.begin(p, o)
+	s.terms.MaxDelay = math.MaxInt64
 	for i := range p.rules {
-		s.take(&p.rules[i], 0, Terms{MaxDelay: math.MaxInt64}, peek, &out[i])
+		s.take(&p.rules[i], 0, peek, &out[i])
 	}
 	blocks := s.blocks()
 	return s.end(), blocks

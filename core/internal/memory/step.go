@@ -12,6 +12,7 @@ type step struct {
 	*Plan
 	time        instant
 	key, member location // their shards are locked from begin to end
+	terms       Terms
 }
 
 func (s *step) begin(p *Plan, o Owner) {
@@ -72,7 +73,7 @@ const (
 )
 
 // take asks r's counter for room, and reports whether it lets the request in.
-func (s *step) take(r *Rule, cost int64, terms Terms, may access, out *Outcome) (admits bool) {
+func (s *step) take(r *Rule, cost int64, may access, out *Outcome) (admits bool) {
 	sh, hash := s.locate(r)
 	c := sh.get(hash)
 	req := algorithm.Request{Now: s.time.of(r.Kind), Cost: cost, Spend: may == spend}
@@ -83,11 +84,12 @@ func (s *step) take(r *Rule, cost int64, terms Terms, may access, out *Outcome) 
 		if r.Kind == algorithm.Token {
 			b, out.Outcome = before.Take(&r.Rate, req)
 		} else {
+			maxDelay := s.terms.MaxDelay
 			if r.Shadow { // it holds no request, so no delay is too long
-				terms.MaxDelay = math.MaxInt64
+				maxDelay = math.MaxInt64
 			}
-			b, out.Outcome, out.Delay = before.Pace(&r.Rate, req, terms.MaxDelay)
-			if out.Mark = b.Mark(); terms.HasTurn && !r.Shadow {
+			b, out.Outcome, out.Delay = before.Pace(&r.Rate, req, maxDelay)
+			if out.Mark = b.Mark(); s.terms.HasTurn && !r.Shadow {
 				out.Wait = 0
 			}
 		}
