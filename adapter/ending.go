@@ -22,7 +22,7 @@ func (p *Pass) runToEnd(handler func() (status int)) int {
 	return status
 }
 
-// Holds reports whether the request holds something until it ends: a gate's slot, or InFlight places.
+// Holds reports whether the request holds something until it ends: a gate's slot, or InFlight permits.
 func (p *Pass) Holds() bool { return p.release != nil }
 
 // Prolong makes the request end when the result is closed, and not when [Pass.Run]

@@ -80,7 +80,7 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 
 // Admit is the middleware's step. It decides, waits out any delay, and sets the
 // headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless there is
-// something to do around the handler: a place or slot to free, KeepTicket, Count or [reply.Late].
+// something to do around the handler: a permit or slot to free, KeepTicket, Count or [reply.Late].
 func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	return e.admit(c, x, new(reply.Refusal)) // Admit is inlined, so this lies on its caller's stack.
 }
@@ -103,7 +103,7 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	case !e.decide(x, key, cost, &v, spare):
 		tellOuterLimiters(x.Writer, spare, false)
 		return nil, spare
-	case e.needsPass || v.holdsPlaces():
+	case e.needsPass || v.holdsPermits():
 		return e.newPass(x, &v), nil
 	}
 	return nil, nil
@@ -148,9 +148,9 @@ type verdict struct {
 	core.Admission
 }
 
-func (v *verdict) holdsPlaces() bool { return v.Ticket != nil && v.limiter.Traits().InFlight }
+func (v *verdict) holdsPermits() bool { return v.Ticket != nil && v.limiter.Traits().InFlight }
 
-// refusedInFlight reports whether a request was refused for want of a place.
+// refusedInFlight reports whether a request was refused for want of a permit.
 func (v *verdict) refusedInFlight() bool {
 	return v.limiter.Traits().InFlight && !v.Allowed && !v.Blocked &&
 		slices.ContainsFunc(v.limiter.Rules(), func(r core.Rule) bool { return r.InFlight && r.Name == v.Name })

@@ -28,7 +28,7 @@ type Pass struct {
 
 func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
 	p := &Pass{verdict: *v, ctx: x.Context, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
-	if v.holdsPlaces() {
+	if v.holdsPermits() {
 		p.release = v.Ticket.Release
 	}
 	if e.cfg.Headers&reply.Late != 0 {
@@ -47,7 +47,7 @@ func (p *Pass) Ticket() *core.Ticket {
 
 // Run calls handler, which runs the rest of the chain and returns the reply's status.
 // Then, even after a panic, it ends the request, which frees its slot in a gate or its InFlight
-// places. Last, it applies Config.Count and writes any late headers that have not gone out.
+// permits. Last, it applies Config.Count and writes any late headers that have not gone out.
 //
 // If the status is not known yet, as for an error that outer layers will answer,
 // handler returns 0. The request then stays counted, unless [Pass.Count] is called.

@@ -9,7 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// quotas measures what FailLocal pays for keeping what it hears, which FailClosed does not, and
+// quotas measures what FailLocal pays for keeping snapshots, which FailClosed does not, and
 // what a plan costs that is made for each request.
 func (b bench) quotas() {
 	t, paris := newTable("A monthly quota, Redis on loopback"), must(time.LoadLocation("Europe/Paris"))

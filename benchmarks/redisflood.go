@@ -104,9 +104,9 @@ func (b bench) bystander(t *table, lag time.Duration, addr string) {
 			return percentile(times, 99)
 		}
 		entries = append(entries, entry{c.name, func() []float64 {
-			calm := p99()
+			alone := p99()
 			defer startFlood(func() { mustRefuse(c.name, l) })()
-			return []float64{calm, p99()}
+			return []float64{alone, p99()}
 		}})
 	}
 	medians := b.medians(entries)

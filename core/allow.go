@@ -101,7 +101,7 @@ func (l *Limiter) Wait(ctx context.Context, key string) (Decision, error) {
 // It starts no ban.
 //
 // On each replica, callers with the same key, member and limits are served in order of
-// arrival. So a costly one never starves, and cheaper ones wait behind it.
+// arrival. So cheaper ones wait behind a costly one, and cannot starve it.
 //
 // If the wait is known to outlast ctx's deadline it returns at once, having spent
 // nothing, with an error that wraps [context.DeadlineExceeded]. If ctx ends

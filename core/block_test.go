@@ -61,7 +61,7 @@ func TestWaitNoticesThatABlockWasLifted(t *testing.T) {
 	})
 }
 
-func TestWaitReserveGivesItsPlaceBackIfTheCallerLeaves(t *testing.T) {
+func TestWaitReserveGivesItsTurnBackIfTheCallerLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.LeakyBucket(1, time.Second).WithBurst(5))
 		decide(t, l, "k", 2)

@@ -18,7 +18,7 @@ func (unreachable) Take(context.Context, core.Step) (core.Result, error) {
 	return core.Result{}, errors.New("connection refused")
 }
 
-// While the store is down, each replica enforces its share. Call SetReplicas when their number changes.
+// While the store is down, each replica enforces its part. Call SetReplicas when their number changes.
 func ExampleLimiter_SetReplicas() {
 	limiter := core.MustNew(core.Config{
 		Name:   "api",

@@ -294,7 +294,7 @@ func ExampleGate_SetSlots() {
 	// 1 running, and then: sluice: overloaded
 }
 
-// An account runs one export at a time. Release frees the place for the next.
+// An account runs one export at a time. Release frees the permit for the next.
 func ExampleInFlight() {
 	exports := core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(1)}})
 	start := func() *core.Ticket {

@@ -54,24 +54,24 @@ func TestWhoDecidesWhenTheStoreFails(t *testing.T) {
 	})
 }
 
-func TestFailLocalGivesEachReplicaItsShare(t *testing.T) {
+func TestFailLocalGivesEachReplicaItsPart(t *testing.T) {
 	underEveryKind(t, 10, time.Hour, func(t *testing.T, limit core.Limit) {
 		synctest.Test(t, func(t *testing.T) {
-			for replicas, share := range map[int]int{0: 10, 1: 10, 2: 5, 3: 4, 10: 1, 1000: 1} {
+			for replicas, part := range map[int]int{0: 10, 1: 10, 2: 5, 3: 4, 10: 1, 1000: 1} {
 				l, store := failingOver(core.FailLocal, replicas, limit)
 				assert.Equal(t, 10, admittedOf(t, l, "before", 20), "a working store gives the whole limit")
 				store.fail(io.EOF)
-				assert.Equal(t, share, admittedOf(t, l, "k", 20), "%d replicas", replicas)
+				assert.Equal(t, part, admittedOf(t, l, "k", 20), "%d replicas", replicas)
 
 				d := decide(t, l, "k", 1)
 				assert.True(t, d.Degraded)
-				assert.EqualValues(t, share, d.Limit)
+				assert.EqualValues(t, part, d.Limit)
 			}
 		})
 	})
 }
 
-func TestFailLocalSharesTheRateToo(t *testing.T) {
+func TestFailLocalDividesTheRateToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, store := failingOver(core.FailLocal, 4, core.LeakyBucket(8, time.Second))
 		store.fail(io.EOF)
@@ -80,7 +80,7 @@ func TestFailLocalSharesTheRateToo(t *testing.T) {
 	})
 }
 
-func TestFailLocalAdmitsACostAboveItsShareAsDebt(t *testing.T) {
+func TestFailLocalAdmitsACostAboveItsPartAsDebt(t *testing.T) {
 	for limit, repaid := range map[core.Limit]time.Duration{
 		core.FixedWindow(100, time.Minute):                time.Minute,
 		core.SlidingWindow(100, time.Minute):              time.Minute,
@@ -127,7 +127,7 @@ func TestLocalCountersStayApartFromTheStores(t *testing.T) {
 	assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")
 }
 
-func TestAReloadKeepsItsLocalShareOnlyThroughPlan(t *testing.T) {
+func TestAReloadKeepsItsFallbackOnlyThroughPlan(t *testing.T) {
 	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
 	store.fail(io.EOF)
 	decide(t, l, "k", 10)

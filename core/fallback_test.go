@@ -16,7 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
-// isQuota reports whether an outage leaves a replica only its share of what was left of the limit.
+// isQuota reports whether an outage leaves a replica only its part of what was left of the limit.
 func isQuota(limit core.Limit) bool {
 	kind := limiterOf(limit).Rules()[0].Kind
 	return kind != core.KindSliding && kind != core.KindToken && kind != core.KindLeaky
@@ -42,14 +42,14 @@ func TestOutageRenewsNoQuota(t *testing.T) {
 						c.left = c.fresh
 					}
 					assert.Equal(t, c.left, admittedOf(t, l, "k", 1001), "%v: %+v", limit, c)
-					assert.Equal(t, c.fresh, admittedOf(t, l, "never heard of", 1001), "%v: %+v", limit, c)
+					assert.Equal(t, c.fresh, admittedOf(t, l, "no snapshot", 1001), "%v: %+v", limit, c)
 				})
 			}
 		}
 	})
 }
 
-func TestShareEndsWithTheStoresWindow(t *testing.T) {
+func TestFallbackEndsWithTheStoresWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := replicaOf(2, store, core.FixedWindow(1000, time.Hour))
@@ -58,7 +58,7 @@ func TestShareEndsWithTheStoresWindow(t *testing.T) {
 		store.fail(io.EOF)
 
 		want := core.Decision{Degraded: true, Name: "1h", Limit: 500, Remaining: 50, RetryAfter: 40 * time.Minute, ResetAfter: 40 * time.Minute}
-		assert.Equal(t, want, decide(t, l, "k", 51), "a cost above the share is no debt here")
+		assert.Equal(t, want, decide(t, l, "k", 51), "a cost above the replica's part is no debt here")
 		require.NoError(t, ticketFor(t, l, 0).Settle(t.Context(), 20))
 		assert.True(t, decide(t, l, "k", 30).Allowed)
 		want.Remaining = 0
@@ -118,7 +118,7 @@ func TestLocalRefundSurvivesAnAnswerThatCameFaster(t *testing.T) {
 	})
 }
 
-func TestRefundToAnEarlierWindowIsNotHeard(t *testing.T) {
+func TestRefundToAnEarlierWindowIsNotRecorded(t *testing.T) {
 	for _, isReset := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			store := newDistantStore(0)
@@ -137,7 +137,7 @@ func TestRefundToAnEarlierWindowIsNotHeard(t *testing.T) {
 	}
 }
 
-func TestRefundIsNotHeardInAWindowThatASettleOpened(t *testing.T) {
+func TestRefundIsNotRecordedInAWindowThatASettleOpened(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := replicaOf(1, store, core.FixedWindow(100, time.Second))
@@ -150,40 +150,40 @@ func TestRefundIsNotHeardInAWindowThatASettleOpened(t *testing.T) {
 	})
 }
 
-// shareOp is one step in the life of a daily quota that two replicas use.
-type shareOp struct {
+// fallbackOp is one step in the life of a daily quota that two replicas use.
+type fallbackOp struct {
 	Verb string
 	N    int64
 }
 
 // The model is the rule as docs/redis.md states it, in three numbers.
-func TestPropertyShareIsAPartOfWhatWasLastHeard(t *testing.T) {
+func TestPropertyFallbackAdmitsAPartOfTheLastSnapshot(t *testing.T) {
 	verbs := []string{"spend", "spend", "spend", "settle", "usage", "elsewhere", "reset elsewhere", "reset", "fail", "fail", "heal", "sleep", "replicas", "plan"}
-	op := rapid.Custom(func(t *rapid.T) shareOp {
-		return shareOp{rapid.SampledFrom(verbs).Draw(t, "verb"), rapid.Int64Range(1, 6).Draw(t, "n")}
+	op := rapid.Custom(func(t *rapid.T) fallbackOp {
+		return fallbackOp{rapid.SampledFrom(verbs).Draw(t, "verb"), rapid.Int64Range(1, 6).Draw(t, "n")}
 	})
 	degraded := 0
 	seeded.Check(t, 300, func(rt *rapid.T) {
 		ops := rapid.SliceOfN(op, 30, 120).Draw(rt, "ops")
 		var got, want []string
-		synctest.Test(t, func(t *testing.T) { got, want = playShare(t, ops) })
+		synctest.Test(t, func(t *testing.T) { got, want = playFallback(t, ops) })
 		require.Equal(rt, want, got)
 		degraded += len(got)
 	})
 	assert.Greater(t, degraded, 1000)
 }
 
-// playShare returns each decision that was made in an outage, and what the model says of it.
-func playShare(t *testing.T, ops []shareOp) (got, want []string) {
+// playFallback returns each decision that was made in an outage, and what the model says of it.
+func playFallback(t *testing.T, ops []fallbackOp) (got, want []string) {
 	store, isDown := newDistantStore(0), false
-	n, replicas, heard, own := int64(36), int64(1), int64(0), int64(0)
+	n, replicas, snapshot, own := int64(36), int64(1), int64(0), int64(0)
 	l, elsewhere := limiterIn(store, core.Daily(n, nil)), limiterIn(store.memory, core.Daily(1000, nil))
 	used := func() int64 { return 1000 - unitsLeft(t, elsewhere, "k") }
 	midnight := func() time.Duration { return time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)) }
 	for _, op := range ops {
 		switch verb := op.Verb; {
 		case verb == "spend" && isDown:
-			left := max((n-heard+replicas-1)/replicas-own, 0)
+			left := max((n-snapshot+replicas-1)/replicas-own, 0)
 			wait := midnight()
 			if op.N <= left {
 				left, own, wait = left-op.N, own+op.N, 0
@@ -192,22 +192,22 @@ func playShare(t *testing.T, ops []shareOp) (got, want []string) {
 			got, want = append(got, fmt.Sprint(d.Remaining, d.RetryAfter)), append(want, fmt.Sprint(left, wait))
 		case verb == "spend":
 			decide(t, l, "k", op.N)
-			heard = used()
+			snapshot = used()
 		case verb == "settle" && !isDown:
 			ticket, err := l.Reserve(t.Context(), "k", 3)
 			require.NoError(t, err)
 			require.NoError(t, ticket.Settle(t.Context(), op.N-1))
-			heard = used()
+			snapshot = used()
 		case verb == "usage" && !isDown:
 			unitsLeft(t, l, "k")
-			heard = used()
+			snapshot = used()
 		case verb == "elsewhere":
 			decide(t, elsewhere, "k", 2*op.N)
 		case verb == "reset elsewhere":
 			require.NoError(t, elsewhere.Reset(t.Context(), "k"))
 		case verb == "reset":
 			require.Equal(t, isDown, l.Reset(t.Context(), "k") != nil)
-			heard, own = 0, 0
+			snapshot, own = 0, 0
 		case verb == "fail":
 			store.fail(io.EOF)
 			isDown = true
@@ -216,7 +216,7 @@ func playShare(t *testing.T, ops []shareOp) (got, want []string) {
 			isDown = false
 		case verb == "sleep":
 			if time.Duration(op.N)*time.Hour >= midnight() {
-				heard, own = 0, 0
+				snapshot, own = 0, 0
 			}
 			time.Sleep(time.Duration(op.N) * time.Hour)
 		case verb == "replicas":
@@ -274,10 +274,10 @@ func TestSetReplicasWhileRequestsRun(t *testing.T) {
 	assert.LessOrEqual(t, len(admitted), 50)
 	usage := ticketFor(t, l, 0).Usage()
 	assert.EqualValues(t, len(admitted), usage[0].Used)
-	assert.EqualValues(t, 1, usage[1].Used, "every other place is free again")
+	assert.EqualValues(t, 1, usage[1].Used, "every other permit is free again")
 }
 
-func TestSettleIsHeardAsTheStoreCountsIt(t *testing.T) {
+func TestSettleIsRecordedAsTheStoreCountsIt(t *testing.T) {
 	quota := core.Daily(100, nil)
 	for name, c := range map[string]struct {
 		meanwhile  func(*testing.T, core.Store)
@@ -359,7 +359,7 @@ func TestClocksThatDifferGiveNoExtraRenewal(t *testing.T) {
 	}
 }
 
-func TestShareOfTheWindowBeforeIsNotCarriedOver(t *testing.T) {
+func TestFallbacksUseOfTheWindowBeforeIsNotCarriedOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // This replica's clock is behind.
 		store := &faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return time.Now().Add(20 * time.Second) }})}
 		l := replicaOf(1, store, core.Daily(100, nil))
@@ -393,7 +393,7 @@ func TestShareOfTheWindowBeforeIsNotCarriedOver(t *testing.T) {
 	})
 }
 
-func TestShareFollowsAWindowThatASettleOpened(t *testing.T) {
+func TestFallbackFollowsAWindowThatASettleOpened(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))

@@ -52,7 +52,7 @@ func (s distantStore) charged(t *testing.T, limit core.Limit) int64 {
 	return usage[0].Used
 }
 
-// held is how many of the key's places the store counts.
+// held is how many of the key's permits the store counts.
 func (s distantStore) held(t *testing.T) int64 {
 	t.Helper()
 	return s.charged(t, core.InFlight(1))
@@ -80,7 +80,7 @@ func TestCallsThatCouldReleaseNothingNameReserve(t *testing.T) {
 	(*core.Ticket)(nil).Release()
 }
 
-func TestRequestOfAnHourKeepsItsPlace(t *testing.T) {
+func TestRequestOfAnHourKeepsItsPermit(t *testing.T) {
 	for name, store := range map[string]func() core.Store{
 		"memory":  func() core.Store { return nil },
 		"wrapped": func() core.Store { return wrappedMemoryOnClock(time.Now) },
@@ -103,7 +103,7 @@ func TestRequestOfAnHourKeepsItsPlace(t *testing.T) {
 	}
 }
 
-func TestReleaseDuringARenewalFreesItsOwnPlaceAndNoOther(t *testing.T) {
+func TestReleaseDuringARenewalFreesItsOwnPermitAndNoOther(t *testing.T) {
 	const lag = 100 * time.Millisecond
 	for into := -lag / 2; into <= 5*lag/2; into += lag / 2 {
 		synctest.Test(t, func(t *testing.T) {
@@ -142,7 +142,7 @@ func TestDroppedTicketStopsBeingRenewed(t *testing.T) {
 	})
 }
 
-func TestCallerThatLeavesDuringTheDecisionLeaksNoPlace(t *testing.T) {
+func TestCallerThatLeavesDuringTheDecisionLeaksNoPermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(10 * time.Millisecond)
 		l := limiterIn(store, core.InFlight(1))
@@ -155,7 +155,7 @@ func TestCallerThatLeavesDuringTheDecisionLeaksNoPlace(t *testing.T) {
 	})
 }
 
-func TestCallerThatLeavesDuringADelayFreesItsPlace(t *testing.T) {
+func TestCallerThatLeavesDuringADelayFreesItsPermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(2), core.LeakyBucket(1, time.Minute).WithBurst(5))
 		ticketFor(t, l, 1).Release()
@@ -195,7 +195,7 @@ func TestFailedReleaseIsRepeatedOnlyIfItCannotHaveRun(t *testing.T) {
 	}
 }
 
-func TestPlaceOutlastsAnOutageOfEightSeconds(t *testing.T) {
+func TestPermitOutlastsAnOutageOfEightSeconds(t *testing.T) {
 	for begins := time.Duration(0); begins < 6*time.Second; begins += 700 * time.Millisecond {
 		for _, fault := range []error{errNotSent, io.EOF} {
 			synctest.Test(t, func(t *testing.T) {
@@ -290,7 +290,7 @@ func TestFailedReleaseIsGivenUpOnceTheLeaseHasLapsed(t *testing.T) {
 	})
 }
 
-func TestRequestThatAShadowWouldHaveRefusedNeverTakesAPlace(t *testing.T) {
+func TestRequestThatAShadowWouldHaveRefusedNeverTakesAPermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1).Shadow())
 		first, second := ticketFor(t, l, 1), ticketFor(t, l, 1)
@@ -314,7 +314,7 @@ func TestAdmitWaitsForAReleaseThatIsBehindARenewal(t *testing.T) {
 	})
 }
 
-func TestFailLocalCapsAtItsShareAndRunningRequestsFollowTheStore(t *testing.T) {
+func TestFailLocalCapsAtItsPartAndRunningRequestsFollowTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 2, Limits: []core.Limit{core.InFlight(6)}})
@@ -324,7 +324,7 @@ func TestFailLocalCapsAtItsShareAndRunningRequestsFollowTheStore(t *testing.T) {
 		during, brief := ticketFor(t, l, 1), ticketFor(t, l, 1)
 		assert.True(t, during.Decision().Degraded)
 		idleFor(time.Minute)
-		assert.False(t, hasRoom(t, l), "the share of 3 counts the request from before the outage")
+		assert.False(t, hasRoom(t, l), "the fallback of 3 counts the request from before the outage")
 		brief.Release()
 		assert.True(t, hasRoom(t, l))
 		assert.Zero(t, store.held(t))
@@ -333,7 +333,7 @@ func TestFailLocalCapsAtItsShareAndRunningRequestsFollowTheStore(t *testing.T) {
 		idleFor(5500 * time.Millisecond)
 		assert.EqualValues(t, 2, store.held(t))
 		store.fail(errNotSent)
-		assert.EqualValues(t, 2, ticketFor(t, l, 1).Decision().Remaining, "they have left the share")
+		assert.EqualValues(t, 2, ticketFor(t, l, 1).Decision().Remaining, "they have left the fallback")
 		store.heal()
 		before.Release()
 		during.Release()
@@ -356,7 +356,7 @@ func TestRequestThatFailOpenLetInIsCountedOnceTheStoreIsBack(t *testing.T) {
 	})
 }
 
-func TestAdmitWaitsAMomentForAPlaceAndForNothingElse(t *testing.T) {
+func TestAdmitWaitsAMomentForAPermitAndForNothingElse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, events := newDistantStore(0), 0
 		l := core.MustNew(core.Config{

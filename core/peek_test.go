@@ -64,7 +64,7 @@ func TestWaiterNoticesABlockThatAnotherReplicaLifts(t *testing.T) {
 	})
 }
 
-func TestWaiterForAPlaceNoticesANewBlock(t *testing.T) {
+func TestWaiterForAPermitNoticesANewBlock(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterIn(newDistantStore(0), core.InFlight(1))
 		defer ticketFor(t, l, 1).Release()

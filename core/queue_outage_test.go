@@ -70,7 +70,7 @@ func TestCrowdFailsTogetherWhenTheStoreDoes(t *testing.T) {
 	}
 }
 
-func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
+func TestOnlyALongOutageDecidesForThoseWhoWaitForAPermit(t *testing.T) {
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
 		synctest.Test(t, func(t *testing.T) {
 			store := newDistantStore(0)
@@ -88,7 +88,7 @@ func TestOnlyALongOutageDecidesForThoseWhoWaitForAPlace(t *testing.T) {
 			time.Sleep(4 * time.Second)
 			assert.Zero(t, done.Load(), mode)
 			time.Sleep(2 * time.Second)
-			// Under FailLocal, the running request has filled this replica's share by now.
+			// Under FailLocal, the running request has filled this replica's part by now.
 			assert.Equal(t, map[core.FailureMode]int64{core.FailOpen: 5, core.FailClosed: 5}[mode], done.Load(), mode)
 		})
 	}
@@ -108,7 +108,7 @@ func TestOutageDoesNotMakeAWaiterLate(t *testing.T) {
 	})
 }
 
-func TestWaiterForAPlaceInTheShareGetsOneThatIsFreedThere(t *testing.T) {
+func TestWaiterForAPermitInTheFallbackGetsOneThatIsFreedThere(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		store.fail(errNotSent)
@@ -119,7 +119,7 @@ func TestWaiterForAPlaceInTheShareGetsOneThatIsFreedThere(t *testing.T) {
 	})
 }
 
-func TestWaiterThatKeptItsTurnDoesNotSpinInAnOutage(t *testing.T) {
+func TestWaiterThatKeptItsPositionDoesNotSpinInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := countingStore{newDistantStore(0), new(atomic.Int64)}
 		l := limiterIn(store, core.InFlight(1), core.FixedWindow(1, 10*time.Millisecond))
@@ -153,7 +153,7 @@ func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
 	}
 }
 
-func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
+func TestCallerThatTheFallbackRefusedIsNotChargedAgainInTheStore(t *testing.T) {
 	quota := core.FixedWindow(100, time.Hour)
 	wait := func(t *testing.T, l *core.Limiter) {
 		ctx, cancel := context.WithCancel(t.Context())
@@ -165,9 +165,9 @@ func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
 		full core.Limit
 		ask  func(*testing.T, *core.Limiter)
 	}{
-		"waiting for a place": {core.InFlight(1), wait},
-		"waiting for a rate":  {core.FixedWindow(1, time.Minute), wait},
-		"middleware":          {core.InFlight(1), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }},
+		"waiting for a permit": {core.InFlight(1), wait},
+		"waiting for a rate":   {core.FixedWindow(1, time.Minute), wait},
+		"middleware":           {core.InFlight(1), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -183,7 +183,7 @@ func TestCallerThatTheShareRefusedIsNotChargedAgainInTheStore(t *testing.T) {
 	}
 }
 
-func TestCallerThatTheShareRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T) {
+func TestCallerThatTheFallbackRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T) {
 	quota := core.FixedWindow(1000, time.Hour)
 	wait := func(t *testing.T, l *core.Limiter) { _, _ = l.WaitReserve(contextFor(t, 4*time.Second), "k", 1) }
 	for name, c := range map[string]struct {
@@ -191,14 +191,14 @@ func TestCallerThatTheShareRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T) {
 		ask   func(*testing.T, *core.Limiter)
 		tries int64
 	}{
-		"waiting for a place": {core.InFlight(100), wait, 1},
-		"waiting for a rate":  {core.FixedWindow(100, 3*time.Second), wait, 2}, // The second comes when its wait is over.
-		"middleware":          {core.InFlight(100), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }, 1},
+		"waiting for a permit": {core.InFlight(100), wait, 1},
+		"waiting for a rate":   {core.FixedWindow(100, 3*time.Second), wait, 2}, // The second comes when its wait is over.
+		"middleware":           {core.InFlight(100), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := newDistantStore(0)
-				// The share is a hundredth, so the store itself has room for every try.
+				// The fallback is a hundredth, so the store itself has room for every try.
 				l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 100, Limits: []core.Limit{quota, c.full}})
 				store.fail(errNotSent)
 				defer ticketFor(t, l, 1).Release()
@@ -210,7 +210,7 @@ func TestCallerThatTheShareRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T) {
 	}
 }
 
-func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
+func TestRunningRequestJoinsTheFallbackBeforeAWaiterIsLetIntoIt(t *testing.T) {
 	for begins := 4900 * time.Millisecond; begins < 5700*time.Millisecond; begins += 7 * time.Millisecond {
 		synctest.Test(t, func(t *testing.T) {
 			store := newDistantStore(150 * time.Millisecond)
@@ -225,7 +225,7 @@ func TestRunningRequestJoinsTheShareBeforeAWaiterIsLetIntoIt(t *testing.T) {
 	}
 }
 
-func TestShortOutagesDoNotAddUpForThoseWhoWaitForAPlace(t *testing.T) {
+func TestShortOutagesDoNotAddUpForThoseWhoWaitForAPermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: core.FailOpen, Limits: []core.Limit{core.InFlight(1)}})
@@ -239,7 +239,7 @@ func TestShortOutagesDoNotAddUpForThoseWhoWaitForAPlace(t *testing.T) {
 	})
 }
 
-func TestWaiterThatTheShareRefusedHearsTheStoresWaitOnceItIsBack(t *testing.T) {
+func TestWaiterThatTheFallbackRefusedLearnsTheStoresWaitOnceItIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(time.Millisecond)
 		l := limiterIn(store, core.FixedWindow(1, time.Second))
@@ -254,7 +254,7 @@ func TestWaiterThatTheShareRefusedHearsTheStoresWaitOnceItIsBack(t *testing.T) {
 	})
 }
 
-func TestOutageRightAfterTheRefusalOfAPlaceLetsNobodyIn(t *testing.T) {
+func TestOutageRightAfterTheRefusalOfAPermitLetsNobodyIn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(10 * time.Millisecond)
 		l := limiterIn(store, core.InFlight(1))
@@ -286,7 +286,7 @@ func TestStoreThatLosesOnlyDecisionsGetsAnEarlyTryEveryFourSeconds(t *testing.T)
 		store, quota := losesDecisions{newDistantStore(0), new(atomic.Bool), io.EOF}, core.FixedWindow(1000, time.Hour)
 		l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 1000, Limits: []core.Limit{quota}})
 		store.losing.Store(true)
-		ticketFor(t, l, 1) // This uses up the share.
+		ticketFor(t, l, 1) // This uses up the fallback.
 		go func() { _, _ = l.Wait(t.Context(), "k") }()
 		time.Sleep(11 * time.Second)
 		assert.EqualValues(t, 1+4, store.charged(t, quota), "two tries at once, and two more 4 to 5 s apart")

@@ -97,7 +97,7 @@ func TestReleaseWhileTheRefusalIsOnItsWayIsNotMissed(t *testing.T) {
 	}
 }
 
-func TestWaiterForAPlaceGivesUpOnlyAtItsDeadline(t *testing.T) {
+func TestWaiterForAPermitGivesUpOnlyAtItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1), core.FixedWindow(2, time.Second))
 		waitFor := func(timeout time.Duration) (time.Duration, error) {
@@ -142,7 +142,7 @@ func (s countingStore) Peek(ctx context.Context, step core.Step) (core.Result, e
 	return s.distantStore.Peek(ctx, step)
 }
 
-// hold has each caller wait for a place and hold it for 50 ms, and returns how long all took.
+// hold has each caller wait for a permit and hold it for 50 ms, and returns how long all took.
 func hold(t *testing.T, callers []*core.Limiter) time.Duration {
 	start := time.Now()
 	var wg sync.WaitGroup
@@ -167,13 +167,13 @@ func TestReleaseWakesOneOfACrowd(t *testing.T) {
 	})
 }
 
-func TestPlaceGoesPastAWaiterWhoseMemberIsFull(t *testing.T) {
+func TestPermitGoesPastAWaiterWhoseMemberIsFull(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(2), core.InFlight(1).PerMember())
 		ada := l.Member("ada")
 		defer ticketFor(t, ada, 1).Release()
 		bob := ticketFor(t, l.Member("bob"), 1)
-		go func() { _, _ = ada.WaitReserve(t.Context(), "k", 1) }() // She finds the key full too, and so is first in its line.
+		go func() { _, _ = ada.WaitReserve(t.Context(), "k", 1) }() // She finds the key full too, and so is the head of its queue.
 		synctest.Wait()
 		time.AfterFunc(time.Millisecond, bob.Release)
 		_, waited := timedWaitReserve(t, l.Member("cy"))
@@ -199,7 +199,7 @@ func TestWorkersWhoAskAgainAtOnceTakeTurns(t *testing.T) {
 	})
 }
 
-func TestCallerBehindALineStillHearsOfAMistakeAtOnce(t *testing.T) {
+func TestCallerBehindAQueueStillLearnsOfAMistakeAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1), core.Daily(5, nil))
 		defer ticketFor(t, l, 1).Release()
@@ -212,7 +212,7 @@ func TestCallerBehindALineStillHearsOfAMistakeAtOnce(t *testing.T) {
 	})
 }
 
-func TestPlaceReachesAWaiterBehindAnotherPlans(t *testing.T) {
+func TestPermitReachesAWaiterBehindAnotherPlans(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		large := limiterOf(core.InFlight(2))
 		small, err := large.Plan(core.InFlight(1))
@@ -226,12 +226,12 @@ func TestPlaceReachesAWaiterBehindAnotherPlans(t *testing.T) {
 	})
 }
 
-func TestFirstInLineLooksForAPlaceEvery50ms(t *testing.T) {
+func TestHeadPollsForAPermitEvery50ms(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := limiterIn(store, core.InFlight(1))
 		time.AfterFunc(2010*time.Millisecond, ticketFor(t, limiterIn(store, core.InFlight(1)), 1).Release)
-		go func() { _, _ = l.WaitReserve(contextFor(t, time.Second), "k", 1) }() // The second in line takes over from it.
+		go func() { _, _ = l.WaitReserve(contextFor(t, time.Second), "k", 1) }() // The second in the queue takes over from it.
 		synctest.Wait()
 		_, waited := timedWaitReserve(t, l)
 		assert.Equal(t, 2050*time.Millisecond, waited)
@@ -257,7 +257,7 @@ func TestCrowdCostsTheStoreLittleAndSoonFollowsAReset(t *testing.T) {
 			time.Sleep(time.Second)
 			require.NoError(t, ticket.Settle(t.Context(), crowd*10-1-refund))
 		}
-		assert.Less(t, store.calls.Load()-before, int64(40), "nine refunds, a try after each, and the looks of the first in line")
+		assert.Less(t, store.calls.Load()-before, int64(40), "nine refunds, a try after each, and the head's polls")
 
 		start := time.Now()
 		require.NoError(t, limiterIn(store, quota).Reset(t.Context(), "k"))
@@ -282,7 +282,7 @@ func TestResetWakesWhoeverItsBlockHeld(t *testing.T) {
 	}
 }
 
-func TestMembersWaitForTheirOwnPlaces(t *testing.T) {
+func TestMembersWaitForTheirOwnPermits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1).PerMember())
 		ada, bob := l.Member("ada"), l.Member("bob")
@@ -317,7 +317,7 @@ func TestCrowdUnderARateAndInFlightDoesNotHopBetweenThem(t *testing.T) {
 	})
 }
 
-func TestWaiterThatChangesLinesKeepsItsAge(t *testing.T) {
+func TestWaiterThatChangesQueuesKeepsItsAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1).PerMember(), core.InFlight(2))
 		adas, bobs := ticketFor(t, l.Member("ada"), 1), ticketFor(t, l.Member("bob"), 1)
@@ -330,7 +330,7 @@ func TestWaiterThatChangesLinesKeepsItsAge(t *testing.T) {
 			}()
 			synctest.Wait()
 		}
-		// Ada's own place is freed, but a caller that does not wait takes the key's.
+		// Ada's own permit is freed, but a caller that does not wait takes the key's.
 		large, err := l.Plan(core.InFlight(3))
 		require.NoError(t, err)
 		defer ticketFor(t, large, 1).Release()
@@ -372,13 +372,13 @@ func TestCostlyCallerKeepsItsPositionWhetherItLacksAPermitOrARate(t *testing.T) 
 	})
 }
 
-func TestFreePlacesDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
+func TestFreePermitsDoNotWakeACrowdThatItsRateWouldRefuse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const places, crowd = 50, 100
+		const permits, crowd = 50, 100
 		store := countingStore{newDistantStore(0), new(atomic.Int64)}
-		l := limiterIn(store, core.InFlight(places), core.FixedWindow(1, 200*time.Millisecond))
-		other := limiterIn(store.memory, core.InFlight(places))
-		for range places {
+		l := limiterIn(store, core.InFlight(permits), core.FixedWindow(1, 200*time.Millisecond))
+		other := limiterIn(store.memory, core.InFlight(permits))
+		for range permits {
 			time.AfterFunc(time.Second, ticketFor(t, other, 1).Release)
 		}
 		hold(t, slices.Repeat([]*core.Limiter{l}, crowd))

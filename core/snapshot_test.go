@@ -134,7 +134,7 @@ func TestAnswersThatOverlapLeaveTheStricterQuota(t *testing.T) {
 	}
 }
 
-func TestAnswerThatOverlapsAnotherIsHeardIfItIsStricter(t *testing.T) {
+func TestAnswerThatOverlapsAnotherIsRecordedIfItIsStricter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := limiterIn(&delayed{store.faultyStore}, core.Daily(100, nil))
@@ -153,7 +153,7 @@ func (s *delayed) Take(ctx context.Context, step core.Step) (core.Result, error)
 	return s.faultyStore.Take(ctx, step)
 }
 
-func TestRefundIsNotHeardTwice(t *testing.T) {
+func TestRefundIsNotRecordedTwice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, store := overtakenLimiter(core.Daily(100, nil))
 		decide(t, l, "k", 50)
@@ -165,7 +165,7 @@ func TestRefundIsNotHeardTwice(t *testing.T) {
 	})
 }
 
-func TestSettleUnderWayDuringAResetIsNotHeard(t *testing.T) {
+func TestSettleUnderWayDuringAResetIsNotRecorded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, store := overtakenLimiter(core.Daily(100, nil))
 		ticket := ticketFor(t, l, 1)
@@ -176,7 +176,7 @@ func TestSettleUnderWayDuringAResetIsNotHeard(t *testing.T) {
 	})
 }
 
-func TestImpairedAnswerIsHeardOnlyIfItIsStricter(t *testing.T) {
+func TestImpairedAnswerIsRecordedOnlyIfItIsStricter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, store := overtakenLimiter(core.Daily(100, nil))
 		store.impaired.Store(true)

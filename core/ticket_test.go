@@ -71,11 +71,11 @@ func TestSettleGoesToTheStoreThatAdmitted(t *testing.T) {
 			require.NoError(t, local.Settle(t.Context(), 3))
 			assert.EqualValues(t, 90, unitsLeft(t, l, "k"), "the store's counter")
 			store.fail(io.EOF)
-			share := 100 / 2
+			part := 100 / 2
 			if isQuota(limit) {
-				share = 90 / 2
+				part = 90 / 2
 			}
-			assert.EqualValues(t, share-3, decide(t, l, "k", 0).Remaining, "the local counter")
+			assert.EqualValues(t, part-3, decide(t, l, "k", 0).Remaining, "the local counter")
 		})
 	})
 }

@@ -30,7 +30,7 @@ type Refusal struct {
 	Status int
 	Err    error
 
-	// InFlight says that the request found no place under a [core.InFlight] limit, so that RetryAfter is only advice.
+	// InFlight says that the request found no permit under a [core.InFlight] limit, so that RetryAfter is only advice.
 	InFlight bool
 }
 

@@ -38,7 +38,7 @@ func concurrencyRules() []rule {
 				})
 				b.left(l, 744, 744, 744)
 			}},
-			{"parallel requests each get their own place in a leaky queue", func(b *bench) {
+			{"parallel requests each get their own turn in a leaky queue", func(b *bench) {
 				l := b.limiter(leakyBucket(1, second).WithBurst(64))
 				var taken sync.Map
 				require.EqualValues(b, 64, together(64, 1, func() bool {

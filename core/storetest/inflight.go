@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// starts takes a place, which is released when the case ends at the latest.
+// starts takes a permit, which is released when the case ends at the latest.
 func (b *bench) starts(l *core.Limiter, cost int64) *core.Ticket {
 	b.Helper()
 	ticket := b.reserve(l, cost)
@@ -29,7 +29,7 @@ func (b *bench) findsFull(l *core.Limiter, name string) {
 // These rules ask of a store only what those for sliding windows and refunds do.
 func inFlightRules() []rule {
 	return []rule{
-		{"a place is held until it is released, once", func(b *bench) {
+		{"a permit is held until it is released, once", func(b *bench) {
 			l := b.limiter(core.InFlight(2))
 			first := b.starts(l, 1)
 			assert.Equal(b, core.Decision{Allowed: true, Name: "inflight", Limit: 2, Remaining: 1, ResetAfter: second}, first.Decision())
@@ -41,7 +41,7 @@ func inFlightRules() []rule {
 			first.Release()
 			assert.Equal(b, []core.Usage{{Name: "inflight", Limit: 2, Remaining: 1, Used: 1, ResetAfter: second}}, b.usage(l))
 		}},
-		{"a request takes one place whatever its cost, and only Release frees it", func(b *bench) {
+		{"a request takes one permit whatever its cost, and only Release frees it", func(b *bench) {
 			l := b.limiter(core.InFlight(2), core.FixedWindow(100, hour))
 			costly, free := b.starts(l, 50), b.starts(l, 0)
 			b.left(l, 0, 50)
@@ -54,7 +54,7 @@ func inFlightRules() []rule {
 			b.settle(costly, 10)
 			b.left(l, 1, 90)
 		}},
-		{"places and rates are all or nothing, and an admission describes the rate", func(b *bench) {
+		{"permits and rates are all or nothing, and an admission describes the rate", func(b *bench) {
 			l := b.limiter(core.InFlight(1), core.FixedWindow(2, hour), core.FixedWindow(9, minute))
 			first := b.starts(l, 1)
 			assert.Equal(b, core.Decision{Allowed: true, Name: "1h", Limit: 2, Remaining: 1, ResetAfter: hour}, first.Decision())
@@ -67,7 +67,7 @@ func inFlightRules() []rule {
 			assert.False(b, b.reserve(l, 1).Decision().Allowed)
 			b.left(l, 1, 0, 7)
 		}},
-		{"plans share their places", func(b *bench) {
+		{"plans share their permits", func(b *bench) {
 			small, large := b.limiter(core.InFlight(1)), b.limiter(core.InFlight(3))
 			first, second := b.starts(small, 1), b.starts(large, 1)
 			first.Release()
@@ -84,7 +84,7 @@ func inFlightRules() []rule {
 			first.Release()
 			b.left(l, 1)
 		}},
-		{"Reset frees every place, and a release after it frees no later request's", func(b *bench) {
+		{"Reset frees every permit, and a release after it frees no later request's", func(b *bench) {
 			l := b.limiter(core.InFlight(1))
 			forgotten := b.starts(l, 1)
 			require.NoError(b, l.Reset(b.Context(), b.key))
@@ -93,7 +93,7 @@ func inFlightRules() []rule {
 			forgotten.Release()
 			b.findsFull(l, "inflight")
 		}},
-		{"a place that is not renewed lapses however busy its key is, and is then not freed again", func(b *bench) {
+		{"a permit that is not renewed lapses however busy its key is, and is then not freed again", func(b *bench) {
 			l := b.limiter(core.InFlight(2))
 			stale := b.starts(l, 1)
 			for at := second; at < 15*second; at += second {
@@ -135,7 +135,7 @@ func inFlightRules() []rule {
 
 func inFlightMemberRules() []rule {
 	return []rule{
-		{"a request has a place of its member's and one of its key's", func(b *bench) {
+		{"a request has a permit of its member's and one of its key's", func(b *bench) {
 			l := b.limiter(core.InFlight(2), core.InFlight(1).PerMember())
 			ada := b.starts(l.Member("ada"), 1)
 			b.findsFull(l.Member("ada"), "inflight-member")

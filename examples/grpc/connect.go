@@ -2,7 +2,6 @@ package grpclimit
 
 import (
 	"context"
-	"time"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
@@ -16,7 +15,7 @@ import (
 func ForConnect(limiter *core.Limiter, key func(context.Context) string) connect.ServerInterceptor {
 	return func(next connect.ServerFunc) connect.ServerFunc {
 		return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-			a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{})
+			a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.
 			if err != nil {
 				return connect.NewError(connect.CodeUnavailable, "the call could not be admitted")
 			}
@@ -25,12 +24,7 @@ func ForConnect(limiter *core.Limiter, key func(context.Context) string) connect
 				return connect.NewError(connect.CodeResourceExhausted, "over the limit").WithDetail(retry)
 			}
 			defer a.Ticket.Release() // under InFlight
-			select {
-			case <-time.After(a.Delay): // under a leaky bucket
-				return next(ctx, spec, stream)
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+			return next(ctx, spec, stream)
 		}
 	}
 }

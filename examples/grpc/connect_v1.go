@@ -3,7 +3,6 @@ package grpclimit
 import (
 	"context"
 	"errors"
-	"time"
 
 	"connectrpc.com/connect"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -19,7 +18,7 @@ type ForConnectV1 struct {
 }
 
 func (i ForConnectV1) limit(ctx context.Context, serve func() error) error {
-	a, err := i.Limiter.Admit(ctx, i.Key(ctx), 1, core.AdmitOptions{})
+	a, err := i.Limiter.Admit(ctx, i.Key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.
 	if err != nil {
 		return connect.NewError(connect.CodeUnavailable, errors.New("the call could not be admitted"))
 	}
@@ -31,12 +30,7 @@ func (i ForConnectV1) limit(ctx context.Context, serve func() error) error {
 		return refusal
 	}
 	defer a.Ticket.Release() // under InFlight
-	select {
-	case <-time.After(a.Delay): // under a leaky bucket
-		return serve()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return serve()
 }
 
 // WrapUnary limits a call that has one reply.

@@ -20,7 +20,7 @@ import (
 // ForGRPC returns the options for grpc.NewServer that limit each call by its key.
 func ForGRPC(limiter *core.Limiter, key func(context.Context) string) []grpc.ServerOption {
 	limit := func(ctx context.Context, serve func() error) error {
-		a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{})
+		a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.
 		if err != nil {
 			return status.Error(codes.Unavailable, "the call could not be admitted")
 		}
@@ -28,12 +28,7 @@ func ForGRPC(limiter *core.Limiter, key func(context.Context) string) []grpc.Ser
 			return refusal(ctx, a.RetryAfter)
 		}
 		defer a.Ticket.Release() // under InFlight
-		select {
-		case <-time.After(a.Delay): // under a leaky bucket
-			return serve()
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		return serve()
 	}
 	return []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (res any, err error) {

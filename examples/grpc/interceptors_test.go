@@ -113,7 +113,7 @@ func TestARetryPolicyWaitsAsLongAsItIsTold(t *testing.T) {
 	assert.NoError(t, errors.Join(call(acme, client), call(acme, client), stream(acme, client)))
 }
 
-func TestACallHoldsItsPlaceUntilItEnds(t *testing.T) {
+func TestACallHoldsItsPermitUntilItEnds(t *testing.T) {
 	inFlight := func() *core.Limiter { return core.MustNew(core.Config{Limits: []core.Limit{core.InFlight(1)}}) }
 	onEachServer(t, inFlight, func(t *testing.T, client healthpb.HealthClient) {
 		acme := as(t.Context(), "acme")

@@ -63,7 +63,7 @@ func limitBySubscription(store core.Store, find func(*http.Request) subscription
 // crossed reports whether this is the request that took the month's use up to the threshold.
 func crossed(ticket *core.Ticket, cost, threshold int64) bool {
 	if d := ticket.Decision(); !d.Allowed || d.Degraded {
-		return false // In an outage, the figures are only those of this replica's share.
+		return false // In an outage, the figures are only those of this replica's part.
 	}
 	used := ticket.Usage()[0].Used
 	return used-cost < threshold && threshold <= used

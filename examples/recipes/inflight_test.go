@@ -78,7 +78,7 @@ func TestOneExportAtATimeOnTwoReplicas(t *testing.T) {
 	})
 }
 
-// cappedTransport waits for a place before each call, and holds it until the body is closed.
+// cappedTransport waits for a permit before each call, and holds it until the body is closed.
 type cappedTransport struct {
 	limiter *core.Limiter
 	next    http.RoundTripper

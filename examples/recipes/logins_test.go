@@ -46,7 +46,7 @@ func login(store core.Store, clientIP keyfuncs.Func, db *database) (http.Handler
 		Member:  clientIP,
 		Headers: reply.NoHeaders, // do not tell a guesser how many tries are left
 	})
-	// A success resets only this plan. Resetting logins would also free the places of tries that are still running.
+	// A success resets only this plan. Resetting logins would also free the permits of tries that are still running.
 	failures, err := logins.Plan(perClient)
 	if err != nil {
 		return nil, err

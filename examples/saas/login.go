@@ -21,7 +21,7 @@ func (s *service) login(clientIP keyfuncs.Func) (http.Handler, error) {
 	logins := s.newLimiter("login", perClient,
 		core.InFlight(2).PerMember(), // A try counts while it runs, so six valid ones at once would start a ban.
 		core.SlidingWindow(50, 15*time.Minute))
-	// A success resets only this plan. Resetting logins would also free the places of tries that are still running.
+	// A success resets only this plan. Resetting logins would also free the permits of tries that are still running.
 	failures, err := logins.Plan(perClient)
 	if err != nil {
 		return nil, err

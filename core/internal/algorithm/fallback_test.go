@@ -10,7 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
-func TestPropertyShareTellsTrueTimes(t *testing.T) {
+func TestPropertyFallbackTellsTrueTimes(t *testing.T) {
 	seeded.Check(t, 2000, func(t *rapid.T) {
 		window := func(most int64) Window {
 			return Window{End: rapid.Int64Range(0, 6).Draw(t, "end"), Used: rapid.Int64Range(0, most).Draw(t, "used")}

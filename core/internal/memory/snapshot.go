@@ -107,7 +107,7 @@ func (p *Plan) Record(o Owner, a *Answer) {
 func (s *step) record(r *Rule, used int64, endsIn time.Duration, a *Answer) (end int64, kept bool) {
 	end, endThere := s.time.of(r.Kind)+endsIn.Microseconds(), a.At+endsIn.Microseconds()
 	if r.Kind.IsCalendar() && end < endThere && endThere-end < mostSkew.Microseconds() {
-		end = endThere // Any sooner, the share would renew then, and once more when our own clock gets there.
+		end = endThere // Any sooner, the fallback would renew then, and once more when our own clock gets there.
 	}
 	c, said, isOpen := s.slotOf(r), snapshot{algorithm.Window{End: end, Used: used}, nameOf(endThere)}, used > 0 && endsIn > 0
 	switch inDoubt := a.Doubtful || s.isSince(a.Asked, c); {

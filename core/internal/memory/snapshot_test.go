@@ -28,7 +28,7 @@ func usedOf(p *Plan, key string) int64 {
 	return out[0].Used
 }
 
-func TestWhatWasHeardIsBoundedAndSwept(t *testing.T) {
+func TestSnapshotsAreBoundedAndSwept(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New(500, nil)
 		p := fallbackIn(s)
@@ -44,7 +44,7 @@ func TestWhatWasHeardIsBoundedAndSwept(t *testing.T) {
 	})
 }
 
-func TestOwnWindowDoesNotEvictWhatWasHeardOfIt(t *testing.T) {
+func TestOwnWindowDoesNotEvictItsSnapshot(t *testing.T) {
 	s := New(2, nil)
 	p := fallbackIn(s)
 	recordUsed(p, "k", s.Stamp(), 10)

@@ -14,8 +14,8 @@ import (
 	"github.com/sluice/sluice/keyfuncs"
 )
 
-// takePlace starts a request of the loopback client's, which runs until the test ends.
-func takePlace(t *testing.T, l *core.Limiter) {
+// takePermit starts a request of the loopback client's, which runs until the test ends.
+func takePermit(t *testing.T, l *core.Limiter) {
 	ticket, err := l.Reserve(t.Context(), "127.0.0.1", 1)
 	require.NoError(t, err)
 	require.True(t, ticket.Decision().Allowed)
@@ -41,7 +41,7 @@ func (s suite) inFlight(t *testing.T) {
 	})
 
 	for name, late := range map[string]reply.Headers{"": 0, ", late": reply.Late} {
-		rule(t, "X-RateLimit describes the rate, and the other styles show the places too"+name, func(t *testing.T) {
+		rule(t, "X-RateLimit describes the rate, and the other styles show the permits too"+name, func(t *testing.T) {
 			l := frozen(core.InFlight(1), perMinute(5))
 			c := s.serve(t, hello, limitWith(l, Config{Headers: reply.XRateLimit | reply.IETF | reply.PerLimit | late}))
 			const policy = `"api.inflight";q=1;qu="concurrent-requests", "api.1m";q=5;w=60`
@@ -49,7 +49,7 @@ func (s suite) inFlight(t *testing.T) {
 				"limit": "5", "remaining": "4", "reset": unix(60), "ratelimit-policy": policy, "ratelimit": `"api.1m";a=4;w=60;r=4;t=60`,
 				"limit-1m": "5", "remaining-1m": "4", "reset-1m": "60", "limit-inflight": "1", "remaining-inflight": "0", "reset-inflight": "1",
 			})
-			takePlace(t, l)
+			takePermit(t, l)
 			c.get("/").is(t, 429, fields{
 				"limit": "1", "remaining": "0", "reset": unix(1), "ratelimit-policy": policy, "ratelimit": `"api.inflight";a=0;w=1;r=0;t=1`, "retry-after": "1",
 				"limit-1m": "5", "remaining-1m": "3", "reset-1m": "60", "limit-inflight": "1", "remaining-inflight": "0", "reset-inflight": "1",
@@ -63,16 +63,16 @@ func (s suite) inFlight(t *testing.T) {
 		c.get("/").isProblem(t, 429, "The rate limit is used up.")
 	})
 
-	rule(t, "OnRefused learns whether a place was lacking", func(t *testing.T) {
+	rule(t, "OnRefused learns whether a permit was lacking", func(t *testing.T) {
 		l := frozen(core.InFlight(1))
 		c := s.serve(t, hello, limitWith(l, Config{OnRefused: func(c Context, r reply.Refusal) error { return c.Write(strconv.FormatBool(r.InFlight)) }}))
-		takePlace(t, l)
+		takePermit(t, l)
 		assert.Equal(t, "true", c.get("/").body)
 		require.NoError(t, l.Block(t.Context(), "127.0.0.1", time.Hour))
 		assert.Equal(t, "false", c.get("/").body)
 	})
 
-	rule(t, "the place is released before Count is asked", func(t *testing.T) {
+	rule(t, "the permit is released before Count is asked", func(t *testing.T) {
 		h := placeHolder(t)
 		var held record[int]
 		outermost, done := finishing()
@@ -84,24 +84,24 @@ func (s suite) inFlight(t *testing.T) {
 		assert.Equal(t, []int{0}, held.all())
 	})
 
-	rule(t, "the places of a plan from LimiterFor, and of a member, are released", func(t *testing.T) {
+	rule(t, "the permits of a plan from LimiterFor, and of a member, are released", func(t *testing.T) {
 		l := frozen(perMinute(100))
 		plan, err := l.Plan(core.InFlight(1).PerMember())
 		require.NoError(t, err)
 		c := s.serve(t, hello, limitWith(l, Config{Member: keyfuncs.Query("user"), LimiterFor: func(Context) *core.Limiter { return plan }}))
-		takePlace(t, plan.Member("bob"))
+		takePermit(t, plan.Member("bob"))
 		c.expect("/?user=ada", 200, 200, 200)
 		c.expect("/?user=bob", 429)
 	})
 
-	rule(t, "Count and Settle change the cost, and the place is released all the same", func(t *testing.T) {
+	rule(t, "Count and Settle change the cost, and the permit is released all the same", func(t *testing.T) {
 		l := frozen(perMinute(100), core.InFlight(1))
 		s.serve(t, obey, limitWith(l, Config{Count: failures})).expect("/", 200, 200)
 		s.serve(t, settling(t), limitWith(l, Config{KeepTicket: true})).expect("/?true=7", 200, 200)
 		assert.EqualValues(t, 86, left(t, l))
 	})
 
-	rule(t, "a handler can release its place early, and the middleware then frees no other", func(t *testing.T) {
+	rule(t, "a handler can release its permit early, and the middleware then frees no other", func(t *testing.T) {
 		h := placeHolder(t)
 		outermost, done := finishing()
 		s.serve(t, func(c Context) error {
@@ -113,7 +113,7 @@ func (s suite) inFlight(t *testing.T) {
 		assert.Zero(t, h.held())
 	})
 
-	rule(t, "after a check, the place is the handler's to release", func(t *testing.T) {
+	rule(t, "after a check, the permit is the handler's to release", func(t *testing.T) {
 		check, tickets := s.NewCheck(frozen(core.InFlight(1)), Config{}), make(chan *core.Ticket, 2)
 		c := s.serve(t, func(c Context) error {
 			ticket, ok, err := check(c, "job", 1)
@@ -129,7 +129,7 @@ func (s suite) inFlight(t *testing.T) {
 		receive(t, tickets).Release()
 	})
 
-	rule(t, "a request that leaves during a leaky bucket's delay frees its place", func(t *testing.T) {
+	rule(t, "a request that leaves during a leaky bucket's delay frees its permit", func(t *testing.T) {
 		l := frozen(core.InFlight(1), hourly())
 		s.serve(t, hello, limit(l)).expect("/", 200)
 		s.serve(t, hello, cancelled(), limit(l)).expect("/", 503)
@@ -142,7 +142,7 @@ func (s suite) inFlight(t *testing.T) {
 		c := s.serve(t, hello, limit(l))
 		c.get("/").is(t, 200, fields{})
 		assert.Eventually(t, func() bool { return left(t, l) == 1 }, patience, time.Millisecond)
-		takePlace(t, l)
+		takePermit(t, l)
 		c.expect("/", 200)
 		assert.Zero(t, left(t, l))
 	})

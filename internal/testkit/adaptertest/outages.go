@@ -27,7 +27,7 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		c.expect("/?error=500", 500, 429)
 	})
 
-	rule(t, "FailLocal enforces this replica's share of a sliding window, starting unused", func(t *testing.T) {
+	rule(t, "FailLocal enforces this replica's part of a sliding window, starting unused", func(t *testing.T) {
 		b := newBackend(t)
 		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, core.SlidingWindow(3, time.Hour)), Config{Logger: quiet()}))
 		c.expect("/", 200, 200, 200, 429)
@@ -37,7 +37,7 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		c.get("/").leaves(t, 429, "0")
 	})
 
-	rule(t, "FailLocal enforces this replica's share of what is left of a quota", func(t *testing.T) {
+	rule(t, "FailLocal enforces this replica's part of what is left of a quota", func(t *testing.T) {
 		b := newBackend(t)
 		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, hour(6)), Config{Logger: quiet()}))
 		c.expect("/", 200, 200, 200, 200)
@@ -118,14 +118,14 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		}, limitWith(on(b, core.FailClosed, core.InFlight(1)), Config{Logger: quiet()})).get("/").leaves(t, 200, "0")
 	})
 
-	rule(t, "FailLocal caps requests in flight at this replica's share, and releases them", func(t *testing.T) {
+	rule(t, "FailLocal caps requests in flight at this replica's part, and releases them", func(t *testing.T) {
 		b := newBackend(t)
 		l := on(b, core.FailLocal, core.InFlight(4))
 		c := s.serve(t, hello, limitWith(l, Config{Logger: quiet()}))
 		b.Stop()
-		takePlace(t, l)
+		takePermit(t, l)
 		c.expect("/", 200, 200)
-		takePlace(t, l)
+		takePermit(t, l)
 		c.expect("/", 429)
 	})
 

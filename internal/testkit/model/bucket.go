@@ -71,13 +71,13 @@ func (b *bucket) charge(s Spec, now, units int64) (receipt, bool) {
 	*b = b.at(s, now)
 	units = min(units, floor(excess(whole(b.plan.refills(maxDebt, maxUse)), b.used)))
 	b.used = add(b.used, whole(units))
-	place, n := b.drained(0), b.plan.N
+	turn, n := b.drained(0), b.plan.N
 	return receipt{units, func(now, units int64) {
 		current := b.at(s, now)
-		last := current.plan.N == n && current.drained(0).Cmp(place) == 0
+		last := current.plan.N == n && current.drained(0).Cmp(turn) == 0
 		if current.used.Sign() > 0 && (last || s.Kind == core.KindToken) {
 			current.used = excess(current.used, whole(units))
-			*b, place = current, current.drained(0)
+			*b, turn = current, current.drained(0)
 		}
 	}}, true
 }

@@ -43,7 +43,7 @@ func (r *running) audit(t *testing.T, route string, l *core.Limiter) {
 			most = max(most, n)
 			usage, err := l.Usage(t.Context(), id[1])
 			require.NoError(t, err)
-			assert.Zero(t, usage[0].Used, "%s still holds places", route)
+			assert.Zero(t, usage[0].Used, "%s still holds permits", route)
 		}
 	}
 	assert.Equal(t, inFlight, most, "the most requests of one key that ran at once on %s", route)

@@ -25,7 +25,7 @@ const (
 	closed  = "/closed"  // Redis, FailClosed
 	local   = "/local"   // Redis, FailLocal
 	paced   = "/paced"   // a leaky bucket
-	places  = "/places"  // InFlight on Redis, FailClosed
+	permits = "/permits" // InFlight on Redis, FailClosed
 	nearby  = "/nearby"  // InFlight in memory
 
 	exhausted  = "exhausted" // a key that used up its limit before the flood
@@ -74,7 +74,7 @@ func newService(t *testing.T, client *redis.Client) *service {
 		closed:  limiter("closed", shared, core.FailClosed, core.SlidingWindow(quota, window)),
 		local:   limiter("local", shared, core.FailLocal, core.FixedWindow(quota, window)),
 		paced:   limiter("paced", nil, core.FailLocal, core.LeakyBucket(pace, time.Second).WithBurst(5)),
-		places:  limiter("places", shared, core.FailClosed, core.InFlight(inFlight)),
+		permits: limiter("permits", shared, core.FailClosed, core.InFlight(inFlight)),
 		nearby:  limiter("nearby", nil, core.FailLocal, core.InFlight(inFlight)),
 	}
 	var err error
@@ -108,7 +108,7 @@ func (s *service) observe(_ context.Context, e core.Event) {
 
 // handle notes a request that got past its limiter.
 func (s *service) handle(route, key string, _ int64) {
-	if route == places || route == nearby {
+	if route == permits || route == nearby {
 		s.running.run(route, key)
 		return
 	}

@@ -73,7 +73,7 @@ func TestSoak(t *testing.T) {
 		t.Logf("lap %d: %d goroutines, %d KiB of heap, %+v", lap+1, goroutines[lap], heap[lap]>>10, s.bounded.Stats())
 	}
 	time.Sleep(16 * time.Second) // for the leases to lapse whose release an outage has lost
-	s.running.audit(t, places, s.limiters[places])
+	s.running.audit(t, permits, s.limiters[permits])
 	// Fiber keeps idle workers for ten seconds, so their number varies.
 	assert.LessOrEqual(t, goroutines[laps-1], goroutines[1]+2*callers, "goroutines grew")
 	assert.LessOrEqual(t, heap[laps-1], heap[1]+2<<20, "the heap grew")
@@ -82,7 +82,7 @@ func TestSoak(t *testing.T) {
 
 // call sends one request of a random kind to a random framework.
 func call(t *testing.T, client, impatient *http.Client, s *service) {
-	route := []string{flooded, flooded, planned, closed, local, paced, places, nearby}[rand.IntN(8)]
+	route := []string{flooded, flooded, planned, closed, local, paced, permits, nearby}[rand.IntN(8)]
 	key := strconv.FormatInt(time.Now().Unix(), 10) // a new customer every second
 	patience := 10 * time.Second
 	hangsUp := rand.IntN(10) == 0
@@ -119,7 +119,7 @@ func call(t *testing.T, client, impatient *http.Client, s *service) {
 	}
 	defer res.Body.Close()
 	_, _ = io.Copy(io.Discard, res.Body)
-	if res.StatusCode != http.StatusServiceUnavailable || route != closed && route != places {
+	if res.StatusCode != http.StatusServiceUnavailable || route != closed && route != permits {
 		assert.Contains(t, []int{http.StatusOK, http.StatusTooManyRequests}, res.StatusCode, route)
 	}
 }
