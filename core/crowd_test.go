@@ -199,6 +199,35 @@ func TestCallerWhoseDeadlineComesBeforeTheHeadsWaitEndsLeavesAtOnce(t *testing.T
 	})
 }
 
+func TestCostlyNewcomerThatCannotMeetItsDeadlineLeavesAtOnce(t *testing.T) {
+	pace := core.TokenBucket(60, time.Minute)
+	for name, c := range map[string]struct {
+		limits []core.Limit
+		wait   time.Duration
+	}{
+		"a bucket": {[]core.Limit{pace}, 5 * time.Second},
+		"a quota":  {[]core.Limit{pace, core.Daily(64, nil)}, 24 * time.Hour},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachStore(t, func(t *testing.T, store core.Store) {
+				l := limiterIn(store, c.limits...)
+				decide(t, l, "k", 60)
+				defer enqueue(t, l, 1).leave()
+				idleFor(5 * time.Millisecond)
+
+				start := time.Now()
+				d, err := l.WaitN(contextFor(t, 4500*time.Millisecond), "k", 5)
+				assert.ErrorIs(t, err, context.DeadlineExceeded)
+				assert.Zero(t, time.Since(start))
+				assert.InDelta(t, c.wait, d.RetryAfter, float64(10*time.Millisecond))
+
+				_, err = l.WaitN(contextFor(t, 4500*time.Millisecond), "k", 3)
+				assert.NoError(t, err, "this one has room after 4 s")
+			})
+		})
+	}
+}
+
 func TestHopelessHeadTakesOnlyThoseWithItWhoCostAsMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lag = 10 * time.Millisecond

@@ -107,7 +107,7 @@ func (d *Decision) conclude(rules []rule, cost int64, outcomes []memory.Outcome,
 func (d *Decision) nextAfter(rules []rule, outcomes []memory.Outcome) (next time.Duration) {
 	for i := 0; d.Allowed && d.Remaining == 0 && i < len(rules); i++ {
 		if r, o := &rules[i], &outcomes[i]; !r.Shadow && r.remaining(o.Used) == 0 {
-			next = max(next, r.nextUnit(o))
+			next = max(next, r.untilRoomFor(1, o))
 		}
 	}
 	return next
@@ -159,13 +159,13 @@ func (r *rule) remaining(used int64) int64 { return max(r.Capacity-used, 0) }
 // refuses reports whether the rule would refuse cost, if it were enforced.
 func (r *rule) refuses(cost int64, o *memory.Outcome) bool { return o.Wait > 0 || r.tooHigh(cost) }
 
-// nextUnit returns how long it is until a counter that a request has just used up has a
-// unit again. For a bucket that may be a microsecond too long, and never too short.
-func (r *rule) nextUnit(o *memory.Outcome) time.Duration {
+// untilRoomFor returns how long it is until a counter has units that it lacks. For a bucket that may be a
+// microsecond too long, and never too short. A sliding window can tell only of the unit that was just used up.
+func (r *rule) untilRoomFor(units int64, o *memory.Outcome) time.Duration {
 	if !r.Kind.bucket() {
 		return cmp.Or(o.NextAfter, o.ResetAfter)
 	}
-	hi, lo := bits.Mul64(uint64(r.Capacity-1), uint64(r.Period.Microseconds()))
+	hi, lo := bits.Mul64(uint64(r.Capacity-units), uint64(r.Period.Microseconds()))
 	rest, _ := bits.Div64(hi, lo, uint64(r.N)) // how long all its other units take, which is within ten years
 	return max(o.ResetAfter-time.Duration(rest)*time.Microsecond, time.Microsecond)
 }

@@ -99,9 +99,13 @@ func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retr
 	}
 	if !b.enforces {
 		// Shadow limits admit a caller that has left, which must not be a way past a block.
-		var cancel context.CancelFunc
-		ctx, cancel = lingering(ctx)
+		later, cancel := outliving(ctx)
 		defer cancel()
+		if deadline, ok := ctx.Deadline(); ok {
+			later, cancel = context.WithDeadline(later, deadline)
+			defer cancel()
+		}
+		ctx = later
 	}
 	err := retry.failure
 	if err == nil {
@@ -122,8 +126,12 @@ func (v *verdict) takeInMemory(p *plan, req *request) {
 // ask lets the store decide.
 func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bool) error {
 	// Only the answer tells which permit was taken. Without it, a caller that left would leak one.
-	if detached || b.leases && callerError(ctx) == nil {
+	if b.leases && (detached || callerError(ctx) == nil) {
 		ctx = context.WithoutCancel(ctx)
+	} else if detached {
+		var cancel context.CancelFunc
+		ctx, cancel = outliving(ctx)
+		defer cancel()
 	}
 	asked := b.stamp()
 	result, err := b.takeInStore(ctx, req)
@@ -262,17 +270,12 @@ func callerError(ctx context.Context) error {
 	return nil
 }
 
-// lingering returns a context that ends at ctx's deadline, but only 100 ms after ctx is cancelled.
-func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+// outliving returns a context that ends 100 ms after ctx does.
+func outliving(ctx context.Context) (context.Context, context.CancelFunc) {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(100*time.Millisecond, cancel) })
-	release := context.CancelFunc(func() {})
-	if deadline, ok := ctx.Deadline(); ok {
-		later, release = context.WithDeadline(later, deadline)
-	}
 	return later, func() {
 		stop()
-		release()
 		cancel()
 	}
 }
@@ -307,22 +310,27 @@ type retry struct {
 	// counted all the same sets it, or a slow store would charge the request at each further one.
 	failure    error
 	quietUntil time.Time // until then, no early try follows one that is in doubt
-	detached   bool      // the answer is awaited even if the caller's context ends
+	detached   bool      // the answer is awaited for a moment after the caller's context ends
+	promised   time.Time // when the store's RetryAfter ends, if it has given one for this cost
 	storeOnly  bool      // if the store fails, no FailureMode decides
 }
 
-// promise is what the store has told a queue of waiters. While that holds, a try only asks whether
+// promise is what the store last told a queue of waiters. While that holds, a try only asks whether
 // something has come back, and an outage must neither let the caller in nor end its wait.
 type promise struct {
-	until        time.Time // when the store's RetryAfter ends
-	full         bool      // the store itself has refused a permit
+	until        time.Time // when its RetryAfter ends
+	cost         int64     // what it refused, which says nothing of a smaller cost
+	full         bool      // it has had no permit left at some time since the last admission
 	failingSince time.Time // when it began to fail the queue; zero once it decides again
 }
 
-// holds is true of a refused permit early in an outage too. The fallback does not count the running
-// requests until each has renewed its lease, and so would hand out their permits a second time.
-func (p *promise) holds() bool {
-	return time.Now().Before(p.until) || p.full && (!p.isFailing() || time.Since(p.failingSince) < allRenewedIn)
+// takePromise sets storeOnly for the next try. That holds for a permit early in an outage too. The fallback
+// does not count the running requests until each has renewed its lease, and so would hand out their permits a second time.
+func (r *retry) takePromise(p promise, cost int64) {
+	if cost >= p.cost && p.until.After(r.promised) {
+		r.promised = p.until
+	}
+	r.storeOnly = time.Now().Before(r.promised) || p.full && (!p.isFailing() || time.Since(p.failingSince) < allRenewedIn)
 }
 
 func (p *promise) isFailing() bool { return !p.failingSince.IsZero() }
@@ -331,11 +339,6 @@ func (p *promise) noteFailure() {
 	if !p.isFailing() {
 		p.failingSince = time.Now()
 	}
-}
-
-// noteDecision is called when the store itself has decided.
-func (p *promise) noteDecision(until time.Time, full bool) {
-	*p = promise{until: until, full: p.full || full}
 }
 
 // A store that fails for the flapCount-th time without stableAfter in between is

@@ -54,6 +54,81 @@ func TestNewcomerInAnOutageWaitsBehindOneThatTheStoreRefused(t *testing.T) {
 	})
 }
 
+func TestRefusalOfAHighCostHoldsNoLowerOneThroughAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.FixedWindow(1000, time.Hour))
+		decide(t, l, "k", 200)
+		time.AfterFunc(time.Second, enqueue(t, l, 900).leave)
+		store.fail(errNotSent)
+		_, waited := timedWaitReserve(t, l)
+		assert.Equal(t, time.Second, waited)
+	})
+}
+
+func TestMiddlewareDoesNotCancelTheWaitThatTheStoreGaveTheHead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := core.MustNew(core.Config{
+			Name: "test", Store: store, OnStoreError: core.FailOpen, Limits: []core.Limit{core.FixedWindow(1000, time.Minute), core.InFlight(1)},
+		})
+		defer ticketFor(t, l, 200).Release()
+		start, head, next := time.Now(), enqueue(t, l, 900), enqueue(t, l, 900)
+		admission, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{})
+		assert.NoError(t, err)
+		assert.False(t, admission.Allowed)
+		store.fail(errNotSent)
+		head.leave()
+		<-next.done
+		next.ticket.Release()
+		assert.Equal(t, time.Minute, time.Since(start))
+		store.heal()
+	})
+}
+
+func TestPermitThatWasRefusedLongAgoHoldsNobodyInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.TokenBucket(10, time.Second).WithBurst(2), core.InFlight(2))
+		for range 2 {
+			time.AfterFunc(500*time.Millisecond, ticketFor(t, l, 1).Release)
+		}
+		time.AfterFunc(5*time.Second, func() { store.fail(errNotSent) })
+		took := crowd(100, func(int) {
+			ticket, _ := timedWaitReserve(t, l)
+			time.Sleep(time.Millisecond)
+			ticket.Release()
+		})
+		assert.Less(t, took, 11*time.Second, "the rate needs 10 s")
+		store.heal()
+		idleFor(2 * time.Second) // A refund that failed is sent again, and must end before the bubble does.
+	})
+}
+
+// stallingStore answers no Take from a given time on, until its context ends.
+type stallingStore struct {
+	distantStore
+	from time.Time
+}
+
+func (s stallingStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	if time.Now().Before(s.from) {
+		return s.distantStore.Take(ctx, step)
+	}
+	<-ctx.Done()
+	return core.Result{}, ctx.Err()
+}
+
+func TestStoreThatStallsHoldsAWaiterForOnlyAMomentPastItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterIn(stallingStore{newDistantStore(0), time.Now().Add(time.Millisecond)}, core.FixedWindow(1, time.Second))
+		decide(t, l, "k", 1)
+		waited, err := timedWait(contextFor(t, 2*time.Second), l, 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 2100*time.Millisecond, waited)
+	})
+}
+
 func TestCrowdFailsTogetherWhenTheStoreDoes(t *testing.T) {
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
 		synctest.Test(t, func(t *testing.T) {

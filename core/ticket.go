@@ -125,7 +125,7 @@ func (t *Ticket) Settled() bool {
 	return t.settled
 }
 
-// Settle repermits an admitted request's cost with its true one. Repeating it
+// Settle replaces an admitted request's cost with its true one. Repeating it
 // with the same cost does nothing, nor does it do anything for a refused
 // request; on a nil ticket it is an error. It works after ctx is cancelled.
 //

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -245,4 +246,20 @@ func TestLeakyBucketServesItsRateThoughClientsHangUp(t *testing.T) {
 			idleFor(time.Second)
 		})
 	}
+}
+
+// A store reads its clock before it locks the bucket, so a caller can bring an earlier time than the one before it.
+func TestTurnsAdjoinThoughTheStoresClockWasReadEarly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var early atomic.Int64
+		now := func() time.Time { return time.Now().Add(-time.Duration(early.Load())) }
+		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{Now: now}), eachSecond())
+		decide(t, l, "k", 1)
+		first := enqueue(t, l, 1)
+		early.Store(int64(time.Millisecond))
+		costly := enqueue(t, l, 2)
+		early.Store(0)
+		first.leave()
+		assert.Equal(t, []float64{1, 3}, delays(costly, enqueue(t, l, 1)))
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"hash/maphash"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -96,7 +97,7 @@ func (s *scheduler) try(ctx context.Context, req *request, r *result, retry retr
 	case req.takesTurn && r.Delay > 0:
 		rule, o := &r.by.rules[s.pace], &r.outcomes[s.pace]
 		r.turn = s.queues.turns.Book(ctx, s.turnsID(r.by, req.owner), waiting.Pace{N: rule.N, Period: rule.Period},
-			waiting.Booked{At: r.at, Delay: r.Delay, Units: o.Charged, Mark: o.Mark})
+			waiting.Booked{End: r.at + o.ResetAfter.Microseconds(), Delay: r.Delay, Units: o.Charged, Mark: o.Mark})
 	}
 	if err == nil && (req.wantsTicket || s.leases && r.Allowed) {
 		r.ticket = s.newTicket(req, &r.verdict, &s.queues.refused)
@@ -169,14 +170,21 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 		err := cmp.Or(w.await(ctx), callerError(ctx))
 		note, sent := w.Note(), time.Now()
 		if err != nil {
-			r.Decision = note.refusal
+			if r.by == nil { // It has not asked, so the queue's last refusal stands for its own.
+				r.Decision = note.refusal
+				r.RetryAfter = max(r.RetryAfter, time.Until(w.Earliest()))
+			}
 			return err
 		}
 		// A head is often close to its deadline. If it left during the round trip, its units would serve nobody.
-		w.retry.detached, w.retry.storeOnly, *r = note.refusal != Decision{}, note.holds(), result{}
+		w.retry.detached = note.refusal != Decision{}
+		w.retry.takePromise(note.promise, req.cost)
+		last := r.verdict
+		*r = result{}
 		switch err := s.try(ctx, req, r, w.retry); {
 		case err != nil && w.retry.storeOnly:
 			w.keepToPromise(r)
+			r.verdict = last
 		case err != nil, r.Allowed:
 			w.passOn(ctx, r)
 			return err
@@ -193,7 +201,7 @@ func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) e
 	start := time.Now()
 	note, _ := s.note(req.owner)
 	if !note.lacksPermit { // Those who wait for a rate hold up no request that will not wait for one.
-		if err := s.try(ctx, req, r, retry{}); err != nil || r.Allowed || r.sureWait() > 0 {
+		if err := s.try(ctx, req, r, retry{}); err != nil || r.Allowed || r.sureWait(false) > 0 {
 			return err
 		}
 		note.roundTrip = r.roundTrip(start)
@@ -211,11 +219,13 @@ func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) e
 		}
 		sent := time.Now()
 		*r = result{}
-		if err := s.try(ctx, req, r, w.retry); err != nil || r.Allowed {
+		switch err := s.try(ctx, req, r, w.retry); {
+		case over: // It has asked out of turn, and what it was told says nothing of the head.
+			return err
+		case err != nil, r.Allowed:
 			w.passOn(ctx, r)
 			return err
-		}
-		if wait := r.sureWait(); over || wait > 0 {
+		case r.sureWait(false) > 0:
 			w.PassOn(waiting.Room{}, waiting.Room{}, w.learn(r, sent))
 			return nil
 		}
@@ -223,16 +233,17 @@ func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) e
 	}
 }
 
-// note returns the note of an owner's queue, and whether anybody is in that queue.
+// note returns the note of the queue that an owner's caller would wait in, and whether anybody is in it.
 func (s *scheduler) note(o memory.Owner) (queueNote, bool) {
 	if s.queues.refused.Len() == 0 {
 		return queueNote{}, false
 	}
-	return s.queues.refused.Note(s.queueID(o))
+	return s.queues.refused.Note(s.queueIDs(o))
 }
 
-// queueID is the same for equal plans, since a program may make its plan anew for each call.
-func (s *scheduler) queueID(o memory.Owner) waiting.ID {
+// queueIDs names an owner's queue, and the one that it shares with the key's other members, if any.
+// They are the same for equal plans, since a program may make its plan anew for each call.
+func (s *scheduler) queueIDs(o memory.Owner) (own, shared waiting.ID) {
 	hash := s.hash.Load()
 	if hash == 0 {
 		for _, r := range s.rules {
@@ -241,7 +252,13 @@ func (s *scheduler) queueID(o memory.Owner) waiting.ID {
 		}
 		s.hash.Store(hash)
 	}
-	return waiting.ID{Key: o.Key, Member: o.Member, Limits: hash}
+	switch {
+	case s.members: // The member "" has limits of its own too, so its queue cannot be the key's.
+		shared = waiting.ID{Key: o.Key, Limits: hash + 1}
+	case o.Member != "":
+		shared = waiting.ID{Key: o.Key, Limits: hash}
+	}
+	return waiting.ID{Key: o.Key, Member: o.Member, Limits: hash}, shared
 }
 
 // waiter is one call in a queue.
@@ -259,16 +276,25 @@ type waiter struct {
 }
 
 func (s *scheduler) join(req *request, deadline time.Time) waiter {
-	w := s.queues.refused.Join(s.queueID(req.owner), req.cost, deadline)
+	own, shared := s.queueIDs(req.owner)
+	w := s.queues.refused.Join(own, shared, req.cost, deadline)
 	return waiter{Waiter: w, scheduler: s, owner: req.owner, cost: req.cost, lacks: -1}
 }
 
-// await blocks until a try is worth making.
+// await blocks until it is the waiter's turn to try.
+func (w *waiter) await(ctx context.Context) error {
+	if err := w.awaitChance(ctx); err != nil || !w.GiveWay() {
+		return err
+	}
+	return w.awaitChance(ctx)
+}
+
+// awaitChance blocks until a try is worth making.
 //
 // A decision whose reply is lost may have been counted all the same. So one is sent before the wait
 // is over only if the store has just answered. Otherwise the waiter peeks first, which charges nothing.
-// If the try must not reach the store, await leaves retry.failure set.
-func (w *waiter) await(ctx context.Context) error {
+// If the try must not reach the store, it leaves retry.failure set.
+func (w *waiter) awaitChance(ctx context.Context) error {
 	for {
 		reason, err := w.Await(ctx)
 		note := w.Note()
@@ -311,22 +337,18 @@ func (w *waiter) stillLacks(a *answer) bool {
 
 // refused puts the waiter back to sleep. It returns how long it is sure to wait, with a leaky bucket's Delay.
 func (w *waiter) refused(r *result, sent time.Time) time.Duration {
-	wait, now := r.sureWait(), time.Now()
-	if w.pace >= 0 {
-		wait = max(wait, r.outcomes[w.pace].Delay)
-	}
-	due, byKey, need := r.blocks.Wait(), r.blocks.Key > r.blocks.Member, int64(-1)
+	wait, now := r.timeToGo(false), time.Now()
+	due, byKey := r.blocks.Wait(), r.blocks.Key > r.blocks.Member
 	if w.blocked, w.lacks = r.Blocked, -1; !r.Blocked {
 		w.lacks = r.longestWait()
-		due, byKey, need = r.RetryAfter, !w.rules[w.lacks].PerMember, w.rules[w.lacks].units(w.cost)
+		due, byKey = r.RetryAfter, !w.rules[w.lacks].PerMember
 	}
-	// The next try takes as long to reach the store as this one did, so it can leave that much sooner.
-	if w.refusal = (waiting.Refusal{Earliest: now.Add(wait)}); !w.waitsForPermit() {
+	// In the shared queue, its wait counts as everybody's. So one that its member's limits make longer stays out.
+	shared := byKey && (w.members || w.owner.Member != "") && wait == r.timeToGo(true)
+	w.refusal = waiting.Refusal{Earliest: now.Add(wait), EarliestFor: r.earliestFor(sent, shared), Shared: shared}
+	if !w.waitsForPermit() {
+		// The next try takes as long to reach the store as this one did, so it can leave that much sooner.
 		w.refusal.Due = now.Add(due - r.roundTrip(sent))
-	}
-	if byKey && w.owner.Member != "" { // Members who need as much as each other can take turns.
-		w.refusal.Shared = w.queueID(memory.Owner{Key: w.owner.Key})
-		w.refusal.Shared.Limits ^= maphash.Comparable(w.queues.seed, need)
 	}
 	w.sleepAgain(w.learn(r, sent))
 	return wait
@@ -334,13 +356,13 @@ func (w *waiter) refused(r *result, sent time.Time) time.Duration {
 
 // learn returns the queue's note as of a refusal.
 func (w *waiter) learn(r *result, sent time.Time) queueNote {
-	note, wait := w.Note(), r.sureWait()
+	note, wait := w.Note(), r.sureWait(false)
 	note.refusal, note.lacksPermit, note.roundTrip = r.Decision, wait == 0, r.roundTrip(sent)
 	if w.retry.failure = cmp.Or(r.inDoubt, w.retry.failure); r.Degraded {
 		note.noteFailure()
 	} else {
-		note.noteDecision(sent.Add(wait), wait == 0 || w.waitsForPermit())
-		w.retry.quietUntil = time.Time{}
+		note.promise = promise{until: sent.Add(wait), cost: w.cost, full: note.full || r.isFull()}
+		w.retry.quietUntil, w.retry.promised = time.Time{}, note.until
 	}
 	return note
 }
@@ -349,7 +371,7 @@ func (w *waiter) learn(r *result, sent time.Time) queueNote {
 func (w *waiter) keepToPromise(r *result) {
 	note := w.Note()
 	note.noteFailure()
-	if w.retry.failure, w.refusal.Due = cmp.Or(r.inDoubt, w.retry.failure), note.until; !time.Now().Before(note.until) {
+	if w.retry.failure, w.refusal.Due = cmp.Or(r.inDoubt, w.retry.failure), w.retry.promised; !time.Now().Before(w.refusal.Due) {
 		w.refusal.Due = time.Time{} // It is a refused permit that holds.
 	}
 	w.sleepAgain(note)
@@ -362,7 +384,7 @@ func (w *waiter) passOn(ctx context.Context, r *result) {
 	}
 	note, room := w.Note(), r.room(false)
 	if note.lacksPermit = note.lacksPermit && room.Requests == 0; r.Allowed && r.storeErr == nil {
-		note.noteDecision(time.Time{}, false)
+		note.promise = promise{full: r.isFull()}
 	}
 	w.PassOn(room, r.room(true), note)
 }
@@ -388,14 +410,51 @@ func (w *waiter) inGrace() bool { return !w.graceEnd.IsZero() }
 func (w *waiter) waitsForPermit() bool { return w.lacks >= 0 && w.rules[w.lacks].InFlight }
 
 // sureWait returns how much of a refusal's RetryAfter is a promise, which the wait for a permit is not.
-func (v *verdict) sureWait() time.Duration {
+// With onlyKey, it leaves out the member's own limits.
+func (v *verdict) sureWait(onlyKey bool) time.Duration {
 	wait := v.blocks.Wait()
 	for i := range v.by.rules {
-		if r := &v.by.rules[i]; !r.Shadow && !r.InFlight {
+		if r := &v.by.rules[i]; r.binds(onlyKey) && !r.InFlight {
 			wait = max(wait, v.outcomes[i].Wait)
 		}
 	}
 	return wait
+}
+
+// timeToGo is sureWait, or a leaky bucket's Delay if that is longer.
+func (v *verdict) timeToGo(onlyKey bool) time.Duration {
+	if i := v.by.pace; i >= 0 && v.by.rules[i].binds(onlyKey) {
+		return max(v.sureWait(onlyKey), v.outcomes[i].Delay)
+	}
+	return v.sureWait(onlyKey)
+}
+
+// earliestFor returns a function that tells from the counters when another cost can be admitted at the earliest.
+// It leaves out a sliding window, whose units return at unknown times, and a leaky bucket, which may have a spare turn.
+func (v *verdict) earliestFor(sent time.Time, onlyKey bool) func(int64) time.Time {
+	rules, outcomes := v.by.rules, slices.Clone(v.outcomes[:len(v.by.rules)])
+	return func(cost int64) time.Time {
+		var wait time.Duration
+		for i := range rules {
+			r, o := &rules[i], &outcomes[i]
+			if units := min(r.units(cost), r.Capacity); r.binds(onlyKey) && r.Kind != KindSliding && !r.paces() && units > r.remaining(o.Used) {
+				wait = max(wait, r.untilRoomFor(units, o))
+			}
+		}
+		return sent.Add(wait)
+	}
+}
+
+// binds reports whether the rule is enforced and, with onlyKey, counts the whole key.
+func (r *rule) binds(onlyKey bool) bool { return !r.Shadow && (!onlyKey || !r.PerMember) }
+
+// isFull reports whether the decision has left no permit.
+func (v *verdict) isFull() (full bool) {
+	for i := range v.by.rules {
+		r := &v.by.rules[i]
+		full = full || r.InFlight && !r.Shadow && r.remaining(v.outcomes[i].Used) == 0
+	}
+	return full
 }
 
 // longestWait returns the index of the rule that refuses for longest. Of two such, it prefers a member's.
@@ -416,7 +475,7 @@ func (v *verdict) room(onlyKey bool) waiting.Room {
 	room := waiting.Room{Cost: math.MaxInt64, Requests: math.MaxInt64}
 	for i := 0; v.by != nil && i < len(v.by.rules); i++ {
 		switch r := &v.by.rules[i]; {
-		case r.Shadow, onlyKey && r.PerMember:
+		case !r.binds(onlyKey):
 		case r.perRequest:
 			room.Requests = min(room.Requests, r.remaining(v.outcomes[i].Used))
 		default:

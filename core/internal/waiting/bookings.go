@@ -30,8 +30,8 @@ type booking struct {
 	mark       algorithm.Mark // gives back the units at its end; zero if the store would not take them
 }
 
-// adjoins reports whether next begins where b ends. Each of the two times is rounded.
-func (b *booking) adjoins(next *booking) bool { return next.start-b.end >= -1 && next.start-b.end <= 1 }
+// adjoins reports whether next begins where b ends, but for the few microseconds that rounding can add.
+func (b *booking) adjoins(next *booking) bool { return max(next.start-b.end, b.end-next.start) <= 3 }
 
 // bookings is in order of time. Other replicas have the gaps.
 type bookings []booking
@@ -69,6 +69,38 @@ func (bs *bookings) split(p position, pace Pace) int {
 	first.end, first.units, first.mark = rest.start, p.offset, algorithm.Mark{}
 	*bs = slices.Insert(*bs, p.index+1, rest)
 	return p.index + 1
+}
+
+// beforeEnd returns the point that has so many units after it.
+func (bs bookings) beforeEnd(units int64) position {
+	i := len(bs)
+	for ; units > 0; units -= bs[i].units {
+		i--
+	}
+	return position{i, -units}
+}
+
+// gapsAround counts the gaps between the bookings from i up to j, and between those and their neighbours.
+func (bs bookings) gapsAround(i, j int) (gaps int) {
+	for i = max(i, 1); i <= j && i < len(bs); i++ {
+		if !bs[i-1].adjoins(&bs[i]) {
+			gaps++
+		}
+	}
+	return gaps
+}
+
+// alignTimes puts our times in order again, up to the booking at index i. A slow reply makes a
+// booking seem later than it is, and a later booking whose reply was quicker shows that.
+func (bs bookings) alignTimes(i int) {
+	for j := min(i, len(bs)-1); j > 0; j-- {
+		switch b, next := &bs[j-1], &bs[j]; {
+		case b.at.After(next.at):
+			b.at = next.at.Add(-time.Duration(next.start-b.start) * time.Microsecond)
+		case j < i:
+			return
+		}
+	}
 }
 
 // after returns the index of the first booking that begins after start.

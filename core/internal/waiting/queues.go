@@ -62,11 +62,11 @@ type queue[N any] struct {
 // Len returns how many callers are in the queues.
 func (qs *Queues[N]) Len() int { return int(qs.waiters.Load()) }
 
-// Note returns a queue's note, and whether anybody is in that queue.
-func (qs *Queues[N]) Note(id ID) (note N, ok bool) {
+// Note returns the note of a queue or else of its shared one, and whether anybody is in either.
+func (qs *Queues[N]) Note(id, shared ID) (note N, ok bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	q := qs.index.get(qs.index.hash(id))
+	q := cmp.Or(qs.index.get(qs.index.hash(id)), qs.index.get(qs.index.hash(shared)))
 	if q == nil {
 		return note, false
 	}
@@ -74,11 +74,15 @@ func (qs *Queues[N]) Note(id ID) (note N, ok bool) {
 }
 
 // Join puts a caller at the end of a queue. It must [Waiter.Leave]. A zero deadline is none.
-func (qs *Queues[N]) Join(id ID, cost int64, deadline time.Time) *Waiter[N] {
+//
+// Several queues can draw on one limit, as a key's members do. Their heads then wait for it in a
+// shared queue, by their arrival in the first, so that none of them starves. A zero ID is none.
+func (qs *Queues[N]) Join(id, shared ID, cost int64, deadline time.Time) *Waiter[N] {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	qs.arrivals++
-	return &Waiter[N]{own: qs.join(id, max(cost, 1), deadline, qs.arrivals)} // A cost of 0 needs a unit too.
+	own := qs.join(id, max(cost, 1), deadline, qs.arrivals) // A cost of 0 needs a unit too.
+	return &Waiter[N]{own: own, sharedID: shared}
 }
 
 func (qs *Queues[N]) join(id ID, cost int64, deadline time.Time, arrival uint64) *entry[N] {
@@ -95,8 +99,11 @@ func (qs *Queues[N]) join(id ID, cost int64, deadline time.Time, arrival uint64)
 	q.byArrival = insert(q.byArrival, e, compareArrivals)
 	if !deadline.IsZero() {
 		q.byDeadline = insert(q.byDeadline, e, compareDeadlines)
-		if q.heldBy != nil && q.heldBy.arrival < arrival {
-			q.turnAwayLate(q.heldBy)
+		if head := q.heldBy; head != nil && head.arrival < arrival {
+			q.turnAwayLate(head)
+			if earliestFor := head.refusal.EarliestFor; earliestFor != nil && !deadline.After(earliestFor(cost)) {
+				e.earliest = slices.MaxFunc([]time.Time{e.earliest, earliestFor(cost)}, time.Time.Compare)
+			}
 		}
 	}
 	return e

@@ -12,9 +12,9 @@ import (
 
 type testWaiter = Waiter[struct{}]
 
-// reasonWithin returns asleep if w is not let through within d.
-func reasonWithin(t *testing.T, w *testWaiter, d time.Duration) Reason {
-	ctx, cancel := context.WithTimeout(t.Context(), d)
+// reasonWithinASecond returns asleep if w is not let through within d.
+func reasonWithinASecond(t *testing.T, w *testWaiter) Reason {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
 	reason, _ := w.Await(ctx)
 	return reason
@@ -24,12 +24,12 @@ func TestWakeUpDuringATryIsNotMissed(t *testing.T) {
 	for sure, want := range map[bool]Reason{true: Woken, false: Poll} {
 		synctest.Test(t, func(t *testing.T) {
 			var qs Queues[struct{}]
-			head, next := qs.Join(ID{Key: "k"}, 1, time.Time{}), qs.Join(ID{Key: "k"}, 1, time.Now().Add(time.Minute))
-			require.Equal(t, Woken, reasonWithin(t, head, time.Second))
+			head, next := qs.Join(ID{Key: "k"}, ID{}, 1, time.Time{}), qs.Join(ID{Key: "k"}, ID{}, 1, time.Now().Add(time.Minute))
+			require.Equal(t, Woken, reasonWithinASecond(t, head))
 			qs.Wake("k", "ada", sure)
 			head.Refused(Refusal{Due: time.Now().Add(time.Hour), Earliest: time.Now().Add(time.Hour)}, struct{}{})
-			assert.Equal(t, want, reasonWithin(t, head, time.Second))
-			assert.Equal(t, asleep, reasonWithin(t, next, time.Second), "that refusal is out of date, and turns nobody away")
+			assert.Equal(t, want, reasonWithinASecond(t, head))
+			assert.Equal(t, asleep, reasonWithinASecond(t, next), "that refusal is out of date, and turns nobody away")
 		})
 	}
 }
@@ -39,13 +39,13 @@ func TestThoseBehindAskOnlyAsFarAsThereIsRoom(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			qs, waiters := Queues[struct{}]{MostAsking: 4}, make([]*testWaiter, 8)
 			for i := range waiters {
-				waiters[i] = qs.Join(ID{Key: "k"}, 2, time.Time{})
+				waiters[i] = qs.Join(ID{Key: "k"}, ID{}, 2, time.Time{})
 			}
-			require.Equal(t, Woken, reasonWithin(t, waiters[0], time.Second))
+			require.Equal(t, Woken, reasonWithinASecond(t, waiters[0]))
 			waiters[0].PassOn(room, room, struct{}{})
 			waiters[0].Leave()
 			for i, w := range waiters[1:] {
-				assert.Equal(t, i < want, reasonWithin(t, w, time.Second) == Woken, "caller %d, with %+v", i, room)
+				assert.Equal(t, i < want, reasonWithinASecond(t, w) == Woken, "caller %d, with %+v", i, room)
 			}
 		})
 	}
@@ -55,8 +55,8 @@ func TestNothingIsKeptOfWaitersThatHaveLeft(t *testing.T) {
 	var qs Queues[struct{}]
 	var waiters []*testWaiter
 	for i, member := range []string{"ada", "bob", "ada", "cy", "ada"} {
-		w := qs.Join(ID{Key: "k", Member: member}, 1, time.Now().Add(time.Duration(9-i)*time.Hour))
-		w.Refused(Refusal{Shared: ID{Key: "k", Limits: uint64(i % 2)}}, struct{}{})
+		w := qs.Join(ID{Key: "k", Member: member}, ID{Key: "k", Limits: uint64(i % 2)}, 1, time.Now().Add(time.Duration(9-i)*time.Hour))
+		w.Refused(Refusal{Shared: true}, struct{}{})
 		waiters = append(waiters, w)
 	}
 	assert.Equal(t, 10, qs.Len())

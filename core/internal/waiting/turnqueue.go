@@ -22,6 +22,8 @@ type turnQueue struct {
 
 	units int64 // of the first booking
 	mixed bool  // some booking has had another size
+	moved bool  // some caller has left, so that the others may not be in their own bookings
+	gaps  int   // between the bookings
 
 	timer     *time.Timer
 	counted   bool // in Turns.withSpares
@@ -56,14 +58,27 @@ func (q *turnQueue) book(ctx context.Context, b booking, now time.Time) *Turn {
 // insert adds bookings at an index, unless the callers would then no longer fit.
 func (q *turnQueue) insert(i int, added ...booking) bool {
 	isLast := i == len(q.bookings)
-	if q.bookings = slices.Insert(q.bookings, i, added...); !isLast {
+	q.replace(i, i, added...)
+	if !isLast {
 		if _, fit := q.used(); !fit {
-			q.bookings = slices.Delete(q.bookings, i, i+len(added))
+			q.replace(i, i+len(added))
 			return false
 		}
 	}
-	q.spare += bookings(added).units()
+	q.bookings.alignTimes(i + len(added))
 	return true
+}
+
+// replace puts other bookings in place of those from i up to j, and keeps the counts.
+func (q *turnQueue) replace(i, j int, others ...booking) {
+	q.spare += bookings(others).units() - q.bookings[i:j].units()
+	q.gaps -= q.bookings.gapsAround(i, j)
+	if i == 0 && len(others) == 0 {
+		q.bookings = q.bookings[j:] // Moving the rest would take time in proportion to the queue.
+	} else {
+		q.bookings = slices.Replace(q.bookings, i, j, others...)
+	}
+	q.gaps += q.bookings.gapsAround(i, i+len(others))
 }
 
 // drop does nothing for a caller that no longer waits.
@@ -79,10 +94,14 @@ func (q *turnQueue) drop(t *Turn) {
 	}
 }
 
-// used returns where the last caller's turn ends, and whether all of them fit.
+// used returns where the last caller's turn ends, and whether all of them fit. It goes through the
+// callers only if unequal ones have moved up and there are gaps, since a turn cannot lie across one.
 func (q *turnQueue) used() (end position, fit bool) {
-	if !q.mixed {
+	switch {
+	case !q.mixed, !q.moved: // Each caller fills one booking.
 		return position{index: q.waiting}, true
+	case q.gaps == 0:
+		return q.bookings.beforeEnd(q.spare), true
 	}
 	for _, t := range q.turns {
 		if !t.waits {
@@ -109,26 +128,22 @@ func (q *turnQueue) advance(now time.Time) {
 			next = q.bookings[from.index].at
 		case t.ctx.Err() != nil: // Its goroutine has not yet had the processor to leave.
 			q.drop(t)
+			q.moved = true
 		default:
 			end := q.bookings.split(to, q.pace)
 			t.delay, t.mark = max(q.bookings[from.index].at.Sub(t.since), 0), q.bookings[end-1].mark
 			q.drop(t)
-			q.discard(end)
+			q.replace(0, end)
 			close(t.come)
 		}
 	}
 	for len(q.bookings) > 0 && q.bookings[0].at.Before(now) {
-		q.discard(1)
+		q.replace(0, 1)
 	}
 	if next.IsZero() && len(q.bookings) > 0 {
 		next = q.bookings[len(q.bookings)-1].at.Add(1)
 	}
 	q.schedule(next, now)
-}
-
-func (q *turnQueue) discard(n int) {
-	q.spare -= q.bookings[:n].units()
-	q.bookings = q.bookings[n:]
 }
 
 // schedule ends the queue if nothing is left of it, which a zero time says.
@@ -172,7 +187,8 @@ func (q *turnQueue) cutSpare() bookings {
 		i--
 	}
 	spare := slices.Clone(q.bookings[i:])
-	q.bookings, q.spare, q.refunding = q.bookings[:i], q.spare-spare.units(), len(spare) > 0
+	q.replace(i, len(q.bookings))
+	q.refunding = len(spare) > 0
 	return spare
 }
 

@@ -37,7 +37,9 @@ type Turns struct {
 
 // Booked is what the store said when it admitted a caller with a delay.
 type Booked struct {
-	At    int64 // its clock, in Unix microseconds
+	// End is when the bucket will be empty, by the store's clock in Unix microseconds. The store's time plus
+	// Delay would not place the booking exactly, since a store may read its clock before its turn at the bucket.
+	End   int64
 	Delay time.Duration
 	Units int64
 	Mark  algorithm.Mark
@@ -95,8 +97,8 @@ func (ts *Turns) Claim(ctx context.Context, id ID, units int64, maxDelay time.Du
 func (ts *Turns) Book(ctx context.Context, id ID, pace Pace, booked Booked) *Turn {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
-	hashed, now, start := ts.index.hash(id), time.Now(), booked.At+booked.Delay.Microseconds()
-	b := booking{now.Add(booked.Delay), start, start + pace.span(booked.Units).Microseconds(), booked.Units, booked.Mark}
+	hashed, now := ts.index.hash(id), time.Now()
+	b := booking{now.Add(booked.Delay), booked.End - pace.span(booked.Units).Microseconds(), booked.End, booked.Units, booked.Mark}
 	if q := ts.index.get(hashed); q != nil {
 		q.advance(now) // That may end it.
 	}
@@ -153,6 +155,7 @@ func (t *Turn) Leave(refund Refund) {
 	now := time.Now()
 	q.advance(now)
 	q.drop(t)
+	q.moved = true
 	q.advance(now)
 	spare := q.cutSpare()
 	q.all.mu.Unlock()

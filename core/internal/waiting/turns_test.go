@@ -9,14 +9,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
 // book is the reply of a bucket of 1 unit a second, which gives units from a second of the bubble on.
 func book(ctx context.Context, ts *Turns, second, units int64) *Turn {
 	delay := time.Until(time.Date(2000, time.January, 1, 0, 0, int(second), 0, time.UTC))
-	return ts.Book(ctx, ID{Key: "k"}, Pace{1, time.Second}, Booked{time.Now().UnixMicro(), delay, units, algorithm.Mark{second + units}})
+	return ts.Book(ctx, ID{Key: "k"}, Pace{1, time.Second}, Booked{(second + units) * 1e6, delay, units, algorithm.Mark{second + units}})
 }
 
 func keep(_ int64, mark algorithm.Mark) algorithm.Mark { return mark }
@@ -118,7 +120,9 @@ func TestSpareTurnLapsesAndNothingIsKept(t *testing.T) {
 			ts.Claim(ctx, ID{Key: "k"}, 1, time.Minute).Leave(counted)
 		}
 		assert.Equal(t, 1, refunds, "the store is asked once about a turn")
+		ts.mu.Lock()
 		assert.LessOrEqual(t, len(a.queue.turns), 2)
+		ts.mu.Unlock()
 
 		time.Sleep(2*time.Second + time.Microsecond)
 		synctest.Wait()
@@ -126,5 +130,70 @@ func TestSpareTurnLapsesAndNothingIsKept(t *testing.T) {
 		ts.mu.Lock()
 		defer ts.mu.Unlock()
 		assert.Nil(t, ts.index.queues)
+	})
+}
+
+func TestQuickReplyCorrectsTheTimesOfSlowOnes(t *testing.T) {
+	// The second of three replies is on time, and the others are 5 s late.
+	for _, order := range [][]int64{{1, 2, 3}, {2, 1, 3}, {3, 1, 2}} {
+		synctest.Test(t, func(t *testing.T) {
+			var ts Turns
+			turns := make([]*Turn, 3)
+			for _, second := range order {
+				lag := map[int64]time.Duration{1: 5 * time.Second, 3: 5 * time.Second}[second]
+				booked := Booked{End: (second + 1) * 1e6, Delay: time.Duration(second)*time.Second + lag, Units: 1}
+				turns[second-1] = ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, booked)
+			}
+			assert.Equal(t, []int{1, 2, 8}, seconds(t, turns...), "in the order %v", order)
+		})
+	}
+}
+
+func TestPropertyShortcutsFindWhereTheLastTurnEnds(t *testing.T) {
+	type event struct{ Kind, Units, Caller int64 }
+	events := rapid.Custom(func(t *rapid.T) event {
+		return event{rapid.Int64Range(0, 5).Draw(t, "kind"), rapid.Int64Range(1, 3).Draw(t, "units"), rapid.Int64Range(0, 30).Draw(t, "caller")}
+	})
+	seeded.Check(t, 500, func(rt *rapid.T) {
+		script := rapid.SliceOfN(events, 30, 30).Draw(rt, "events")
+		var want, got []position
+		synctest.Test(t, func(t *testing.T) {
+			var ts Turns
+			end := int64(2)
+			refund := func(units int64, mark algorithm.Mark) algorithm.Mark {
+				if mark[0] != end {
+					return mark
+				}
+				end -= units
+				return take(units, mark)
+			}
+			turns := []*Turn{book(t.Context(), &ts, 1, 1)} // It stays, so that the queue does.
+			for _, e := range script {
+				switch i := e.Caller % int64(len(turns)); {
+				case e.Kind == 0:
+					end += e.Units // Another replica books.
+				case e.Kind <= 2 && i > 0:
+					turns[i].Leave(refund)
+					synctest.Wait()
+				default:
+					turn := ts.Claim(t.Context(), ID{Key: "k"}, e.Units, time.Hour)
+					if turn == nil {
+						turn, end = book(t.Context(), &ts, end, e.Units), end+e.Units
+					}
+					turns = append(turns, turn)
+				}
+				ts.mu.Lock()
+				q, last := turns[0].queue, position{}
+				for _, turn := range q.turns {
+					if turn.waits {
+						_, last, _ = q.bookings.fit(last, turn.units)
+					}
+				}
+				used, _ := q.used()
+				ts.mu.Unlock()
+				want, got = append(want, last), append(got, used)
+			}
+		})
+		require.Equal(rt, want, got)
 	})
 }

@@ -17,7 +17,7 @@ const (
 // [Waiter.Refused] or [Waiter.Leave]. It belongs to that caller's goroutine.
 type Waiter[N any] struct {
 	own      *entry[N]
-	shared   *entry[N] // see Refusal.Shared
+	shared   *entry[N] // nil unless it stands in the shared queue too
 	sharedID ID
 }
 
@@ -30,10 +30,11 @@ type Refusal struct {
 	// Nobody behind it waits for that with a deadline that is no later.
 	Earliest time.Time
 
-	// Shared is set if the heads of other queues lack the same thing, as members do who have used up
-	// their key's limit. They would all ask whenever one unit came back. So they wait in this
-	// second queue, by their arrival in the first, and hold up their own queues meanwhile.
-	Shared ID
+	// EarliestFor, if not nil, says the same of a newcomer with another cost.
+	EarliestFor func(cost int64) time.Time
+
+	// Shared means that it lacks only what those in its shared queue need too. See [Queues.Join].
+	Shared bool
 }
 
 // Reason is why [Waiter.Await] has returned.
@@ -80,8 +81,12 @@ func (w *Waiter[N]) Await(ctx context.Context) (Reason, error) {
 // active returns the entry that says when the caller may ask.
 func (w *Waiter[N]) active() *entry[N] { return cmp.Or(w.shared, w.own) }
 
-// Earliest returns when a caller that is [Late] could have gone on at the earliest.
-func (w *Waiter[N]) Earliest() time.Time { return w.active().earliest }
+// Earliest returns when a caller that is [Late] could have gone on at the earliest. Otherwise it is zero.
+func (w *Waiter[N]) Earliest() time.Time {
+	w.own.all.mu.Lock()
+	defer w.own.all.mu.Unlock()
+	return w.active().earliest
+}
 
 // Refused keeps the caller's position, and holds up those behind it.
 func (w *Waiter[N]) Refused(r Refusal, note N) {
@@ -90,16 +95,35 @@ func (w *Waiter[N]) Refused(r Refusal, note N) {
 	defer own.all.mu.Unlock()
 	own.refuse(r)
 	switch {
-	case r.Shared != w.sharedID:
+	case !r.Shared:
 		w.shared.leave()
-		if w.shared, w.sharedID = nil, r.Shared; r.Shared != (ID{}) {
-			// It enters as a newcomer, which asks when it is first. So it misses no wake-up from before.
-			w.shared = own.all.join(r.Shared, own.cost, own.deadline, own.arrival)
-		}
-	case w.shared != nil:
+		w.shared = nil
+	case w.shared == nil:
+		w.joinShared()
+	default:
 		w.shared.refuse(r)
 	}
 	own.queue.note, w.active().queue.note = note, note
+}
+
+// GiveWay is called before the caller asks for room. If others wait in its shared queue and it
+// does not, it joins them, and reports that it must call [Waiter.Await] again.
+func (w *Waiter[N]) GiveWay() bool {
+	if w.shared != nil || w.sharedID == (ID{}) {
+		return false
+	}
+	qs := w.own.all
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	if qs.index.get(qs.index.hash(w.sharedID)) != nil {
+		w.joinShared()
+	}
+	return w.shared != nil
+}
+
+// joinShared enters as a newcomer, which asks when it is first. So it misses no wake-up from before.
+func (w *Waiter[N]) joinShared() {
+	w.shared = w.own.all.join(w.sharedID, w.own.cost, w.own.deadline, w.own.arrival)
 }
 
 // PassOn tells those behind how much room the caller has left them, in its own queue and in a shared one.

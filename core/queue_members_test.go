@@ -1,0 +1,98 @@
+package core_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/sluice/sluice/core"
+)
+
+// withAndWithoutMemberLimit runs test on a key's limit alone, and beside a member's limit that refuses nobody.
+func withAndWithoutMemberLimit(t *testing.T, limit core.Limit, test func(*testing.T, *core.Limiter)) {
+	for _, limits := range [][]core.Limit{{limit}, {limit, core.Daily(1e9, nil).PerMember()}} {
+		t.Run(fmt.Sprint(limits), func(t *testing.T) {
+			inEachStore(t, func(t *testing.T, store core.Store) { test(t, limiterIn(store, limits...)) })
+		})
+	}
+}
+
+func TestMembersWhoAskAgainAtOnceTakeTurnsAtTheKeysPermit(t *testing.T) {
+	withAndWithoutMemberLimit(t, core.InFlight(1), func(t *testing.T, l *core.Limiter) {
+		ctx, members, served := contextFor(t, 10*time.Second), []string{"ada", "", "bob", "cy"}, make([]int, 4)
+		crowd(len(members), func(i int) {
+			member := l.Member(members[i])
+			for ticket, err := member.WaitReserve(ctx, "k", 1); err == nil; ticket, err = member.WaitReserve(ctx, "k", 1) {
+				served[i]++
+				time.Sleep(103 * time.Millisecond)
+				ticket.Release()
+			}
+		})
+		assert.GreaterOrEqual(t, slices.Min(served), 22, "%v", served)
+	})
+}
+
+func TestCostlyMemberDoesNotStarve(t *testing.T) {
+	for _, costly := range []string{"ada", ""} {
+		withAndWithoutMemberLimit(t, core.TokenBucket(90_000, time.Minute), func(t *testing.T, l *core.Limiter) {
+			decide(t, l, "k", 90_000)
+			ctx, stop := context.WithTimeout(t.Context(), time.Hour)
+			crowd(9, func(i int) {
+				if i == 0 {
+					defer stop()
+					time.Sleep(10 * time.Second)
+					waited, err := timedWait(ctx, l.Member(costly), 10_000)
+					assert.NoError(t, err)
+					assert.Less(t, waited, 10*time.Second)
+				}
+				for i > 0 && ctx.Err() == nil {
+					_, _ = l.Member(fmt.Sprint(i)).WaitN(ctx, "k", 500)
+					time.Sleep(2 * time.Second)
+				}
+			})
+			stop()
+		})
+	}
+}
+
+func TestMiddlewareTakesNoPermitFromAnotherMemberWhoWaitedLonger(t *testing.T) {
+	withAndWithoutMemberLimit(t, core.InFlight(1), func(t *testing.T, l *core.Limiter) {
+		running, waiting := ticketFor(t, l, 1), enqueue(t, l.Member("ada"), 1)
+		idleFor(10 * time.Millisecond)
+		running.Release()
+		admission, err := l.Member("bob").Admit(t.Context(), "k", 1, core.AdmitOptions{})
+		assert.NoError(t, err)
+		assert.False(t, admission.Allowed)
+		<-waiting.done
+		waiting.ticket.Release()
+	})
+}
+
+func TestOneMembersOwnWaitTurnsNoOtherAway(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits []core.Limit
+		block  time.Duration
+	}{
+		"a quota, while the key is blocked": {[]core.Limit{core.FixedWindow(40, time.Hour).PerMember()}, 2 * time.Second},
+		"a leaky bucket's queue":            {[]core.Limit{core.TokenBucket(40, time.Second), core.LeakyBucket(1, time.Second).WithBurst(100).PerMember()}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inEachStore(t, func(t *testing.T, store core.Store) {
+				l := limiterIn(store, c.limits...)
+				decide(t, l.Member("ada"), "k", 40)
+				if c.block > 0 {
+					assert.NoError(t, l.Block(t.Context(), "k", c.block))
+				}
+				defer enqueue(t, l.Member("ada"), 1).leave()
+				idleFor(5 * time.Millisecond)
+				waited, err := timedWait(contextFor(t, 10*time.Second), l.Member("bob"), 1)
+				assert.NoError(t, err)
+				assert.InDelta(t, c.block, waited, float64(50*time.Millisecond))
+			})
+		})
+	}
+}
