@@ -12,7 +12,7 @@ import (
 
 type testWaiter = Waiter[struct{}]
 
-// reasonWithinASecond returns asleep if w is not let through within d.
+// reasonWithinASecond returns asleep if w is not let through in that time.
 func reasonWithinASecond(t *testing.T, w *testWaiter) Reason {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
