@@ -228,6 +228,19 @@ func TestCostlyNewcomerThatCannotMeetItsDeadlineLeavesAtOnce(t *testing.T) {
 	}
 }
 
+func TestCostlyNewcomerStaysWhereItsWaitIsNotKnown(t *testing.T) {
+	inEachStore(t, func(t *testing.T, store core.Store) {
+		l := limiterIn(store, core.SlidingWindow(10, time.Minute))
+		decide(t, l, "k", 6)
+		idleFor(50 * time.Second)
+		decide(t, l, "k", 4)
+		defer enqueue(t, l, 1).leave()
+		idleFor(5 * time.Millisecond)
+		_, err := timedWait(contextFor(t, 15*time.Second), l, 5)
+		assert.NoError(t, err, "six units are back long before all are")
+	})
+}
+
 func TestHopelessHeadTakesOnlyThoseWithItWhoCostAsMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lag = 10 * time.Millisecond

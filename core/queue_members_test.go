@@ -96,3 +96,14 @@ func TestOneMembersOwnWaitTurnsNoOtherAway(t *testing.T) {
 		})
 	}
 }
+
+func TestOneMembersCountersSayNothingOfAnothersCost(t *testing.T) {
+	inEachStore(t, func(t *testing.T, store core.Store) {
+		l := limiterIn(store, core.TokenBucket(10, time.Second), core.Daily(11, nil).PerMember())
+		decide(t, l.Member("ada"), "k", 10)
+		defer enqueue(t, l.Member("ada"), 1).leave()
+		idleFor(5 * time.Millisecond)
+		_, err := timedWait(contextFor(t, time.Second), l.Member("bob"), 5)
+		assert.NoError(t, err)
+	})
+}

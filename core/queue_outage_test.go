@@ -86,6 +86,20 @@ func TestMiddlewareDoesNotCancelTheWaitThatTheStoreGaveTheHead(t *testing.T) {
 	})
 }
 
+func TestOutageRightAfterTheLastPermitWasTakenLetsNobodyIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(10 * time.Millisecond)
+		l := limiterIn(store, core.InFlight(1))
+		first := enqueue(t, l, 1)
+		store.fail(errNotSent) // The first has been admitted, and the reply is on its way.
+		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		store.heal()
+		<-first.done
+		first.ticket.Release()
+	})
+}
+
 func TestPermitThatWasRefusedLongAgoHoldsNobodyInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)

@@ -94,6 +94,21 @@ func TestTurnThatTheStoreKeepsGoesToTheNextNewcomer(t *testing.T) {
 	}
 }
 
+func TestSpareTurnIsNotPaidForTwice(t *testing.T) {
+	for _, store := range []func() core.Store{
+		func() core.Store { return core.NewMemoryStore(core.MemoryConfig{}) }, func() core.Store { return newDistantStore(0) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l := limiterIn(store(), eachSecond())
+			decide(t, l, "k", 1)
+			a := enqueue(t, l, 1)
+			decide(t, l, "k", 1) // This books behind it, so that the store keeps its turn.
+			a.leave()
+			assert.Equal(t, []float64{1, 3}, delays(enqueue(t, l, 1), enqueue(t, l, 1)))
+		})
+	}
+}
+
 func TestSpareTurnIsNotForOneWhoCannotWaitForIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(eachSecond())
