@@ -241,6 +241,37 @@ func TestCostlyNewcomerStaysWhereItsWaitIsNotKnown(t *testing.T) {
 	})
 }
 
+func TestNobodyIsTurnedAwayForAWaitThatAnotherReplicaHasShortened(t *testing.T) {
+	for _, limit := range []core.Limit{core.TokenBucket(60, time.Minute), core.SlidingWindow(60, time.Minute)} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l, other := limiterIn(store, limit), limiterIn(store, limit)
+			first, second := ticketFor(t, other, 35), ticketFor(t, other, 25)
+			head := enqueue(t, l, 50)
+			require.NoError(t, first.Settle(t.Context(), 0))
+			idleFor(2 * time.Second)
+			time.AfterFunc(5*time.Second, func() { _ = second.Settle(t.Context(), 0) })
+			_, err := timedWait(contextFor(t, 30*time.Second), l, 1)
+			assert.NoError(t, err, limit)
+			<-head.done
+		})
+	}
+}
+
+func TestReleasedPermitIsAskedForWhileAnotherStillIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lag = 10 * time.Millisecond
+		l := limiterIn(newDistantStore(lag), core.InFlight(2))
+		first, second, running := ticketFor(t, l, 1), ticketFor(t, l, 1), make([]*core.Ticket, 2)
+		time.AfterFunc(20*time.Millisecond, first.Release)
+		time.AfterFunc(21*time.Millisecond, second.Release)
+		took := crowd(2, func(i int) { running[i], _ = timedWaitReserve(t, l) })
+		assert.Equal(t, 21*time.Millisecond+2*lag, took, "the release, and one decision")
+		running[0].Release()
+		running[1].Release()
+	})
+}
+
 func TestHopelessHeadTakesOnlyThoseWithItWhoCostAsMuch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lag = 10 * time.Millisecond

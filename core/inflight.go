@@ -14,9 +14,10 @@ import (
 // retryEvery is how often a renewal or a release is repeated that the store did not carry out.
 const retryEvery = time.Second
 
-// waker is told when this process has given something back. sure is false if that call may not have been carried out.
+// waker is told when this process has given something back.
 type waker interface {
-	Wake(key, member string, sure bool)
+	Wake(key, member string, sure bool) // sure is false if a refund may not have been carried out
+	Released(key, member string)
 }
 
 // lease is how a running request holds its permit under each [InFlight] limit.
@@ -175,7 +176,7 @@ func (s *lease) giveBack(h *holding, frees bool) {
 func (s *lease) refund(p *plan, refunds []receipt, frees bool, lapseIn time.Duration) {
 	switch err := p.adjust(context.Background(), s.owner, refunds); {
 	case err == nil && frees:
-		s.queues.Wake(s.owner.Key, s.owner.Member, true)
+		s.queues.Released(s.owner.Key, s.owner.Member)
 	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:
 		time.AfterFunc(retryEvery, func() { s.refund(p, refunds, frees, lapseIn-retryEvery) })
 	}

@@ -324,7 +324,7 @@ func TestFailLocalCapsAtItsPartAndRunningRequestsFollowTheStore(t *testing.T) {
 		during, brief := ticketFor(t, l, 1), ticketFor(t, l, 1)
 		assert.True(t, during.Decision().Degraded)
 		idleFor(time.Minute)
-		assert.False(t, hasRoom(t, l), "the fallback of 3 counts the request from before the outage")
+		assert.False(t, hasRoom(t, l), "the fallback, with its 3 permits, counts the request from before the outage")
 		brief.Release()
 		assert.True(t, hasRoom(t, l))
 		assert.Zero(t, store.held(t))

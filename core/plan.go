@@ -31,11 +31,12 @@ type plan struct {
 	announced atomic.Bool // an observer has been told of the rules
 }
 
-// request is what a caller asks for. An entry point makes it, and only scheduler.try changes it, in its Terms.
+// request is what a caller asks for. An entry point makes it, and only the scheduler changes it, in its Terms and arrival.
 type request struct {
 	owner memory.Owner
 	cost  int64
 	memory.Terms
+	arrival uint64 // orders those who have joined a queue
 
 	wantsTicket   bool
 	canRelease    bool // the caller gets the ticket of a request that holds permits

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -106,4 +107,57 @@ func TestOneMembersCountersSayNothingOfAnothersCost(t *testing.T) {
 		_, err := timedWait(contextFor(t, time.Second), l.Member("bob"), 5)
 		assert.NoError(t, err)
 	})
+}
+
+func TestMemberWhoLackedItsOwnRateTooGetsTheKeysNextPermit(t *testing.T) {
+	inEachStore(t, func(t *testing.T, store core.Store) {
+		l := limiterIn(store, core.InFlight(1), core.FixedWindow(1, 500*time.Millisecond).PerMember())
+		ticketFor(t, l.Member("ada"), 1).Release()
+		time.AfterFunc(700*time.Millisecond, ticketFor(t, l.Member("bob"), 1).Release)
+		ctx := contextFor(t, 10*time.Second)
+		crowd(4, func(i int) {
+			if i == 0 {
+				ticket, waited := timedWaitReserve(t, l.Member("ada"))
+				ticket.Release()
+				assert.InDelta(t, 700*time.Millisecond, waited, float64(5*time.Millisecond))
+			}
+			for time.Sleep(10 * time.Millisecond); i > 0 && ctx.Err() == nil; {
+				ticket, _ := l.Member(fmt.Sprint(i)).WaitReserve(ctx, "k", 1)
+				time.Sleep(703 * time.Millisecond)
+				ticket.Release()
+			}
+		})
+	})
+}
+
+func TestMembersSecondCallerLearnsOfTheKeysWaitAtOnce(t *testing.T) {
+	withAndWithoutMemberLimit(t, core.FixedWindow(1, time.Hour), func(t *testing.T, l *core.Limiter) {
+		decide(t, l, "k", 1)
+		for _, member := range []string{"bob", "ada"} {
+			defer enqueue(t, l.Member(member), 1).leave()
+			idleFor(5 * time.Millisecond)
+		}
+		start := time.Now()
+		d, err := l.Member("ada").Wait(contextFor(t, 30*time.Second), "k")
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Zero(t, time.Since(start))
+		assert.InDelta(t, time.Hour, d.RetryAfter, float64(time.Second))
+	})
+}
+
+func TestCrowdOfMembersGoesOnTogetherButNotAllAtOnce(t *testing.T) {
+	// A member that its own limit refuses holds up the others no more than one that is admitted.
+	for _, used := range []int64{0, 1} {
+		synctest.Test(t, func(t *testing.T) {
+			const lag = 10 * time.Millisecond
+			store, limits := newDistantStore(lag), []core.Limit{core.FixedWindow(1e6, time.Hour), core.Daily(1, nil).PerMember()}
+			l := limiterIn(store, limits...)
+			took := crowd(1+4*256, func(i int) {
+				decide(t, limiterIn(store.memory, limits...).Member(fmt.Sprint(i)), "k", used)
+				_, err := l.Member(fmt.Sprint(i)).Wait(contextFor(t, time.Minute), "k")
+				assert.Equal(t, used == 0, err == nil)
+			})
+			assert.Equal(t, 5*lag, took, "one asks, and then 256 at a time")
+		})
+	}
 }

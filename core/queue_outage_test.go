@@ -287,7 +287,7 @@ func TestCallerThatTheFallbackRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				store := newDistantStore(0)
-				// The fallback is a hundredth, so the store itself has room for every try.
+				// The fallback has a hundredth of each limit, so the store itself has room for every try.
 				l := core.MustNew(core.Config{Name: "test", Store: store, Replicas: 100, Limits: []core.Limit{quota, c.full}})
 				store.fail(errNotSent)
 				defer ticketFor(t, l, 1).Release()

@@ -94,6 +94,29 @@ func TestTurnThatTheStoreKeepsGoesToTheNextNewcomer(t *testing.T) {
 	}
 }
 
+// overtakingStore lets each Take reach the store a millisecond sooner than the one before.
+type overtakingStore struct {
+	distantStore
+	calls *atomic.Int64
+}
+
+func (s overtakingStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	time.Sleep(time.Duration(20-s.calls.Add(1)) * time.Millisecond)
+	return s.distantStore.Take(ctx, step)
+}
+
+func TestTurnsGoInOrderOfArrivalThoughCallsOvertakeEachOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterIn(overtakingStore{newDistantStore(0), new(atomic.Int64)}, eachSecond())
+		var callers []*queued
+		for range 6 {
+			callers = append(callers, enqueue(t, l, 1))
+			idleFor(time.Millisecond)
+		}
+		assert.InDeltaSlice(t, []float64{0, 1, 2, 3, 4, 5}, delays(callers...), 0.05)
+	})
+}
+
 func TestSpareTurnIsNotPaidForTwice(t *testing.T) {
 	for _, store := range []func() core.Store{
 		func() core.Store { return core.NewMemoryStore(core.MemoryConfig{}) }, func() core.Store { return newDistantStore(0) },

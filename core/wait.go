@@ -97,7 +97,7 @@ func (s *scheduler) try(ctx context.Context, req *request, r *result, retry retr
 	case req.takesTurn && r.Delay > 0:
 		rule, o := &r.by.rules[s.pace], &r.outcomes[s.pace]
 		r.turn = s.queues.turns.Book(ctx, s.turnsID(r.by, req.owner), waiting.Pace{N: rule.N, Period: rule.Period},
-			waiting.Booked{End: r.at + o.ResetAfter.Microseconds(), Delay: r.Delay, Units: o.Charged, Mark: o.Mark})
+			waiting.Booked{End: r.at + o.ResetAfter.Microseconds(), Delay: r.Delay, Units: o.Charged, Mark: o.Mark, Arrival: req.arrival})
 	}
 	if err == nil && (req.wantsTicket || s.leases && r.Allowed) {
 		r.ticket = s.newTicket(req, &r.verdict, &s.queues.refused)
@@ -166,6 +166,7 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 	deadline, _ := ctx.Deadline()
 	w := s.join(req, deadline)
 	defer w.Leave()
+	req.arrival = w.Arrival()
 	for {
 		err := cmp.Or(w.await(ctx), callerError(ctx))
 		note, sent := w.Note(), time.Now()
@@ -226,7 +227,9 @@ func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) e
 			w.passOn(ctx, r)
 			return err
 		case r.sureWait(false) > 0:
-			w.PassOn(waiting.Room{}, waiting.Room{}, w.learn(r, sent))
+			note = w.Note()
+			note.lacksPermit = false
+			w.PassOn(waiting.Room{}, waiting.Room{}, note)
 			return nil
 		}
 		w.refused(r, sent)
@@ -271,7 +274,8 @@ type waiter struct {
 
 	refusal waiting.Refusal
 	blocked bool
-	lacks   int // the index of the rule that refused it; -1 before the first refusal, and in a block
+	lacks   int   // the index of the rule that refused it; -1 before the first refusal, and in a block
+	used    int64 // of that rule, at the refusal
 	retry   retry
 }
 
@@ -281,12 +285,13 @@ func (s *scheduler) join(req *request, deadline time.Time) waiter {
 	return waiter{Waiter: w, scheduler: s, owner: req.owner, cost: req.cost, lacks: -1}
 }
 
-// await blocks until it is the waiter's turn to try.
+// await blocks until it is the waiter's turn to try. A try that will not reach the store gives way to no other member.
 func (w *waiter) await(ctx context.Context) error {
-	if err := w.awaitChance(ctx); err != nil || !w.GiveWay() {
-		return err
+	for {
+		if err := w.awaitChance(ctx); err != nil || w.retry.failure != nil || !w.GiveWay() {
+			return err
+		}
 	}
-	return w.awaitChance(ctx)
 }
 
 // awaitChance blocks until a try is worth making.
@@ -311,16 +316,21 @@ func (w *waiter) awaitChance(ctx context.Context) error {
 		case w.retry.failure != nil && time.Now().Before(w.retry.quietUntil):
 			return nil
 		}
-		var a answer
-		if err = w.peek(ctx, w.owner, &a); err != nil && callerError(ctx) != nil {
-			return err
+		seen, sent := verdict{by: w.plan}, time.Now()
+		if err = w.peek(ctx, w.owner, &seen.answer); err != nil && callerError(ctx) != nil {
+			return callerError(ctx)
 		}
 		if err == nil && w.retry.failure != nil { // A store may answer reads and still lose the replies to decisions.
 			w.retry.quietUntil = time.Now().Add(retryInDoubtEvery)
 		}
 		// Only a decision shows that an outage is over, since a store may answer reads and refuse writes.
-		if w.retry.failure = err; err != nil || note.isFailing() || !w.stillLacks(&a) {
+		if w.retry.failure = err; err != nil || note.isFailing() || !w.stillLacks(&seen.answer) {
 			return nil
+		}
+		// Another replica's refund may have shortened the wait, and nobody should be turned away for the old one.
+		w.refusal.EarliestFor = seen.earliestFor(sent, w.refusal.Shared)
+		if w.lacks >= 0 && seen.outcomes[w.lacks].Used < w.used {
+			w.refusal.Earliest = w.refusal.EarliestFor(w.cost)
 		}
 		w.sleepAgain(note)
 	}
@@ -337,21 +347,24 @@ func (w *waiter) stillLacks(a *answer) bool {
 
 // refused puts the waiter back to sleep. It returns how long it is sure to wait, with a leaky bucket's Delay.
 func (w *waiter) refused(r *result, sent time.Time) time.Duration {
-	wait, now := r.timeToGo(false), time.Now()
-	due, byKey := r.blocks.Wait(), r.blocks.Key > r.blocks.Member
+	lacks, isOwn := r.lacking()
+	shared := !isOwn && (w.members || w.owner.Member != "")
+	w.refusal = waiting.Refusal{Earliest: time.Now().Add(r.timeToGo(shared)), EarliestFor: r.earliestFor(sent, shared), Shared: shared}
+	due := r.blocks.Wait()
 	if w.blocked, w.lacks = r.Blocked, -1; !r.Blocked {
-		w.lacks = r.longestWait()
-		due, byKey = r.RetryAfter, !w.rules[w.lacks].PerMember
+		w.lacks, w.used, due = lacks, r.outcomes[lacks].Used, r.outcomes[lacks].Wait
 	}
-	// In the shared queue, its wait counts as everybody's. So one that its member's limits make longer stays out.
-	shared := byKey && (w.members || w.owner.Member != "") && wait == r.timeToGo(true)
-	w.refusal = waiting.Refusal{Earliest: now.Add(wait), EarliestFor: r.earliestFor(sent, shared), Shared: shared}
 	if !w.waitsForPermit() {
 		// The next try takes as long to reach the store as this one did, so it can leave that much sooner.
-		w.refusal.Due = now.Add(due - r.roundTrip(sent))
+		w.refusal.Due = time.Now().Add(due - r.roundTrip(sent))
+	}
+	if r.sureWait(false) == 0 { // It lacks only a permit, so each release makes room for one more.
+		w.refusal.Room, w.refusal.SharedRoom = r.room(false), r.room(true)
+	} else if isOwn {
+		w.refusal.SharedRoom = r.room(true)
 	}
 	w.sleepAgain(w.learn(r, sent))
-	return wait
+	return r.timeToGo(false)
 }
 
 // learn returns the queue's note as of a refusal.
@@ -361,7 +374,7 @@ func (w *waiter) learn(r *result, sent time.Time) queueNote {
 	if w.retry.failure = cmp.Or(r.inDoubt, w.retry.failure); r.Degraded {
 		note.noteFailure()
 	} else {
-		note.promise = promise{until: sent.Add(wait), cost: w.cost, full: note.full || r.isFull()}
+		note.promise = promise{until: sent.Add(wait), cost: w.cost, full: note.full || r.room(false).Permits == 0}
 		w.retry.quietUntil, w.retry.promised = time.Time{}, note.until
 	}
 	return note
@@ -383,8 +396,8 @@ func (w *waiter) passOn(ctx context.Context, r *result) {
 		return
 	}
 	note, room := w.Note(), r.room(false)
-	if note.lacksPermit = note.lacksPermit && room.Requests == 0; r.Allowed && r.storeErr == nil {
-		note.promise = promise{full: r.isFull()}
+	if note.lacksPermit = note.lacksPermit && room.Permits == 0; r.Allowed && r.storeErr == nil {
+		note.promise = promise{full: room.Permits == 0}
 	}
 	w.PassOn(room, r.room(true), note)
 }
@@ -430,14 +443,14 @@ func (v *verdict) timeToGo(onlyKey bool) time.Duration {
 }
 
 // earliestFor returns a function that tells from the counters when another cost can be admitted at the earliest.
-// It leaves out a sliding window, whose units return at unknown times, and a leaky bucket, which may have a spare turn.
+// It leaves out a sliding window, whose units return at unknown times.
 func (v *verdict) earliestFor(sent time.Time, onlyKey bool) func(int64) time.Time {
 	rules, outcomes := v.by.rules, slices.Clone(v.outcomes[:len(v.by.rules)])
 	return func(cost int64) time.Time {
 		var wait time.Duration
 		for i := range rules {
 			r, o := &rules[i], &outcomes[i]
-			if units := min(r.units(cost), r.Capacity); r.binds(onlyKey) && r.Kind != KindSliding && !r.paces() && units > r.remaining(o.Used) {
+			if units := min(r.units(cost), r.Capacity); r.binds(onlyKey) && r.Kind != KindSliding && units > r.remaining(o.Used) {
 				wait = max(wait, r.untilRoomFor(units, o))
 			}
 		}
@@ -448,34 +461,28 @@ func (v *verdict) earliestFor(sent time.Time, onlyKey bool) func(int64) time.Tim
 // binds reports whether the rule is enforced and, with onlyKey, counts the whole key.
 func (r *rule) binds(onlyKey bool) bool { return !r.Shadow && (!onlyKey || !r.PerMember) }
 
-// isFull reports whether the decision has left no permit.
-func (v *verdict) isFull() (full bool) {
+// lacking returns the index of the rule that refuses for longest. If the member's own limits or block refuse, that comes first.
+func (v *verdict) lacking() (index int, isOwn bool) {
+	var longest time.Duration
 	for i := range v.by.rules {
-		r := &v.by.rules[i]
-		full = full || r.InFlight && !r.Shadow && r.remaining(v.outcomes[i].Used) == 0
-	}
-	return full
-}
-
-// longestWait returns the index of the rule that refuses for longest. Of two such, it prefers a member's.
-func (v *verdict) longestWait() (index int) {
-	for i := range v.by.rules {
-		if r := &v.by.rules[i]; !r.Shadow && v.outcomes[i].Wait == v.RetryAfter {
-			if index = i; r.PerMember {
-				break
-			}
+		r, wait := &v.by.rules[i], v.outcomes[i].Wait
+		own := r.PerMember && wait > v.blocks.Key // In a block, every rule waits that long.
+		if !r.Shadow && (own && !isOwn || own == isOwn && wait > longest) {
+			index, isOwn, longest = i, own, wait
 		}
 	}
-	return index
+	return index, isOwn || v.blocks.Member > v.blocks.Key
 }
 
 // room returns what the enforced limits have left, or only those of the key. If nothing was
 // counted, there is no end to it: those behind would fare the same, and need not go one by one.
 func (v *verdict) room(onlyKey bool) waiting.Room {
-	room := waiting.Room{Cost: math.MaxInt64, Requests: math.MaxInt64}
+	room := waiting.Room{Cost: math.MaxInt64, Requests: math.MaxInt64, Permits: math.MaxInt64}
 	for i := 0; v.by != nil && i < len(v.by.rules); i++ {
 		switch r := &v.by.rules[i]; {
 		case !r.binds(onlyKey):
+		case r.InFlight:
+			room.Permits = min(room.Permits, r.remaining(v.outcomes[i].Used))
 		case r.perRequest:
 			room.Requests = min(room.Requests, r.remaining(v.outcomes[i].Used))
 		default:

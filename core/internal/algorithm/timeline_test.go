@@ -73,7 +73,7 @@ func (c *counter) play(t *testing.T, usual *Rate, rows ...row) *counter {
 	return c
 }
 
-func TestALookSpendsNothing(t *testing.T) {
+func TestAPeekSpendsNothing(t *testing.T) {
 	for _, kind := range []Kind{Fixed, Sliding, Token, Leaky} {
 		r, c := rate(kind, 2, 2, 10*sec), newCounter()
 		c.take(r, Request{Cost: 1, Spend: true})

@@ -33,6 +33,11 @@ type booking struct {
 // adjoins reports whether next begins where b ends, but for the few microseconds that rounding can add.
 func (b *booking) adjoins(next *booking) bool { return max(next.start-b.end, b.end-next.start) <= 3 }
 
+// latestTurn returns the last time at which a turn of so many units can begin, if it ends with b.
+func (b *booking) latestTurn(units int64, pace Pace) time.Time {
+	return b.at.Add(pace.span(max(b.units-units, 0)))
+}
+
 // bookings is in order of time. Other replicas have the gaps.
 type bookings []booking
 

@@ -53,16 +53,46 @@ func (e *entry[N]) check(mayPoll bool) (reason Reason, until time.Time, polls ch
 	return reason, until, nil
 }
 
-func (e *entry[N]) refuse(r Refusal) {
+func (e *entry[N]) refuse(r Refusal, room Room) {
 	q := e.queue
 	e.setAsking(false)
-	e.refused, e.refusal, q.room = true, r, Room{}
+	e.refused, e.refusal, q.room = true, r, room
 	if head := q.head(); head != e {
 		head.nudge() // It may have been waiting for this reply.
 	} else if e.wakes == q.wakes { // Otherwise the refusal may be out of date already.
 		q.heldBy = e
 		q.turnAwayLate(e)
 	}
+}
+
+// checkDeadline makes a newcomer Late if the head of q, which may be nil, shows that it cannot meet its deadline.
+func (e *entry[N]) checkDeadline(q *queue[N]) {
+	if q == nil || q.heldBy == nil || q.heldBy.arrival > e.arrival {
+		return
+	}
+	var earliest time.Time
+	if q.heldBy.holdsUp(e) {
+		earliest = q.heldBy.refusal.Earliest
+	}
+	if earliestFor := q.heldBy.refusal.EarliestFor; earliestFor != nil && earliestFor(e.cost).After(earliest) {
+		earliest = earliestFor(e.cost)
+	}
+	if e.misses(earliest) {
+		e.earliest = earliest
+	}
+}
+
+func (e *entry[N]) misses(t time.Time) bool { return !e.deadline.IsZero() && !e.deadline.After(t) }
+
+// holdsUp reports whether another must wait as long as a refused head. If the head cannot
+// meet its own deadline, it is about to leave, and its refusal says nothing of cheaper callers.
+func (e *entry[N]) holdsUp(other *entry[N]) bool {
+	return other.cost >= e.cost || !e.misses(e.refusal.Earliest)
+}
+
+func (e *entry[N]) setNote(note N) {
+	e.all.events++
+	e.queue.note, e.queue.notedAt = note, e.all.events
 }
 
 // leave does nothing for a nil entry.
@@ -85,9 +115,9 @@ func (e *entry[N]) leave() {
 func (e *entry[N]) setAsking(asking bool) {
 	switch q := e.queue; {
 	case asking && !e.asking:
-		q.asking = Room{q.asking.Cost + e.cost, q.asking.Requests + 1}
+		q.asking = Room{Cost: q.asking.Cost + e.cost, Requests: q.asking.Requests + 1}
 	case !asking && e.asking:
-		q.asking = Room{q.asking.Cost - e.cost, q.asking.Requests - 1}
+		q.asking = Room{Cost: q.asking.Cost - e.cost, Requests: q.asking.Requests - 1}
 	}
 	e.asking = asking
 }

@@ -2,6 +2,7 @@ package waiting
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,15 +34,15 @@ type Queues[N any] struct {
 
 	waiters atomic.Int64 // spares the lock while nobody waits
 
-	mu       sync.Mutex // guards all the queues and their waiters too
-	index    index[queue[N]]
-	arrivals uint64
-	polls    chan struct{} // holds an element for each poll of the last pollsEvery
+	mu     sync.Mutex // guards all the queues and their waiters too
+	index  index[queue[N]]
+	events uint64        // counts arrivals and notes, and so puts them in order
+	polls  chan struct{} // holds an element for each poll of the last pollsEvery
 }
 
 // Room is how much more the limits would admit.
 type Room struct {
-	Cost, Requests int64
+	Cost, Requests, Permits int64
 }
 
 type queue[N any] struct {
@@ -50,38 +51,57 @@ type queue[N any] struct {
 	byDeadline []*entry[N] // those who have one, and can still meet it
 
 	asking Room // what those who are asking want
-	room   Room // as of the last reply
+	room   Room // as of the last reply, with the permits released here since
 
 	wakes  uint64    // how often something may have come back
 	unsure bool      // the last time, it was not certain
 	heldBy *entry[N] // a head whose refusal says how long everybody waits at least
 
-	note N
+	note    N
+	notedAt uint64
 }
 
 // Len returns how many callers are in the queues.
 func (qs *Queues[N]) Len() int { return int(qs.waiters.Load()) }
 
-// Note returns the note of a queue or else of its shared one, and whether anybody is in either.
+// Note returns the newer note of a queue and its shared one, and whether anybody is in either.
 func (qs *Queues[N]) Note(id, shared ID) (note N, ok bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	q := cmp.Or(qs.index.get(qs.index.hash(id)), qs.index.get(qs.index.hash(shared)))
+	q := newerNote(qs.find(id), qs.find(shared))
 	if q == nil {
 		return note, false
 	}
 	return q.note, true
 }
 
+// find returns nil if nobody is in that queue.
+func (qs *Queues[N]) find(id ID) *queue[N] {
+	if id == (ID{}) {
+		return nil
+	}
+	return qs.index.get(qs.index.hash(id))
+}
+
+// newerNote returns whichever queue has it. Either may be nil.
+func newerNote[N any](a, b *queue[N]) *queue[N] {
+	if a == nil || b != nil && b.notedAt > a.notedAt {
+		return b
+	}
+	return a
+}
+
 // Join puts a caller at the end of a queue. It must [Waiter.Leave]. A zero deadline is none.
 //
-// Several queues can draw on one limit, as a key's members do. Their heads then wait for it in a
-// shared queue, by their arrival in the first, so that none of them starves. A zero ID is none.
+// Several queues can draw on one limit, as a key's members do. Their heads then go through a shared
+// queue too, by their arrival in the first, so that none of them starves. One that lacks something of
+// its own leaves the shared queue until it has that. A zero ID is none.
 func (qs *Queues[N]) Join(id, shared ID, cost int64, deadline time.Time) *Waiter[N] {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	qs.arrivals++
-	own := qs.join(id, max(cost, 1), deadline, qs.arrivals) // A cost of 0 needs a unit too.
+	qs.events++
+	own := qs.join(id, max(cost, 1), deadline, qs.events) // A cost of 0 needs a unit too.
+	own.checkDeadline(qs.find(shared))
 	return &Waiter[N]{own: own, sharedID: shared}
 }
 
@@ -99,19 +119,19 @@ func (qs *Queues[N]) join(id ID, cost int64, deadline time.Time, arrival uint64)
 	q.byArrival = insert(q.byArrival, e, compareArrivals)
 	if !deadline.IsZero() {
 		q.byDeadline = insert(q.byDeadline, e, compareDeadlines)
-		if head := q.heldBy; head != nil && head.arrival < arrival {
-			q.turnAwayLate(head)
-			if earliestFor := head.refusal.EarliestFor; earliestFor != nil && !deadline.After(earliestFor(cost)) {
-				e.earliest = slices.MaxFunc([]time.Time{e.earliest, earliestFor(cost)}, time.Time.Compare)
-			}
-		}
+		e.checkDeadline(q)
 	}
 	return e
 }
 
 // Wake tells the heads of a member's queues, and of its key's, that something has come back.
 // If that is not sure, they poll in place of asking.
-func (qs *Queues[N]) Wake(key, member string, sure bool) {
+func (qs *Queues[N]) Wake(key, member string, sure bool) { qs.wake(key, member, sure, 0) }
+
+// Released is Wake for a permit. Each lets one more caller ask, even while others still wait for their replies.
+func (qs *Queues[N]) Released(key, member string) { qs.wake(key, member, true, 1) }
+
+func (qs *Queues[N]) wake(key, member string, sure bool, permits int64) {
 	if qs.Len() == 0 {
 		return
 	}
@@ -120,6 +140,7 @@ func (qs *Queues[N]) Wake(key, member string, sure bool) {
 	for _, member := range slices.Compact([]string{member, ""}) {
 		for _, q := range qs.index.of(key, member) {
 			q.wakes++
+			q.room.Permits = min(q.room.Permits, math.MaxInt64-permits) + permits
 			q.unsure, q.heldBy = !sure, nil
 			q.head().nudge()
 		}
@@ -138,20 +159,17 @@ func (q *queue[N]) head() *entry[N] {
 
 // hasRoomFor takes those who are asking to be admitted, since the last reply may not count them yet.
 func (q *queue[N]) hasRoomFor(e *entry[N]) bool {
-	return q.asking.Requests < q.room.Requests && e.cost <= q.room.Cost-q.asking.Cost
+	return q.asking.Requests < min(q.room.Requests, q.room.Permits) && e.cost <= q.room.Cost-q.asking.Cost
 }
 
-// turnAwayLate tells those who cannot meet their deadlines behind a refused head. If the head
-// cannot meet its own, it is about to leave, and its refusal says nothing of cheaper callers.
+// turnAwayLate tells those who cannot meet their deadlines behind a refused head.
 func (q *queue[N]) turnAwayLate(head *entry[N]) {
-	until := head.refusal.Earliest
-	misses := func(e *entry[N]) bool { return !e.deadline.IsZero() && !e.deadline.After(until) }
-	n := 0
-	for n < len(q.byDeadline) && misses(q.byDeadline[n]) {
+	until, n := head.refusal.Earliest, 0
+	for n < len(q.byDeadline) && q.byDeadline[n].misses(until) {
 		n++
 	}
 	kept := slices.DeleteFunc(q.byDeadline[:n:n], func(e *entry[N]) bool {
-		if misses(head) && e.cost < head.cost {
+		if !head.holdsUp(e) {
 			return false
 		}
 		e.earliest = until

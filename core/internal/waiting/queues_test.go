@@ -35,7 +35,7 @@ func TestWakeUpDuringATryIsNotMissed(t *testing.T) {
 }
 
 func TestThoseBehindAskOnlyAsFarAsThereIsRoom(t *testing.T) {
-	for room, want := range map[Room]int{{Cost: 7, Requests: 9}: 3, {Cost: 99, Requests: 2}: 2, {Cost: 99, Requests: 9}: 4, {}: 1} {
+	for room, want := range map[Room]int{{7, 9, 9}: 3, {99, 2, 9}: 2, {99, 9, 3}: 3, {99, 9, 9}: 4, {}: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			qs, waiters := Queues[struct{}]{MostAsking: 4}, make([]*testWaiter, 8)
 			for i := range waiters {

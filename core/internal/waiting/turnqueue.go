@@ -38,9 +38,10 @@ func (q *turnQueue) newTurn(ctx context.Context, units, start int64, now time.Ti
 }
 
 // book returns nil, and changes nothing, if the callers would no longer fit.
-func (q *turnQueue) book(ctx context.Context, b booking, now time.Time) *Turn {
+func (q *turnQueue) book(ctx context.Context, b booking, arrival uint64, now time.Time) *Turn {
 	t := q.newTurn(ctx, b.units, b.start, now, b.at.Sub(now))
-	// Replies can overtake each other. The store's order counts, so that nobody waits longer than it was told.
+	t.arrival = arrival
+	// Replies can overtake each other. In the store's order, nobody waits longer than it was told.
 	i, j := q.bookings.after(b.start), len(q.turns)
 	overtaken := len(q.bookings) - i
 	for j > max(len(q.turns)-overtaken, 0) && q.turns[j-1].start > b.start {
@@ -51,8 +52,28 @@ func (q *turnQueue) book(ctx context.Context, b booking, now time.Time) *Turn {
 		q.drop(t)
 		return nil
 	}
+	for j > 0 && q.swap(j-1) {
+		j--
+	}
+	for j+1 < len(q.turns) && q.swap(j) {
+		j++
+	}
 	q.advance(now)
 	return t
+}
+
+// swap puts the caller at index i behind the next if that one arrived first, and reports whether it did. Those who
+// ask together reach the store in any order. It leaves unequal turns, and a caller that might miss its deadline.
+func (q *turnQueue) swap(i int) bool {
+	a, b := q.turns[i], q.turns[i+1]
+	if b.arrival == 0 || b.arrival > a.arrival || a.units != b.units {
+		return false
+	}
+	if deadline, ok := a.ctx.Deadline(); ok && !deadline.After(q.bookings[len(q.bookings)-1].latestTurn(a.units, q.pace)) {
+		return false
+	}
+	q.turns[i], q.turns[i+1], a.start, b.start = b, a, b.start, a.start
+	return true
 }
 
 // insert adds bookings at an index, unless the callers would then no longer fit.

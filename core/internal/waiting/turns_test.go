@@ -18,7 +18,7 @@ import (
 // book is the reply of a bucket of 1 unit a second, which gives units from a second of the bubble on.
 func book(ctx context.Context, ts *Turns, second, units int64) *Turn {
 	delay := time.Until(time.Date(2000, time.January, 1, 0, 0, int(second), 0, time.UTC))
-	return ts.Book(ctx, ID{Key: "k"}, Pace{1, time.Second}, Booked{(second + units) * 1e6, delay, units, algorithm.Mark{second + units}})
+	return ts.Book(ctx, ID{Key: "k"}, Pace{1, time.Second}, Booked{End: (second + units) * 1e6, Delay: delay, Units: units, Mark: algorithm.Mark{second + units}})
 }
 
 func keep(_ int64, mark algorithm.Mark) algorithm.Mark { return mark }
@@ -61,6 +61,30 @@ func TestRepliesThatOvertakeEachOtherKeepTheirTimes(t *testing.T) {
 		ctx := t.Context()
 		assert.Equal(t, []int{1, 6, 4, 2}, seconds(t, book(ctx, &ts, 1, 1), book(ctx, &ts, 6, 1), book(ctx, &ts, 4, 2), book(ctx, &ts, 2, 2)))
 	})
+}
+
+func TestThoseWhoAskedTogetherGoInOrderOfArrival(t *testing.T) {
+	// The store has put them in reverse. The last to arrive may have a deadline that the last turn would miss.
+	for _, patience := range []time.Duration{time.Hour, 2500 * time.Millisecond} {
+		for _, replies := range [][]int64{{3, 2, 1}, {1, 2, 3}, {1, 3, 2}} {
+			synctest.Test(t, func(t *testing.T) {
+				var ts Turns
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				turns, contexts := make([]*Turn, 3), []context.Context{t.Context(), t.Context(), ctx}
+				for _, second := range replies {
+					i := 3 - second
+					booked := Booked{End: (second + 1) * 1e6, Delay: time.Duration(second) * time.Second, Units: 1, Arrival: uint64(i + 1)}
+					turns[i] = ts.Book(contexts[i], ID{Key: "k"}, Pace{1, time.Second}, booked)
+				}
+				if got := seconds(t, turns...); patience == time.Hour {
+					assert.Equal(t, []int{1, 2, 3}, got, "replies in the order %v", replies)
+				} else {
+					assert.Less(t, got[2], 3, "replies in the order %v", replies)
+				}
+			})
+		}
+	}
 }
 
 func TestLateReplyDoesNotPushOutOneWhoHasMovedUp(t *testing.T) {

@@ -35,6 +35,10 @@ type Refusal struct {
 
 	// Shared means that it lacks only what those in its shared queue need too. See [Queues.Join].
 	Shared bool
+
+	// Room is what the limits have left, for the caller's own queue and for the shared one. It must
+	// be zero, or too little for the caller, in a queue that it goes on holding up.
+	Room, SharedRoom Room
 }
 
 // Reason is why [Waiter.Await] has returned.
@@ -93,32 +97,31 @@ func (w *Waiter[N]) Refused(r Refusal, note N) {
 	own := w.own
 	own.all.mu.Lock()
 	defer own.all.mu.Unlock()
-	own.refuse(r)
+	own.refuse(r, r.Room)
+	own.setNote(note)
 	switch {
-	case !r.Shared:
+	case r.Shared && w.shared == nil:
+		w.joinShared()
+	case r.Shared:
+		w.shared.refuse(r, r.SharedRoom)
+		w.shared.setNote(note)
+	case w.shared != nil:
+		w.shared.queue.room = r.SharedRoom
 		w.shared.leave()
 		w.shared = nil
-	case w.shared == nil:
-		w.joinShared()
-	default:
-		w.shared.refuse(r)
 	}
-	own.queue.note, w.active().queue.note = note, note
 }
 
-// GiveWay is called before the caller asks for room. If others wait in its shared queue and it
-// does not, it joins them, and reports that it must call [Waiter.Await] again.
+// GiveWay is called before the caller asks for room. If it has a shared queue and is
+// not in it, it joins that, and reports that it must call [Waiter.Await] again.
 func (w *Waiter[N]) GiveWay() bool {
 	if w.shared != nil || w.sharedID == (ID{}) {
 		return false
 	}
-	qs := w.own.all
-	qs.mu.Lock()
-	defer qs.mu.Unlock()
-	if qs.index.get(qs.index.hash(w.sharedID)) != nil {
-		w.joinShared()
-	}
-	return w.shared != nil
+	w.own.all.mu.Lock()
+	defer w.own.all.mu.Unlock()
+	w.joinShared()
+	return true
 }
 
 // joinShared enters as a newcomer, which asks when it is first. So it misses no wake-up from before.
@@ -126,12 +129,17 @@ func (w *Waiter[N]) joinShared() {
 	w.shared = w.own.all.join(w.sharedID, w.own.cost, w.own.deadline, w.own.arrival)
 }
 
+// Arrival is lower for a caller that came earlier, and never 0.
+func (w *Waiter[N]) Arrival() uint64 { return w.own.arrival }
+
 // PassOn tells those behind how much room the caller has left them, in its own queue and in a shared one.
 func (w *Waiter[N]) PassOn(own, shared Room, note N) {
 	w.own.all.mu.Lock()
 	defer w.own.all.mu.Unlock()
-	w.active().queue.room, w.active().queue.note = shared, note
-	w.own.queue.room, w.own.queue.note = own, note
+	w.active().queue.room = shared
+	w.own.queue.room = own
+	w.active().setNote(note)
+	w.own.setNote(note)
 }
 
 // Leave takes the caller out of its queue.
@@ -142,9 +150,9 @@ func (w *Waiter[N]) Leave() {
 	w.own.leave()
 }
 
-// Note returns the note of the caller's queue.
+// Note returns the newer note of the caller's queue and its shared one.
 func (w *Waiter[N]) Note() N {
 	w.own.all.mu.Lock()
 	defer w.own.all.mu.Unlock()
-	return w.active().queue.note
+	return newerNote(w.own.queue, w.own.all.find(w.sharedID)).note
 }

@@ -29,7 +29,7 @@ func gateHolder(t *testing.T) holder {
 	return holder{gate, func() int { return gate.Stats().Running - 1 }}
 }
 
-func placeHolder(t *testing.T) holder {
+func permitHolder(t *testing.T) holder {
 	l := frozen(core.InFlight(3))
 	other, err := l.Reserve(t.Context(), "127.0.0.1", 1) // A second release would free this one.
 	require.NoError(t, err)

@@ -73,7 +73,7 @@ func (s suite) inFlight(t *testing.T) {
 	})
 
 	rule(t, "the permit is released before Count is asked", func(t *testing.T) {
-		h := placeHolder(t)
+		h := permitHolder(t)
 		var held record[int]
 		outermost, done := finishing()
 		s.serve(t, hello, outermost, limitWith(h.policy, Config{Count: func(int) bool {
@@ -102,7 +102,7 @@ func (s suite) inFlight(t *testing.T) {
 	})
 
 	rule(t, "a handler can release its permit early, and the middleware then frees no other", func(t *testing.T) {
-		h := placeHolder(t)
+		h := permitHolder(t)
 		outermost, done := finishing()
 		s.serve(t, func(c Context) error {
 			c.Ticket().Release()

@@ -31,7 +31,7 @@ func Run(t *testing.T, d Driver) {
 	t.Run("gate", s.gate)
 	t.Run("endings at a gate", func(t *testing.T) { s.endings(t, gateHolder) })
 	t.Run("in flight", s.inFlight)
-	t.Run("endings in flight", func(t *testing.T) { s.endings(t, placeHolder) })
+	t.Run("endings in flight", func(t *testing.T) { s.endings(t, permitHolder) })
 	t.Run("outages", func(t *testing.T) { RunOutages(t, d, newSwitchedBackend) })
 }
 
