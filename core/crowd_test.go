@@ -363,6 +363,23 @@ func TestMiddlewareDoesNotWaitBehindThoseWhoWaitForARate(t *testing.T) {
 	})
 }
 
+func TestFloodStopsQueueingOnceItLacksMoreThanAPermit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const lag = 5 * time.Millisecond
+		store, quota := newDistantStore(lag), core.FixedWindow(10, time.Hour)
+		l := limiterIn(store, core.InFlight(1), quota)
+		defer ticketFor(t, l, 1).Release()
+		time.AfterFunc(20*time.Millisecond, func() { decide(t, limiterIn(store.memory, quota), "k", 9) })
+		crowd(200, func(i int) {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			start := time.Now()
+			if _, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{}); assert.NoError(t, err) && i >= 100 {
+				assert.Equal(t, lag, time.Since(start))
+			}
+		})
+	})
+}
+
 func TestShadowLimitsWaitDoesNotEndTheWaitForAPermit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := limiterOf(core.InFlight(1), core.FixedWindow(1, time.Hour).Shadow())

@@ -461,17 +461,11 @@ func (v *verdict) earliestFor(sent time.Time, onlyKey bool) func(int64) time.Tim
 // binds reports whether the rule is enforced and, with onlyKey, counts the whole key.
 func (r *rule) binds(onlyKey bool) bool { return !r.Shadow && (!onlyKey || !r.PerMember) }
 
-// lacking returns the index of the rule that refuses for longest. If the member's own limits or block refuse, that comes first.
+// lacking returns the index of the rule that refuses for longest, and whether that or the block is the member's own.
 func (v *verdict) lacking() (index int, isOwn bool) {
-	var longest time.Duration
-	for i := range v.by.rules {
-		r, wait := &v.by.rules[i], v.outcomes[i].Wait
-		own := r.PerMember && wait > v.blocks.Key // In a block, every rule waits that long.
-		if !r.Shadow && (own && !isOwn || own == isOwn && wait > longest) {
-			index, isOwn, longest = i, own, wait
-		}
-	}
-	return index, isOwn || v.blocks.Member > v.blocks.Key
+	index = slices.IndexFunc(v.by.rules, func(r rule) bool { return r.Name == v.Name })
+	// In a block, every rule waits that long. There is no index if all are shadows.
+	return index, v.blocks.Member > v.blocks.Key || index >= 0 && v.by.rules[index].PerMember && v.RetryAfter > v.blocks.Key
 }
 
 // room returns what the enforced limits have left, or only those of the key. If nothing was

@@ -66,3 +66,15 @@ func TestNothingIsKeptOfWaitersThatHaveLeft(t *testing.T) {
 	assert.Zero(t, qs.Len())
 	assert.Nil(t, qs.index.queues)
 }
+
+func TestNewerNoteOfTwoQueuesCounts(t *testing.T) {
+	var qs Queues[string]
+	key := ID{Key: "k"}
+	ada, bob := qs.Join(ID{Key: "k", Member: "ada"}, key, 1, time.Time{}), qs.Join(ID{Key: "k", Member: "bob"}, key, 1, time.Time{})
+	ada.Refused(Refusal{}, "ada's own")
+	bob.GiveWay()
+	bob.Refused(Refusal{Shared: true}, "the key's")
+	assert.Equal(t, "the key's", ada.Note())
+	ada.Refused(Refusal{}, "ada's own")
+	assert.Equal(t, []string{"ada's own", "the key's"}, []string{ada.Note(), bob.Note()})
+}

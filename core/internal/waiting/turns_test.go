@@ -87,6 +87,15 @@ func TestThoseWhoAskedTogetherGoInOrderOfArrival(t *testing.T) {
 	}
 }
 
+func TestUnequalTurnsKeepTheStoresOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var ts Turns
+		cheap := ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, Booked{End: 2e6, Delay: time.Second, Units: 1, Arrival: 2})
+		costly := ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, Booked{End: 5e6, Delay: 3 * time.Second, Units: 2, Arrival: 1})
+		assert.Equal(t, []int{1, 3}, seconds(t, cheap, costly), "the other way round, the cheap one would have no turn")
+	})
+}
+
 func TestLateReplyDoesNotPushOutOneWhoHasMovedUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ts Turns
