@@ -258,6 +258,18 @@ func TestNobodyIsTurnedAwayForAWaitThatAnotherReplicaHasShortened(t *testing.T) 
 	}
 }
 
+func TestPollKeepsALeakyBucketsWaitKnown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterIn(newDistantStore(0), core.LeakyBucket(1, time.Second).WithBurst(60))
+		decide(t, l, "k", 60)
+		defer enqueue(t, l, 20).leave()
+		idleFor(2 * time.Second)
+		waited, err := timedWait(contextFor(t, 30*time.Second), l, 1)
+		assert.ErrorContains(t, err, "a wait of 58s")
+		assert.Zero(t, waited)
+	})
+}
+
 func TestReleasedPermitIsAskedForWhileAnotherStillIs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const lag = 10 * time.Millisecond
@@ -371,7 +383,7 @@ func TestFloodStopsQueueingOnceItLacksMoreThanAPermit(t *testing.T) {
 		defer ticketFor(t, l, 1).Release()
 		time.AfterFunc(20*time.Millisecond, func() { decide(t, limiterIn(store.memory, quota), "k", 9) })
 		crowd(200, func(i int) {
-			time.Sleep(time.Duration(i) * time.Millisecond)
+			time.Sleep(time.Duration(i) * 1001 * time.Microsecond)
 			start := time.Now()
 			if _, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{}); assert.NoError(t, err) && i >= 100 {
 				assert.Equal(t, lag, time.Since(start))

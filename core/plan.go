@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/core/internal/memory"
+	"github.com/sluice/sluice/core/internal/waiting"
 )
 
 // plan is a set of limits, checked and made ready for one store. Its methods are
@@ -31,12 +32,12 @@ type plan struct {
 	announced atomic.Bool // an observer has been told of the rules
 }
 
-// request is what a caller asks for. An entry point makes it, and only the scheduler changes it, in its Terms and arrival.
+// request is what a caller asks for. An entry point makes it, and only the scheduler changes it, in its Terms and asked.
 type request struct {
 	owner memory.Owner
 	cost  int64
 	memory.Terms
-	arrival uint64 // orders those who have joined a queue
+	asked waiting.Asked
 
 	wantsTicket   bool
 	canRelease    bool // the caller gets the ticket of a request that holds permits

@@ -131,17 +131,57 @@ func TestMemberWhoLackedItsOwnRateTooGetsTheKeysNextPermit(t *testing.T) {
 }
 
 func TestMembersSecondCallerLearnsOfTheKeysWaitAtOnce(t *testing.T) {
-	withAndWithoutMemberLimit(t, core.FixedWindow(1, time.Hour), func(t *testing.T, l *core.Limiter) {
-		decide(t, l, "k", 1)
-		for _, member := range []string{"bob", "ada"} {
-			defer enqueue(t, l.Member(member), 1).leave()
-			idleFor(5 * time.Millisecond)
-		}
-		start := time.Now()
-		d, err := l.Member("ada").Wait(contextFor(t, 30*time.Second), "k")
-		assert.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Zero(t, time.Since(start))
-		assert.InDelta(t, time.Hour, d.RetryAfter, float64(time.Second))
+	for _, pause := range []time.Duration{5 * time.Millisecond, 0} { // With none, a distant store has not yet refused the first.
+		withAndWithoutMemberLimit(t, core.FixedWindow(1, time.Hour), func(t *testing.T, l *core.Limiter) {
+			decide(t, l, "k", 1)
+			for _, member := range []string{"bob", "ada"} {
+				defer enqueue(t, l.Member(member), 1).leave()
+				idleFor(pause)
+			}
+			start := time.Now()
+			d, err := l.Member("ada").Wait(contextFor(t, 30*time.Second), "k")
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+			assert.LessOrEqual(t, time.Since(start), max(time.Millisecond-pause, 0))
+			assert.InDelta(t, time.Hour, d.RetryAfter, float64(time.Second))
+		})
+	}
+}
+
+func TestMemberIsNotTurnedAwayForAWaitThatAnothersRefundHasEnded(t *testing.T) {
+	withAndWithoutMemberLimit(t, core.FixedWindow(10, time.Hour), func(t *testing.T, l *core.Limiter) {
+		ticket, first := ticketFor(t, l.Member("bob"), 10), enqueue(t, l.Member("ada"), 1)
+		idleFor(5 * time.Millisecond)
+		assert.NoError(t, ticket.Settle(t.Context(), 0))
+		_, err := l.Member("ada").Wait(contextFor(t, time.Minute), "k")
+		assert.NoError(t, err)
+		<-first.done
+	})
+}
+
+func TestMemberThatGivesUpTurnsNoCheaperOneAway(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterIn(newDistantStore(2*time.Millisecond), core.TokenBucket(60, time.Minute), core.LeakyBucket(30, time.Minute).WithBurst(200).PerMember())
+		decide(t, l.Member("ada"), "k", 40) // She would wait for 30 s for the key's units, but has a Delay of 80 s.
+		go func() { _, _ = l.Member("ada").WaitN(contextFor(t, 70*time.Second), "k", 50) }()
+		synctest.Wait()
+		_, err := l.Member("bob").Wait(contextFor(t, 10*time.Second), "k")
+		assert.NoError(t, err)
+	})
+}
+
+func TestMembersBacklogDoesNotPassATurnThatAnotherHasBooked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterIn(newDistantStore(time.Millisecond), core.LeakyBucket(10, time.Second), core.TokenBucket(10, time.Second).WithBurst(20).PerMember())
+		crowd(200, func(i int) {
+			if i > 0 {
+				_, _ = l.Member("ada").Wait(t.Context(), "k")
+				return
+			}
+			time.Sleep(1050 * time.Millisecond)
+			waited, err := timedWait(t.Context(), l.Member("bob"), 1)
+			assert.NoError(t, err)
+			assert.Less(t, waited, 2100*time.Millisecond, "only her burst is ahead")
+		})
 	})
 }
 

@@ -117,6 +117,21 @@ func TestTurnsGoInOrderOfArrivalThoughCallsOvertakeEachOther(t *testing.T) {
 	})
 }
 
+func TestNewcomerIsNotTurnedAwayWhileASpareTurnWouldServeIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := limiterOf(eachSecond().WithBurst(20), core.InFlight(3))
+		defer ticketFor(t, l, 1).Release()
+		leaver := enqueue(t, l, 10)
+		defer ticketFor(t, l, 8).Release()
+		leaver.leave()
+		time.AfterFunc(100*time.Millisecond, ticketFor(t, l, 1).Release) // The bucket and the permits are full.
+		time.AfterFunc(50*time.Millisecond, enqueue(t, l, 1).leave)
+		ticket, err := l.WaitReserve(contextFor(t, 3*time.Second), "k", 5)
+		assert.NoError(t, err)
+		ticket.Release()
+	})
+}
+
 func TestSpareTurnIsNotPaidForTwice(t *testing.T) {
 	for _, store := range []func() core.Store{
 		func() core.Store { return core.NewMemoryStore(core.MemoryConfig{}) }, func() core.Store { return newDistantStore(0) },

@@ -97,7 +97,7 @@ func (s *scheduler) try(ctx context.Context, req *request, r *result, retry retr
 	case req.takesTurn && r.Delay > 0:
 		rule, o := &r.by.rules[s.pace], &r.outcomes[s.pace]
 		r.turn = s.queues.turns.Book(ctx, s.turnsID(r.by, req.owner), waiting.Pace{N: rule.N, Period: rule.Period},
-			waiting.Booked{End: r.at + o.ResetAfter.Microseconds(), Delay: r.Delay, Units: o.Charged, Mark: o.Mark, Arrival: req.arrival})
+			waiting.Booked{End: r.at + o.ResetAfter.Microseconds(), Delay: r.Delay, Units: o.Charged, Mark: o.Mark, Asked: req.asked})
 	}
 	if err == nil && (req.wantsTicket || s.leases && r.Allowed) {
 		r.ticket = s.newTicket(req, &r.verdict, &s.queues.refused)
@@ -166,7 +166,6 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 	deadline, _ := ctx.Deadline()
 	w := s.join(req, deadline)
 	defer w.Leave()
-	req.arrival = w.Arrival()
 	for {
 		err := cmp.Or(w.await(ctx), callerError(ctx))
 		note, sent := w.Note(), time.Now()
@@ -181,7 +180,7 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 		w.retry.detached = note.refusal != Decision{}
 		w.retry.takePromise(note.promise, req.cost)
 		last := r.verdict
-		*r = result{}
+		req.asked, *r = waiting.Asked{Arrival: w.Arrival(), At: sent}, result{}
 		switch err := s.try(ctx, req, r, w.retry); {
 		case err != nil && w.retry.storeOnly:
 			w.keepToPromise(r)
@@ -189,10 +188,8 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 		case err != nil, r.Allowed:
 			w.passOn(ctx, r)
 			return err
-		default:
-			if wait := w.refused(r, sent); wait > timeLeft(ctx) {
-				return tooLong(wait)
-			}
+		case w.refused(r, sent, r.timeToGo(false) > timeLeft(ctx)):
+			return tooLong(r.timeToGo(false))
 		}
 	}
 }
@@ -221,18 +218,17 @@ func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) e
 		sent := time.Now()
 		*r = result{}
 		switch err := s.try(ctx, req, r, w.retry); {
+		case over && err == nil && !r.Allowed && r.sureWait(false) > 0 && w.Note().lacksPermit && req.cost <= w.Note().cost:
+			w.refused(r, sent, true) // The head lacks more than a permit by now, and newcomers need not queue behind it.
+			return nil
 		case over: // It has asked out of turn, and what it was told says nothing of the head.
 			return err
 		case err != nil, r.Allowed:
 			w.passOn(ctx, r)
 			return err
-		case r.sureWait(false) > 0:
-			note = w.Note()
-			note.lacksPermit = false
-			w.PassOn(waiting.Room{}, waiting.Room{}, note)
+		case w.refused(r, sent, r.sureWait(false) > 0):
 			return nil
 		}
-		w.refused(r, sent)
 	}
 }
 
@@ -330,7 +326,9 @@ func (w *waiter) awaitChance(ctx context.Context) error {
 		// Another replica's refund may have shortened the wait, and nobody should be turned away for the old one.
 		w.refusal.EarliestFor = seen.earliestFor(sent, w.refusal.Shared)
 		if w.lacks >= 0 && seen.outcomes[w.lacks].Used < w.used {
-			w.refusal.Earliest = w.refusal.EarliestFor(w.cost)
+			if w.refusal.Earliest = w.refusal.EarliestFor(w.cost); w.lacks == w.pace {
+				w.refusal.Earliest = sent.Add(seen.outcomes[w.pace].ResetAfter)
+			}
 		}
 		w.sleepAgain(note)
 	}
@@ -345,11 +343,13 @@ func (w *waiter) stillLacks(a *answer) bool {
 	return rule.remaining(a.outcomes[w.lacks].Used) < max(rule.units(w.cost), 1) // A cost of 0 needs a unit too.
 }
 
-// refused puts the waiter back to sleep. It returns how long it is sure to wait, with a leaky bucket's Delay.
-func (w *waiter) refused(r *result, sent time.Time) time.Duration {
+// refused tells the queue of a refusal, and whether the waiter is leaving, which it returns.
+func (w *waiter) refused(r *result, sent time.Time, leaving bool) bool {
 	lacks, isOwn := r.lacking()
 	shared := !isOwn && (w.members || w.owner.Member != "")
-	w.refusal = waiting.Refusal{Earliest: time.Now().Add(r.timeToGo(shared)), EarliestFor: r.earliestFor(sent, shared), Shared: shared}
+	w.refusal = waiting.Refusal{
+		Earliest: time.Now().Add(r.timeToGo(shared)), EarliestFor: r.earliestFor(sent, shared), Leaving: leaving, Shared: shared,
+	}
 	due := r.blocks.Wait()
 	if w.blocked, w.lacks = r.Blocked, -1; !r.Blocked {
 		w.lacks, w.used, due = lacks, r.outcomes[lacks].Used, r.outcomes[lacks].Wait
@@ -364,7 +364,7 @@ func (w *waiter) refused(r *result, sent time.Time) time.Duration {
 		w.refusal.SharedRoom = r.room(true)
 	}
 	w.sleepAgain(w.learn(r, sent))
-	return r.timeToGo(false)
+	return leaving
 }
 
 // learn returns the queue's note as of a refusal.
@@ -443,14 +443,14 @@ func (v *verdict) timeToGo(onlyKey bool) time.Duration {
 }
 
 // earliestFor returns a function that tells from the counters when another cost can be admitted at the earliest.
-// It leaves out a sliding window, whose units return at unknown times.
+// It leaves out a sliding window, whose units return at unknown times, and a leaky bucket, which may have a spare turn.
 func (v *verdict) earliestFor(sent time.Time, onlyKey bool) func(int64) time.Time {
 	rules, outcomes := v.by.rules, slices.Clone(v.outcomes[:len(v.by.rules)])
 	return func(cost int64) time.Time {
 		var wait time.Duration
 		for i := range rules {
 			r, o := &rules[i], &outcomes[i]
-			if units := min(r.units(cost), r.Capacity); r.binds(onlyKey) && r.Kind != KindSliding && units > r.remaining(o.Used) {
+			if units := min(r.units(cost), r.Capacity); r.binds(onlyKey) && r.Kind != KindSliding && !r.paces() && units > r.remaining(o.Used) {
 				wait = max(wait, r.untilRoomFor(units, o))
 			}
 		}

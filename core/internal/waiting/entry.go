@@ -7,7 +7,7 @@ type entry[N any] struct {
 	all      *Queues[N]
 	queue    *queue[N]
 	cost     int64
-	deadline time.Time
+	deadline time.Time // zero in a shared queue
 	arrival  uint64
 	nudged   chan struct{} // says that it should check its queue again
 
@@ -25,8 +25,6 @@ func (e *entry[N]) check(mayPoll bool) (reason Reason, until time.Time, polls ch
 	now := time.Now()
 	reached := func(t time.Time) bool { return !t.IsZero() && !now.Before(t) }
 	switch {
-	case !e.earliest.IsZero():
-		return Late, until, nil
 	case q.head() != e, q.asking.Requests > 0 && (!q.hasRoomFor(e) || q.asking.Requests >= int64(qs.MostAsking)):
 		return asleep, until, nil
 	case reached(r.Due):
@@ -65,9 +63,9 @@ func (e *entry[N]) refuse(r Refusal, room Room) {
 	}
 }
 
-// checkDeadline makes a newcomer Late if the head of q, which may be nil, shows that it cannot meet its deadline.
-func (e *entry[N]) checkDeadline(q *queue[N]) {
-	if q == nil || q.heldBy == nil || q.heldBy.arrival > e.arrival {
+// watch lets the heads of q tell the caller when it cannot meet its deadline, the present one at once.
+func (e *entry[N]) watch(q *queue[N]) {
+	if q.byDeadline = insert(q.byDeadline, e, compareDeadlines); q.heldBy == nil {
 		return
 	}
 	var earliest time.Time
@@ -77,17 +75,24 @@ func (e *entry[N]) checkDeadline(q *queue[N]) {
 	if earliestFor := q.heldBy.refusal.EarliestFor; earliestFor != nil && earliestFor(e.cost).After(earliest) {
 		earliest = earliestFor(e.cost)
 	}
-	if e.misses(earliest) {
+	if e.misses(earliest) && earliest.After(e.earliest) {
 		e.earliest = earliest
+	}
+}
+
+// unwatch does nothing for a nil queue.
+func (e *entry[N]) unwatch(q *queue[N]) {
+	if q != nil {
+		q.byDeadline = remove(q.byDeadline, e, compareDeadlines)
+		e.all.closeIfEmpty(q)
 	}
 }
 
 func (e *entry[N]) misses(t time.Time) bool { return !e.deadline.IsZero() && !e.deadline.After(t) }
 
-// holdsUp reports whether another must wait as long as a refused head. If the head cannot
-// meet its own deadline, it is about to leave, and its refusal says nothing of cheaper callers.
+// holdsUp reports whether another must wait as long as a refused head.
 func (e *entry[N]) holdsUp(other *entry[N]) bool {
-	return other.cost >= e.cost || !e.misses(e.refusal.Earliest)
+	return other.arrival > e.arrival && (other.cost >= e.cost || !e.refusal.Leaving)
 }
 
 func (e *entry[N]) setNote(note N) {
@@ -103,13 +108,12 @@ func (e *entry[N]) leave() {
 	qs, q := e.all, e.queue
 	qs.waiters.Add(-1)
 	e.setAsking(false)
-	q.byArrival, q.byDeadline = remove(q.byArrival, e, compareArrivals), remove(q.byDeadline, e, compareDeadlines)
+	q.byArrival = remove(q.byArrival, e, compareArrivals)
 	if q.heldBy == e {
 		q.heldBy = nil
 	}
-	if q.head().nudge(); len(q.byArrival) == 0 {
-		qs.index.remove(q.id, q)
-	}
+	q.head().nudge()
+	qs.closeIfEmpty(q)
 }
 
 func (e *entry[N]) setAsking(asking bool) {

@@ -48,7 +48,7 @@ type Room struct {
 type queue[N any] struct {
 	id         hashedID
 	byArrival  []*entry[N] // with those who are asking, who are at or near the front
-	byDeadline []*entry[N] // those who have one, and can still meet it
+	byDeadline []*entry[N] // those who have one, with those in the queues that share this one
 
 	asking Room // what those who are asking want
 	room   Room // as of the last reply, with the permits released here since
@@ -64,15 +64,13 @@ type queue[N any] struct {
 // Len returns how many callers are in the queues.
 func (qs *Queues[N]) Len() int { return int(qs.waiters.Load()) }
 
-// Note returns the newer note of a queue and its shared one, and whether anybody is in either.
+// Note returns the note of a queue whose head has been refused, or else the newer of its own and its shared
+// queue's, which another member may have written. It also reports whether anybody is in either.
 func (qs *Queues[N]) Note(id, shared ID) (note N, ok bool) {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	q := newerNote(qs.find(id), qs.find(shared))
-	if q == nil {
-		return note, false
-	}
-	return q.note, true
+	own, other := qs.find(id), qs.find(shared)
+	return noteOf(own, other), own != nil || other != nil && len(other.byArrival) > 0
 }
 
 // find returns nil if nobody is in that queue.
@@ -83,45 +81,62 @@ func (qs *Queues[N]) find(id ID) *queue[N] {
 	return qs.index.get(qs.index.hash(id))
 }
 
-// newerNote returns whichever queue has it. Either may be nil.
-func newerNote[N any](a, b *queue[N]) *queue[N] {
-	if a == nil || b != nil && b.notedAt > a.notedAt {
-		return b
+// noteOf takes nil for a queue that does not exist.
+func noteOf[N any](own, shared *queue[N]) (note N) {
+	switch {
+	case own != nil && (shared == nil || own.heldBy != nil || own.notedAt > shared.notedAt):
+		return own.note
+	case shared != nil:
+		return shared.note
 	}
-	return a
+	return note
 }
 
 // Join puts a caller at the end of a queue. It must [Waiter.Leave]. A zero deadline is none.
 //
 // Several queues can draw on one limit, as a key's members do. Their heads then go through a shared
-// queue too, by their arrival in the first, so that none of them starves. One that lacks something of
-// its own leaves the shared queue until it has that. A zero ID is none.
+// queue too, by their arrival in the first, so that none of them starves. One whose longest wait is for
+// something of its own leaves the shared queue meanwhile. A zero ID is none.
 func (qs *Queues[N]) Join(id, shared ID, cost int64, deadline time.Time) *Waiter[N] {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
 	qs.events++
-	own := qs.join(id, max(cost, 1), deadline, qs.events) // A cost of 0 needs a unit too.
-	own.checkDeadline(qs.find(shared))
-	return &Waiter[N]{own: own, sharedID: shared}
+	w := &Waiter[N]{own: qs.join(id, max(cost, 1), qs.events, make(chan struct{}, 1)), sharedID: shared} // A cost of 0 needs a unit too.
+	if w.own.deadline = deadline; deadline.IsZero() {
+		return w
+	}
+	if w.own.watch(w.own.queue); shared != (ID{}) {
+		w.watches = qs.open(shared)
+		w.own.watch(w.watches)
+	}
+	return w
 }
 
-func (qs *Queues[N]) join(id ID, cost int64, deadline time.Time, arrival uint64) *entry[N] {
+func (qs *Queues[N]) join(id ID, cost int64, arrival uint64, nudged chan struct{}) *entry[N] {
 	if qs.waiters.Add(1) == 1 {
 		qs.polls = nil // A channel cannot be shared between the bubbles of testing/synctest.
 	}
-	hashed := qs.index.hash(id)
-	q := qs.index.get(hashed)
-	if q == nil {
-		q = &queue[N]{id: hashed}
-		qs.index.put(hashed, q)
-	}
-	e := &entry[N]{all: qs, queue: q, cost: cost, deadline: deadline, arrival: arrival, nudged: make(chan struct{}, 1)}
-	q.byArrival = insert(q.byArrival, e, compareArrivals)
-	if !deadline.IsZero() {
-		q.byDeadline = insert(q.byDeadline, e, compareDeadlines)
-		e.checkDeadline(q)
-	}
+	e := &entry[N]{all: qs, queue: qs.open(id), cost: cost, arrival: arrival, nudged: nudged}
+	e.queue.byArrival = insert(e.queue.byArrival, e, compareArrivals)
 	return e
+}
+
+func (qs *Queues[N]) open(id ID) *queue[N] {
+	hashed := qs.index.hash(id)
+	if qs.index.get(hashed) == nil {
+		qs.index.put(hashed, &queue[N]{id: hashed})
+	}
+	return qs.index.get(hashed)
+}
+
+// closeIfEmpty keeps a queue that is only watched, but forgets its room, which nobody keeps up to date.
+func (qs *Queues[N]) closeIfEmpty(q *queue[N]) {
+	if len(q.byArrival) > 0 {
+		return
+	}
+	if q.room = (Room{}); len(q.byDeadline) == 0 {
+		qs.index.remove(q.id, q)
+	}
 }
 
 // Wake tells the heads of a member's queues, and of its key's, that something has come back.

@@ -67,14 +67,14 @@ func TestNothingIsKeptOfWaitersThatHaveLeft(t *testing.T) {
 	assert.Nil(t, qs.index.queues)
 }
 
-func TestNewerNoteOfTwoQueuesCounts(t *testing.T) {
+func TestOwnRefusalCountsBeforeTheNewerNote(t *testing.T) {
 	var qs Queues[string]
 	key := ID{Key: "k"}
 	ada, bob := qs.Join(ID{Key: "k", Member: "ada"}, key, 1, time.Time{}), qs.Join(ID{Key: "k", Member: "bob"}, key, 1, time.Time{})
 	ada.Refused(Refusal{}, "ada's own")
 	bob.GiveWay()
 	bob.Refused(Refusal{Shared: true}, "the key's")
-	assert.Equal(t, "the key's", ada.Note())
-	ada.Refused(Refusal{}, "ada's own")
 	assert.Equal(t, []string{"ada's own", "the key's"}, []string{ada.Note(), bob.Note()})
+	qs.Wake("k", "ada", true)
+	assert.Equal(t, "the key's", ada.Note())
 }

@@ -38,10 +38,10 @@ func (q *turnQueue) newTurn(ctx context.Context, units, start int64, now time.Ti
 }
 
 // book returns nil, and changes nothing, if the callers would no longer fit.
-func (q *turnQueue) book(ctx context.Context, b booking, arrival uint64, now time.Time) *Turn {
+func (q *turnQueue) book(ctx context.Context, b booking, asked Asked, now time.Time) *Turn {
 	t := q.newTurn(ctx, b.units, b.start, now, b.at.Sub(now))
-	t.arrival = arrival
-	// Replies can overtake each other. In the store's order, nobody waits longer than it was told.
+	t.asked = asked
+	// Replies can overtake each other. The caller goes where the store has put it, which it can surely wait for.
 	i, j := q.bookings.after(b.start), len(q.turns)
 	overtaken := len(q.bookings) - i
 	for j > max(len(q.turns)-overtaken, 0) && q.turns[j-1].start > b.start {
@@ -62,11 +62,11 @@ func (q *turnQueue) book(ctx context.Context, b booking, arrival uint64, now tim
 	return t
 }
 
-// swap puts the caller at index i behind the next if that one arrived first, and reports whether it did. Those who
-// ask together reach the store in any order. It leaves unequal turns, and a caller that might miss its deadline.
+// swap puts the caller at index i behind the next, if that one arrived first and they asked the store together,
+// and reports whether it did. It does not swap unequal turns, or a caller that might then miss its deadline.
 func (q *turnQueue) swap(i int) bool {
 	a, b := q.turns[i], q.turns[i+1]
-	if b.arrival == 0 || b.arrival > a.arrival || a.units != b.units {
+	if b.asked.Arrival == 0 || b.asked.Arrival > a.asked.Arrival || !b.asked.At.Before(a.since) || a.units != b.units {
 		return false
 	}
 	if deadline, ok := a.ctx.Deadline(); ok && !deadline.After(q.bookings[len(q.bookings)-1].latestTurn(a.units, q.pace)) {

@@ -44,7 +44,13 @@ type Booked struct {
 	Units int64
 	Mark  algorithm.Mark
 
-	Arrival uint64 // its [Waiter.Arrival], or 0 if it has asked without waiting
+	Asked Asked
+}
+
+// Asked says when a caller in a queue asked the store. It is zero for one that is in none.
+type Asked struct {
+	Arrival uint64 // its [Waiter.Arrival]
+	At      time.Time
 }
 
 // Refund gives back the units that end at a mark, if they are the last in the bucket. It returns the
@@ -59,7 +65,7 @@ type Turn struct {
 	start int64         // of the turn that it came with, by the store's clock
 	come  chan struct{} // closed when its time has come
 
-	arrival uint64 // see Booked.Arrival
+	asked Asked
 
 	waits bool
 	since time.Time
@@ -111,12 +117,12 @@ func (ts *Turns) Book(ctx context.Context, id ID, pace Pace, booked Booked) *Tur
 		if ts.index.get(hashed) == nil {
 			ts.index.put(hashed, fresh())
 		}
-		if t := ts.index.get(hashed).book(ctx, b, booked.Arrival, now); t != nil {
+		if t := ts.index.get(hashed).book(ctx, b, booked.Asked, now); t != nil {
 			return t
 		}
 	}
 	// A cost of 0 has no time to pass on. It waits by itself, as does a caller that would upset the queue.
-	return fresh().book(ctx, b, booked.Arrival, now)
+	return fresh().book(ctx, b, booked.Asked, now)
 }
 
 // Forget is called when an owner's buckets are emptied. Those who wait keep their times, but pass on none to newcomers.

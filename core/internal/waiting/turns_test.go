@@ -74,7 +74,7 @@ func TestThoseWhoAskedTogetherGoInOrderOfArrival(t *testing.T) {
 				turns, contexts := make([]*Turn, 3), []context.Context{t.Context(), t.Context(), ctx}
 				for _, second := range replies {
 					i := 3 - second
-					booked := Booked{End: (second + 1) * 1e6, Delay: time.Duration(second) * time.Second, Units: 1, Arrival: uint64(i + 1)}
+					booked := Booked{End: (second + 1) * 1e6, Delay: time.Duration(second) * time.Second, Units: 1, Asked: Asked{Arrival: uint64(i + 1)}}
 					turns[i] = ts.Book(contexts[i], ID{Key: "k"}, Pace{1, time.Second}, booked)
 				}
 				if got := seconds(t, turns...); patience == time.Hour {
@@ -90,8 +90,8 @@ func TestThoseWhoAskedTogetherGoInOrderOfArrival(t *testing.T) {
 func TestUnequalTurnsKeepTheStoresOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var ts Turns
-		cheap := ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, Booked{End: 2e6, Delay: time.Second, Units: 1, Arrival: 2})
-		costly := ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, Booked{End: 5e6, Delay: 3 * time.Second, Units: 2, Arrival: 1})
+		cheap := ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, Booked{End: 2e6, Delay: time.Second, Units: 1, Asked: Asked{Arrival: 2}})
+		costly := ts.Book(t.Context(), ID{Key: "k"}, Pace{1, time.Second}, Booked{End: 5e6, Delay: 3 * time.Second, Units: 2, Asked: Asked{Arrival: 1}})
 		assert.Equal(t, []int{1, 3}, seconds(t, cheap, costly), "the other way round, the cheap one would have no turn")
 	})
 }

@@ -19,6 +19,7 @@ type Waiter[N any] struct {
 	own      *entry[N]
 	shared   *entry[N] // nil unless it stands in the shared queue too
 	sharedID ID
+	watches  *queue[N] // the shared queue, if it has a deadline: that one's head can make it Late from the start
 }
 
 // Refusal says when a refused caller should ask again. A zero time is never.
@@ -33,11 +34,14 @@ type Refusal struct {
 	// EarliestFor, if not nil, says the same of a newcomer with another cost.
 	EarliestFor func(cost int64) time.Time
 
-	// Shared means that it lacks only what those in its shared queue need too. See [Queues.Join].
+	// Leaving means that it gives up. Then it holds up nobody, and its refusal says nothing of cheaper callers.
+	Leaving bool
+
+	// Shared means that it waits for what those in its shared queue need too. See [Queues.Join].
 	Shared bool
 
-	// Room is what the limits have left, for the caller's own queue and for the shared one. It must
-	// be zero, or too little for the caller, in a queue that it goes on holding up.
+	// Room is what the limits have left, for the caller's own queue and for the shared one. In the queue where
+	// it waits, that must be too little for it, or it would ask again at once, for ever.
 	Room, SharedRoom Room
 }
 
@@ -61,7 +65,10 @@ func (w *Waiter[N]) Await(ctx context.Context) (Reason, error) {
 	e, mayPoll := w.active(), false
 	for ctx.Err() == nil {
 		e.all.mu.Lock()
-		reason, until, polls := e.check(mayPoll)
+		reason, until, polls := Late, time.Time{}, chan struct{}(nil)
+		if w.own.earliest.IsZero() {
+			reason, until, polls = e.check(mayPoll)
+		}
 		e.all.mu.Unlock()
 		if reason != asleep {
 			return reason, nil
@@ -89,7 +96,7 @@ func (w *Waiter[N]) active() *entry[N] { return cmp.Or(w.shared, w.own) }
 func (w *Waiter[N]) Earliest() time.Time {
 	w.own.all.mu.Lock()
 	defer w.own.all.mu.Unlock()
-	return w.active().earliest
+	return w.own.earliest
 }
 
 // Refused keeps the caller's position, and holds up those behind it.
@@ -97,19 +104,24 @@ func (w *Waiter[N]) Refused(r Refusal, note N) {
 	own := w.own
 	own.all.mu.Lock()
 	defer own.all.mu.Unlock()
-	own.refuse(r, r.Room)
 	own.setNote(note)
 	switch {
-	case r.Shared && w.shared == nil:
+	case !r.Shared:
+		own.refuse(r, r.Room)
+		if w.shared != nil {
+			w.shared.queue.room = r.SharedRoom
+			w.shared.leave()
+			w.shared = nil
+		}
+		return
+	case w.shared == nil:
 		w.joinShared()
-	case r.Shared:
+	default:
 		w.shared.refuse(r, r.SharedRoom)
 		w.shared.setNote(note)
-	case w.shared != nil:
-		w.shared.queue.room = r.SharedRoom
-		w.shared.leave()
-		w.shared = nil
 	}
+	// In its own queue it counts as asking, since what it waits for is the shared queue's to know.
+	own.queue.room, own.queue.heldBy = r.Room, nil
 }
 
 // GiveWay is called before the caller asks for room. If it has a shared queue and is
@@ -126,7 +138,7 @@ func (w *Waiter[N]) GiveWay() bool {
 
 // joinShared enters as a newcomer, which asks when it is first. So it misses no wake-up from before.
 func (w *Waiter[N]) joinShared() {
-	w.shared = w.own.all.join(w.sharedID, w.own.cost, w.own.deadline, w.own.arrival)
+	w.shared = w.own.all.join(w.sharedID, w.own.cost, w.own.arrival, w.own.nudged)
 }
 
 // Arrival is lower for a caller that came earlier, and never 0.
@@ -146,13 +158,15 @@ func (w *Waiter[N]) PassOn(own, shared Room, note N) {
 func (w *Waiter[N]) Leave() {
 	w.own.all.mu.Lock()
 	defer w.own.all.mu.Unlock()
+	w.own.unwatch(w.own.queue)
+	w.own.unwatch(w.watches)
 	w.shared.leave()
 	w.own.leave()
 }
 
-// Note returns the newer note of the caller's queue and its shared one.
+// Note is [Queues.Note] for the caller's queues.
 func (w *Waiter[N]) Note() N {
 	w.own.all.mu.Lock()
 	defer w.own.all.mu.Unlock()
-	return newerNote(w.own.queue, w.own.all.find(w.sharedID)).note
+	return noteOf(w.own.queue, w.own.all.find(w.sharedID))
 }
