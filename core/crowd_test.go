@@ -381,11 +381,12 @@ func TestFloodStopsQueueingOnceItLacksMoreThanAPermit(t *testing.T) {
 		store, quota := newDistantStore(lag), core.FixedWindow(10, time.Hour)
 		l := limiterIn(store, core.InFlight(1), quota)
 		defer ticketFor(t, l, 1).Release()
-		time.AfterFunc(20*time.Millisecond, func() { decide(t, limiterIn(store.memory, quota), "k", 9) })
-		crowd(200, func(i int) {
+		// By then each head is so near the end of its grace that it no longer polls.
+		time.AfterFunc(100*time.Millisecond, func() { decide(t, limiterIn(store.memory, quota), "k", 9) })
+		crowd(300, func(i int) {
 			time.Sleep(time.Duration(i) * 1001 * time.Microsecond)
 			start := time.Now()
-			if _, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{}); assert.NoError(t, err) && i >= 100 {
+			if _, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{}); assert.NoError(t, err) && i >= 200 {
 				assert.Equal(t, lag, time.Since(start))
 			}
 		})

@@ -201,3 +201,13 @@ func TestCrowdOfMembersGoesOnTogetherButNotAllAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestMemberIsNotTurnedAwayByACostlyOneWhoCameLater(t *testing.T) {
+	inEachStore(t, func(t *testing.T, store core.Store) {
+		l := limiterIn(store, core.TokenBucket(60, time.Minute), core.FixedWindow(1, 2*time.Second).PerRequest().PerMember())
+		decide(t, l.Member("ada"), "k", 59)
+		time.AfterFunc(time.Second, func() { _, _ = l.Member("bob").WaitN(t.Context(), "k", 60) })
+		_, err := l.Member("ada").Wait(contextFor(t, 5*time.Second), "k")
+		assert.NoError(t, err)
+	})
+}
