@@ -6,6 +6,9 @@ import (
 	"go/parser"
 	"go/token"
 	"go/types"
+	"io"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,6 +17,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
+
+// exportData asks the go command for a compiled package, since a test that is built with -trimpath cannot find GOROOT.
+func exportData(path string) (io.ReadCloser, error) {
+	file, err := exec.Command("go", "list", "-export", "-f", "{{.Export}}", path).Output()
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(strings.TrimSpace(string(file)))
+}
 
 // docs/architecture.md promises this order, so that the package can be read from top to bottom.
 func TestEachFileUsesOnlyThoseBeforeIt(t *testing.T) {
@@ -29,7 +41,7 @@ func TestEachFileUsesOnlyThoseBeforeIt(t *testing.T) {
 		files = append(files, file)
 	}
 	info := types.Info{Uses: map[*ast.Ident]types.Object{}}
-	pkg, err := (&types.Config{Importer: importer.ForCompiler(fset, "source", nil)}).Check("core", fset, files, &info)
+	pkg, err := (&types.Config{Importer: importer.ForCompiler(fset, "gc", exportData)}).Check("core", fset, files, &info)
 	require.NoError(t, err)
 	for use, used := range info.Uses {
 		if from, to := fset.Position(use.Pos()), fset.Position(used.Pos()); used.Pkg() == pkg {
