@@ -43,6 +43,7 @@ const (
 type service struct {
 	limiters map[string]*core.Limiter
 	free     *core.Limiter // the smaller plan of planned
+	timed    *core.Limiter // paces the key staying, in a timedStore
 	bounded  *core.MemoryStore
 	urls     []string
 	restarts atomic.Int64
@@ -77,6 +78,7 @@ func newService(t *testing.T, client *redis.Client) *service {
 		permits: limiter("permits", shared, core.FailClosed, core.InFlight(inFlight)),
 		nearby:  limiter("nearby", nil, core.FailLocal, core.InFlight(inFlight)),
 	}
+	s.timed = limiter("paced", timedStore{core.NewMemoryStore(core.MemoryConfig{Now: time.Now}), s}, core.FailClosed, core.LeakyBucket(pace, time.Second).WithBurst(5))
 	var err error
 	s.free, err = s.limiters[planned].Plan(core.SlidingWindow(quota/5, window))
 	require.NoError(t, err)
@@ -88,21 +90,37 @@ func newService(t *testing.T, client *redis.Client) *service {
 
 // limiterFor is nil for the route's own limiter.
 func (s *service) limiterFor(route, plan string) *core.Limiter {
-	if route == planned && plan == "free" {
+	switch {
+	case route == planned && plan == "free":
 		return s.free
+	case plan == staying:
+		return s.timed
 	}
 	return nil
 }
 
+// timedStore notes when each request that it admits is due. A Delay counts from the store's
+// decision, and an observer hears of that only later.
+type timedStore struct {
+	core.Store
+	service *service
+}
+
+func (s timedStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	result, err := s.Store.Take(ctx, step)
+	if err == nil && result.Outcomes[0].Wait == 0 {
+		s.service.mu.Lock()
+		defer s.service.mu.Unlock()
+		s.service.due = append(s.service.due, result.Now.Add(result.Outcomes[0].Delay))
+	}
+	return result, err
+}
+
 func (s *service) observe(_ context.Context, e core.Event) {
-	now := time.Now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.Decision.Degraded && e.Decision.Allowed {
 		s.degraded[e.Key]++
-	}
-	if e.Key == staying && e.Decision.Allowed {
-		s.due = append(s.due, now.Add(e.Decision.Delay))
 	}
 }
 

@@ -100,6 +100,9 @@ func call(t *testing.T, client, impatient *http.Client, s *service) {
 	if route == planned && plan == "free" && rand.IntN(2) == 0 {
 		key += alwaysFree
 	}
+	if key == staying {
+		plan = staying
+	}
 	if hangsUp {
 		client, patience = impatient, rand.N(2*time.Millisecond)
 	}
