@@ -52,27 +52,36 @@ func (q *turnQueue) book(ctx context.Context, b booking, asked Asked, now time.T
 		q.drop(t)
 		return nil
 	}
-	for j > 0 && q.swap(j-1) {
-		j--
+	for i := j - 1; i >= 0 && q.turns[i].overtook(t); i-- {
+		if q.swap(i, j) {
+			j = i
+		}
 	}
-	for j+1 < len(q.turns) && q.swap(j) {
-		j++
+	for i := j + 1; i < len(q.turns) && t.overtook(q.turns[i]); i++ {
+		if q.swap(j, i) {
+			j = i
+		}
 	}
 	q.advance(now)
 	return t
 }
 
-// swap puts the caller at index i behind the next, if that one arrived first and they asked the store together,
-// and reports whether it did. It does not swap unequal turns, or a caller that might then miss its deadline.
-func (q *turnQueue) swap(i int) bool {
-	a, b := q.turns[i], q.turns[i+1]
-	if b.asked.Arrival == 0 || b.asked.Arrival > a.asked.Arrival || !b.asked.At.Before(a.since) || a.units != b.units {
+// overtook reports whether another caller, who is behind t, arrived first and asked the store together with it.
+func (t *Turn) overtook(other *Turn) bool {
+	return other.asked.Arrival != 0 && other.asked.Arrival < t.asked.Arrival && other.asked.At.Before(t.since)
+}
+
+// swap exchanges the caller at index i with a later one at j, and reports whether it
+// did. It does not swap unequal turns, or a caller that might then miss its deadline.
+func (q *turnQueue) swap(i, j int) bool {
+	a, b := q.turns[i], q.turns[j]
+	if a.units != b.units {
 		return false
 	}
 	if deadline, ok := a.ctx.Deadline(); ok && !deadline.After(q.bookings[len(q.bookings)-1].latestTurn(a.units, q.pace)) {
 		return false
 	}
-	q.turns[i], q.turns[i+1], a.start, b.start = b, a, b.start, a.start
+	q.turns[i], q.turns[j], a.start, b.start = b, a, b.start, a.start
 	return true
 }
 

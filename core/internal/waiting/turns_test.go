@@ -80,6 +80,7 @@ func TestThoseWhoAskedTogetherGoInOrderOfArrival(t *testing.T) {
 				if got := seconds(t, turns...); patience == time.Hour {
 					assert.Equal(t, []int{1, 2, 3}, got, "replies in the order %v", replies)
 				} else {
+					assert.Less(t, got[0], got[1], "replies in the order %v", replies)
 					assert.Less(t, got[2], 3, "replies in the order %v", replies)
 				}
 			})
