@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/memory"
@@ -236,8 +235,9 @@ func (l *Limiter) report(ctx context.Context, req *request, r *result, err error
 	if l.family.observe == nil {
 		return
 	}
+	o := req.owner.Clone()
 	e := Event{
-		Limiter: l.family.name, Key: strings.Clone(req.owner.Key), Member: strings.Clone(l.member), // A framework may reuse their buffers.
+		Limiter: l.family.name, Key: o.Key, Member: o.Member,
 		Cost: req.cost, Decision: r.Decision, Err: cmp.Or(err, r.storeErr), Elapsed: r.elapsed,
 	}
 	if p := l.plan; (len(p.rules) > 1 || !p.enforces) && !p.announced.Load() && !p.announced.Swap(true) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -42,7 +41,7 @@ type counter struct {
 
 // newTicket records what the verdict charged, and holds its permits.
 func (b *backend) newTicket(req *request, v *verdict, queues waker) *Ticket {
-	o := memory.Owner{Key: strings.Clone(req.owner.Key), Member: strings.Clone(req.owner.Member)}
+	o := req.owner.Clone()
 	t := &Ticket{backend: b, queues: queues, owner: o, decision: v.Decision, plan: v.by}
 	if v.by != nil {
 		t.at, t.blockedFor, t.counters = v.at, v.blocks.Wait(), slices.Grow(t.room[:0], len(b.rules))[:len(b.rules)]

@@ -9,7 +9,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -144,7 +143,7 @@ func (s *scheduler) turnsID(p *plan, o memory.Owner) waiting.ID {
 }
 
 func (p *plan) refundTurns(o memory.Owner) waiting.Refund {
-	o = memory.Owner{Key: strings.Clone(o.Key), Member: strings.Clone(o.Member)} // A refund can outlive its request.
+	o = o.Clone() // A refund can outlive its request.
 	return func(units int64, mark algorithm.Mark) algorithm.Mark {
 		changes := make([]receipt, len(p.rules))
 		changes[p.pace] = receipt{units: -units, mark: Mark(mark)}
@@ -188,8 +187,11 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 		case err != nil, r.Allowed:
 			w.passOn(ctx, r)
 			return err
-		case w.refused(r, sent, r.timeToGo(false) > timeLeft(ctx)):
+		case r.timeToGo(false) > timeLeft(ctx):
+			w.refused(r, sent, true)
 			return tooLong(r.timeToGo(false))
+		default:
+			w.refused(r, sent, false)
 		}
 	}
 }
@@ -226,8 +228,11 @@ func (s *scheduler) tryWithGrace(ctx context.Context, req *request, r *result) e
 		case err != nil, r.Allowed:
 			w.passOn(ctx, r)
 			return err
-		case w.refused(r, sent, r.sureWait(false) > 0):
+		case r.sureWait(false) > 0:
+			w.refused(r, sent, true)
 			return nil
+		default:
+			w.refused(r, sent, false)
 		}
 	}
 }
@@ -325,10 +330,12 @@ func (w *waiter) awaitChance(ctx context.Context) error {
 		}
 		// Another replica's refund may have shortened the wait, and nobody should be turned away for the old one.
 		w.refusal.EarliestFor = seen.earliestFor(sent, w.refusal.Shared)
-		if w.lacks >= 0 && seen.outcomes[w.lacks].Used < w.used {
-			if w.refusal.Earliest = w.refusal.EarliestFor(w.cost); w.lacks == w.pace {
-				w.refusal.Earliest = sent.Add(seen.outcomes[w.pace].ResetAfter)
-			}
+		switch {
+		case w.lacks < 0, seen.outcomes[w.lacks].Used >= w.used:
+		case w.lacks == w.pace:
+			w.refusal.Earliest = sent.Add(seen.outcomes[w.pace].ResetAfter)
+		default:
+			w.refusal.Earliest = w.refusal.EarliestFor(w.cost)
 		}
 		w.sleepAgain(note)
 	}
@@ -343,8 +350,8 @@ func (w *waiter) stillLacks(a *answer) bool {
 	return rule.remaining(a.outcomes[w.lacks].Used) < max(rule.units(w.cost), 1) // A cost of 0 needs a unit too.
 }
 
-// refused tells the queue of a refusal, and whether the waiter is leaving, which it returns.
-func (w *waiter) refused(r *result, sent time.Time, leaving bool) bool {
+// refused tells the queue of a refusal, and whether the waiter is leaving.
+func (w *waiter) refused(r *result, sent time.Time, leaving bool) {
 	lacks, isOwn := r.lacking()
 	shared := !isOwn && (w.members || w.owner.Member != "")
 	w.refusal = waiting.Refusal{
@@ -364,7 +371,6 @@ func (w *waiter) refused(r *result, sent time.Time, leaving bool) bool {
 		w.refusal.SharedRoom = r.room(true)
 	}
 	w.sleepAgain(w.learn(r, sent))
-	return leaving
 }
 
 // learn returns the queue's note as of a refusal.

@@ -1,10 +1,18 @@
 package memory
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"strings"
+)
 
 // Owner says whose counters a step works on: a key's, and those of one of its members.
 type Owner struct {
 	Key, Member string
+}
+
+// Clone returns an owner that can outlive its request, whose buffers a framework may reuse.
+func (o Owner) Clone() Owner {
+	return Owner{Key: strings.Clone(o.Key), Member: strings.Clone(o.Member)}
 }
 
 // location is where the counters of a key, or of a member, are kept.

@@ -73,7 +73,7 @@ func (qs *Queues[N]) Note(id, shared ID) (note N, ok bool) {
 	return noteOf(own, other), own != nil || other != nil && len(other.byArrival) > 0
 }
 
-// find returns nil if nobody is in that queue.
+// find returns nil if nobody is in that queue, or watches it.
 func (qs *Queues[N]) find(id ID) *queue[N] {
 	if id == (ID{}) {
 		return nil
@@ -123,10 +123,12 @@ func (qs *Queues[N]) join(id ID, cost int64, arrival uint64, nudged chan struct{
 
 func (qs *Queues[N]) open(id ID) *queue[N] {
 	hashed := qs.index.hash(id)
-	if qs.index.get(hashed) == nil {
-		qs.index.put(hashed, &queue[N]{id: hashed})
+	q := qs.index.get(hashed)
+	if q == nil {
+		q = &queue[N]{id: hashed}
+		qs.index.put(hashed, q)
 	}
-	return qs.index.get(hashed)
+	return q
 }
 
 // closeIfEmpty keeps a queue that is only watched, but forgets its room, which nobody keeps up to date.
