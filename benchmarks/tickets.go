@@ -50,7 +50,7 @@ func (b bench) tickets() {
 	withRedis(func(server *testredis.Server) {
 		for _, lag := range []time.Duration{0, 5 * time.Millisecond} {
 			proxy := must(testredis.LaunchProxy(server.Addr))
-			defer proxy.Close()
+			defer proxy.Cut()
 			proxy.Lag(lag)
 			for _, replicas := range []int{1, 4} {
 				name := fmt.Sprintf("%d ms away", lag.Milliseconds())

@@ -29,7 +29,7 @@ func (l *Limiter) Usage(ctx context.Context, key string) ([]Usage, error) {
 // days. Of several blocks the latest end wins, and [Limiter.Reset] lifts them.
 //
 // If the store fails, the error wraps [ErrUnavailable]; under [FailLocal] the block
-// then holds in this process, until the store is back or for an hour.
+// then holds in this process, until the store decides for the key again or for an hour.
 func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error {
 	if !validSpan(d) {
 		return fmt.Errorf("sluice: the block is %v, but must be from 1 ms to 366 days", d)
@@ -43,8 +43,8 @@ func (l *Limiter) Block(ctx context.Context, key string, d time.Duration) error 
 // members keep theirs. A request that is still running loses its [InFlight] permit, and takes it again
 // within 5 s. To leave the permits alone, call Reset on a [Limiter.Plan] without that limit.
 //
-// It also clears this process's [FailLocal] counters and snapshots of the key. If the
-// store fails, the error wraps [ErrUnavailable].
+// It also clears this process's [FailLocal] counters and snapshots of the key, and cancels what it
+// has yet to write back for it. If the store fails, the error wraps [ErrUnavailable].
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	err := l.plan.reset(ctx, l.owner(key))
 	if err == nil && l.plan.pace >= 0 {
@@ -54,7 +54,24 @@ func (l *Limiter) Reset(ctx context.Context, key string) error {
 	return err
 }
 
-// SetReplicas changes [Config.Replicas] for the limiter and all its plans; less than 1 means 1.
-// It is safe to call at any time. During an outage it applies from the next decision, and
-// what this process has admitted stays counted.
-func (l *Limiter) SetReplicas(n int) { l.family.fallback.replicas.Store(int64(max(n, 1))) }
+// SetReplicas changes [Config.Replicas] for the limiter and all its plans. It is safe to call at any
+// time. During an outage it applies from the next decision, and what this process has admitted stays counted.
+func (l *Limiter) SetReplicas(n int) {
+	if f := l.family.outages.fallback; f != nil {
+		f.floor.Store(int64(n))
+	}
+}
+
+// Flush waits until the limiter and its plans have written back all that they admitted or settled in
+// an outage. That goes on by itself, but is lost when the process exits, so call Flush before then.
+// It returns at once if nothing is owed. If ctx ends first, the error wraps ctx's.
+func (l *Limiter) Flush(ctx context.Context) error {
+	f := l.family.outages.fallback
+	if f == nil {
+		return nil
+	}
+	if err := f.ledger.Flush(ctx); err != nil {
+		return fmt.Errorf("sluice: limiter %q still owes its store %d units: %w", l.Name(), f.stats().Owed, err)
+	}
+	return nil
+}

@@ -243,5 +243,8 @@ func (l *Limiter) report(ctx context.Context, req *request, r *result, err error
 	if p := l.plan; (len(p.rules) > 1 || !p.enforces) && !p.announced.Load() && !p.announced.Swap(true) {
 		e.newRules = new(p.describe())
 	}
+	if f := l.family; f.outages.fallback != nil && !f.announced.Load() && !f.announced.Swap(true) {
+		e.newFallback = new(f.outages.fallback.stats)
+	}
 	l.family.observe(ctx, e)
 }

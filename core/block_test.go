@@ -107,7 +107,9 @@ func TestBlocksAreSweptOnceTheyEnd(t *testing.T) {
 	})
 }
 
-func TestBlocksUnderFailLocal(t *testing.T) {
+func TestBlocksUnderFailLocal(t *testing.T) { synctest.Test(t, blocksUnderFailLocal) }
+
+func blocksUnderFailLocal(t *testing.T) {
 	store, down := newFaultyStore(), errors.New("down")
 	limit := core.FixedWindow(2, time.Minute).PerMember().WithBan(time.Hour)
 	here, there := limiterIn(store, limit), limiterIn(store, limit)
@@ -117,20 +119,19 @@ func TestBlocksUnderFailLocal(t *testing.T) {
 	require.NoError(t, there.Block(t.Context(), "seen here", time.Hour))
 	require.NoError(t, there.Reset(t.Context(), "lifted there"))
 	decide(t, here.Member("ada"), "seen here", 1)
-	unitsLeft(t, here, "lifted there")
+	decide(t, here, "lifted there", 1)
 
 	store.fail(down)
-	gone, cancel := context.WithCancel(t.Context())
-	cancel()
-	assert.ErrorIs(t, here.Block(gone, "never set", time.Hour), context.Canceled)
+	assert.ErrorIs(t, here.Block(cancelledContext(t), "never set", time.Hour), context.Canceled)
 	assert.True(t, decide(t, here, "never set", 1).Allowed)
 	assert.ErrorIs(t, here.Block(t.Context(), "set in the outage", 720*time.Hour), core.ErrUnavailable)
-	assert.Equal(t, 2, admittedOf(t, here.Member("bob"), "banned in the outage", 3))
-	for _, key := range []string{"set here", "seen here", "set in the outage", "banned in the outage"} {
+	for key, wait := range map[string]time.Duration{"set here": 720 * time.Hour, "seen here": time.Hour, "set in the outage": time.Second} {
 		d := decide(t, here.Member("bob"), key, 1)
-		assert.True(t, d.Blocked && d.Degraded && d.RetryAfter <= time.Hour, "%s: %+v", key, d)
+		assert.True(t, d.Blocked && d.Degraded, key)
+		assert.Equal(t, wait, d.RetryAfter, "only what the store has said is a promise: %s", key)
 	}
-	assert.True(t, decide(t, here.Member("ada"), "banned in the outage", 1).Allowed)
+	assert.Equal(t, 2, admittedOf(t, here.Member("bob"), "over its limit", 3))
+	assert.False(t, decide(t, here.Member("bob"), "over its limit", 1).Blocked)
 	assert.True(t, decide(t, here, "lifted there", 1).Allowed)
 	assert.ErrorIs(t, here.Reset(t.Context(), "set here"), core.ErrUnavailable)
 	assert.True(t, decide(t, here, "set here", 1).Allowed)

@@ -25,6 +25,8 @@ var ErrCostTooHigh = errors.New("sluice: cost too high")
 // waits at least until its end.
 //
 // Nobody knows when a request will end, so an InFlight limit's RetryAfter and ResetAfter are 1 s, as advice.
+// Nor does anybody know when an outage will end. So in a Degraded decision, Remaining is what is left of
+// this replica's part, and once that is used up those times are at most 1 s, unless the store has said otherwise.
 type Decision struct {
 	Allowed    bool
 	Delay      time.Duration // leaky bucket: hold the request this long
@@ -49,8 +51,8 @@ type Usage struct {
 	Shadow     bool
 }
 
-// askAgainIn is the RetryAfter and the ResetAfter of an InFlight limit. Nobody knows when a
-// request will end, and the store's own figures only say when its lease would lapse.
+// askAgainIn is the RetryAfter and the ResetAfter where nobody knows the true ones: under an InFlight
+// limit, whose counter only says when a lease would lapse, and when a replica's part is used up in an outage.
 const askAgainIn = time.Second
 
 // answer is what a step came to, in the one form that a limiter reads. The memory
@@ -61,9 +63,15 @@ type answer struct {
 	outcomes [maxLimits]memory.Outcome // one for each rule
 }
 
-func (a *answer) read(result *Result) {
+// allRules has a bit for each rule of any plan.
+const allRules = 1<<maxLimits - 1
+
+// read takes a result that has an outcome for each of the rules whose bit is set.
+func (a *answer) read(result *Result, rules uint8) {
 	a.at, a.blocks = result.Now.UnixMicro(), algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}
-	for i, o := range result.Outcomes {
+	for _, o := range result.Outcomes[:min(len(result.Outcomes), bits.OnesCount8(rules))] {
+		i := bits.TrailingZeros8(rules)
+		rules &^= 1 << i
 		a.outcomes[i] = memory.Outcome{
 			Outcome: algorithm.Outcome{Wait: o.Wait, Charged: o.Charged, Used: o.Used, ResetAfter: o.ResetAfter},
 			Delay:   o.Delay, NextAfter: o.NextAfter, Mark: algorithm.Mark(o.Mark),

@@ -65,7 +65,7 @@ func TestFailLocalGivesEachReplicaItsPart(t *testing.T) {
 
 				d := decide(t, l, "k", 1)
 				assert.True(t, d.Degraded)
-				assert.EqualValues(t, part, d.Limit)
+				assert.EqualValues(t, 10, d.Limit)
 			}
 		})
 	})
@@ -99,15 +99,16 @@ func TestFailLocalAdmitsACostAboveItsPartAsDebt(t *testing.T) {
 
 				assert.True(t, decide(t, l, "k", 100).Allowed)
 				assert.False(t, decide(t, l, "k", 1).Allowed)
-				assert.Equal(t, repaid, decide(t, l, "k", 100).RetryAfter)
-				time.Sleep(repaid)
+				time.Sleep(repaid - time.Millisecond)
+				assert.Equal(t, time.Millisecond, decide(t, l, "k", 100).RetryAfter)
+				time.Sleep(time.Millisecond)
 				assert.True(t, decide(t, l, "k", 100).Allowed)
 			})
 		})
 	}
 }
 
-func TestLocalCountersStayApartFromTheStores(t *testing.T) {
+func TestUnitsInDoubtStayInTheFallbackAlone(t *testing.T) {
 	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
 	decide(t, l, "k", 2)
 	store.fail(io.EOF)
@@ -116,7 +117,7 @@ func TestLocalCountersStayApartFromTheStores(t *testing.T) {
 	store.heal()
 	d := decide(t, l, "k", 1)
 	assert.False(t, d.Degraded)
-	assert.EqualValues(t, 7, d.Remaining, "they are never merged back")
+	assert.EqualValues(t, 7, d.Remaining, "the store may have them, so they are not written back")
 
 	store.fail(io.EOF)
 	plan, err := l.Plan(core.FixedWindow(100, time.Hour))

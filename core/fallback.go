@@ -1,409 +1,246 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
-	"strings"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/core/internal/memory"
+	"github.com/sluice/sluice/core/internal/writeback"
 )
 
-// FailureMode says who decides while the store fails.
-type FailureMode int
+// A store's clock and this process's may differ by up to this much.
+const mostSkew = time.Minute
 
-const (
-	// FailLocal decides in this process's memory, with 1/[Config.Replicas] of each limit.
-	// Of a fixed or calendar window, it divides only what the store last said was left.
-	// What it admits is never added to the store's counters.
-	FailLocal FailureMode = iota
-	// FailOpen admits a request without counting it. The Redis store still refuses a key
-	// that was flooding it, until that key's wait is over. No mode admits after [ErrBacklog].
-	FailOpen
-	// FailClosed admits nothing: calls return an error wrapping [ErrUnavailable].
-	FailClosed
-)
+// fallback decides under [FailLocal] for a limiter and all its plans. What it admits is a loan
+// against the store's counters, and only what the store has said is a promise.
+//
+// Each answer of the store replaces a snapshot. While the store fails, the replica gives out its part of
+// what that leaves, and notes those units in a ledger, which writes them back. It counts them
+// itself until the store's next answer has them too.
+type fallback struct {
+	limiter  string
+	store    Store
+	counters *memory.Store // on the store's clock, as is the ledger
+	ledger   *writeback.Ledger[owedRule]
+	onDrop   func() // is told when the ledger has become full
 
-// String returns "local", "open" or "closed".
-func (m FailureMode) String() string {
-	if m < FailLocal || m > FailClosed {
-		return fmt.Sprintf("FailureMode(%d)", int(m))
-	}
-	return [...]string{"local", "open", "closed"}[m]
+	floor, counted atomic.Int64 // how many replicas there are, by the configuration and by the store
+	blocksSet      atomic.Int64
 }
 
-// MarshalText is String, but an error for an unknown mode.
-func (m FailureMode) MarshalText() ([]byte, error) {
-	if m < FailLocal || m > FailClosed {
-		return nil, fmt.Errorf("sluice: %v is not a failure mode", m)
-	}
-	return []byte(m.String()), nil
+func newFallback(limiter string, store Store, onDrop func()) *fallback {
+	clock := writeback.NewClock()
+	f := &fallback{limiter: limiter, store: store, counters: memory.NewForFallback(defaultMaxKeys, clock.Now), onDrop: onDrop}
+	f.ledger = writeback.New(f, clock, writeback.MaxBytes)
+	return f
 }
 
-// UnmarshalText reads "local", "open" or "closed", in any letter case.
-func (m *FailureMode) UnmarshalText(text []byte) error {
-	for mode := FailLocal; mode <= FailClosed; mode++ {
-		if strings.EqualFold(strings.TrimSpace(string(text)), mode.String()) {
-			*m = mode
-			return nil
+func (f *fallback) stats() FallbackStats {
+	owed, dropped := f.ledger.Stats()
+	return FallbackStats{Replicas: int(f.Replicas()), Owed: owed, Dropped: dropped}
+}
+
+// count notes what the store has said of the replicas. If it does not know, its last word stands.
+func (f *fallback) count(replicas int) {
+	if replicas > 0 && int64(replicas) != f.counted.Load() {
+		f.counted.Store(int64(replicas))
+	}
+}
+
+// Replicas implements [writeback.Store].
+func (f *fallback) Replicas() int64 { return max(f.floor.Load(), f.counted.Load(), 1) }
+
+// Answers implements [writeback.Store]. What it reads is not recorded: that lacks the write-backs
+// which other replicas have yet to make, so the older snapshot and this replica's own count say more.
+func (f *fallback) Answers(c writeback.Change[owedRule]) bool {
+	step, sent := f.step(c), time.Now()
+	step.Charges[0].Cost = 0
+	result, err := run(context.Background(), f.store.Peek, step)
+	if err == nil {
+		f.ledger.Sync(sent, result.Now.UnixMicro())
+	}
+	return err == nil
+}
+
+// Write implements [writeback.Store].
+func (f *fallback) Write(c writeback.Change[owedRule]) (algorithm.Mark, writeback.Delivery) {
+	step := f.step(c)
+	if step.Until = time.UnixMicro(c.Until); c.Rule.Kind.calendar() {
+		// A window that was worked out before the store's first answer can end a little after the store's.
+		if renewal := Rule(c.Rule).WindowEnd(step.Until.Add(-mostSkew)); renewal.Before(step.Until) {
+			step.Until = renewal
 		}
 	}
-	return fmt.Errorf(`sluice: %.80q is not a failure mode: write "local", "open" or "closed"`, text)
+	switch result, err := run(context.Background(), f.store.Adjust, step); {
+	case err == nil:
+		if c.Units > 0 {
+			f.counters.Fallback(f.limiter, []memory.Rule{Rule(c.Rule).forMemory()}, 1).Delivered(c.Owner, 0, c.Units)
+		}
+		return algorithm.Mark(result.Outcomes[0].Mark), writeback.Done
+	case errors.Is(err, ErrUnavailable):
+		return c.Mark, writeback.NotDone
+	}
+	return c.Mark, writeback.InDoubt
 }
 
-// fallback is what a limiter and all its plans keep for outages of their store.
-type fallback struct {
-	mode     FailureMode
-	counters *MemoryStore // FailLocal's, with its snapshots; nil in other modes, and if the store cannot fail
-	replicas atomic.Int64
-	logger   *slog.Logger // nil for slog.Default
-
-	// Where a worker and middleware share a limiter, one log would let the
-	// worker's line keep the middleware's own Logger from being told.
-	inConfig, inOptions outageLog
+func (f *fallback) step(c writeback.Change[owedRule]) Step {
+	charge := Charge{Rule: Rule(c.Rule), Cost: c.Units, Mark: Mark(c.Mark)}
+	return Step{Limiter: f.limiter, Key: c.Owner.Key, Member: c.Owner.Member, Charges: []Charge{charge}}
 }
 
-// backend is a plan that decides whether or not its store answers.
-type backend struct {
-	*plan
-	fallback *fallback
-	local    atomic.Pointer[localPlan]
-}
-
-// localPlan decides under [FailLocal], with this replica's part of each limit.
+// localPlan is one plan's part of the fallback. Its rules have this replica's rate, and the whole capacity.
 type localPlan struct {
 	*plan
+	*fallback
+	whole    []rule
+	part     *memory.Fallback
 	replicas int64
 }
 
-// verdict is a decision, with what it was made from.
-type verdict struct {
-	Decision
-	answer
-	by       *plan // the one that answered; nil if the request was let in without being counted
-	storeErr error // why the decision is Degraded
-	inDoubt  error // the store's own error, if it may have counted the request all the same
+func (f *fallback) planFor(p *plan, replicas int64) *localPlan {
+	rules, whole := slices.Clone(p.rules), make([]memory.Rule, len(p.rules))
+	for i := range rules {
+		whole[i], rules[i].N = rules[i].forMemory(), algorithm.Part(rules[i].N, replicas)
+	}
+	l := &localPlan{newPlan(f.limiter, nil, rules), f, p.rules, f.counters.Fallback(f.limiter, whole, replicas), replicas}
+	l.memory = l.part.Own
+	return l
 }
 
-// take decides a request that has passed its check, and fills in a zero verdict.
-func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retry) error {
-	if b.memory != nil {
-		v.takeInMemory(b.plan, req)
+// query is what the fallback knew when a call went to the store.
+type query struct {
+	owner     memory.Owner
+	sent      time.Time
+	blocksSet int64
+	held      [maxLimits]int64 // permits
+}
+
+// begin and record do nothing if there is no fallback.
+func (l *localPlan) begin(o memory.Owner, q *query) {
+	if l == nil {
+		return
+	}
+	if q.owner, q.sent, q.blocksSet = o, time.Now(), l.blocksSet.Load(); l.leases {
+		l.part.Held(o, q.held[:])
+	}
+}
+
+// record keeps a snapshot of an answer about the rules that have a bit set. If the store has given
+// the request permits it gets them in the fallback too, and record returns their receipts.
+func (l *localPlan) record(q *query, a *answer, rules uint8, cost int64, said memory.Answer) (permits []receipt) {
+	if l == nil {
 		return nil
 	}
-	if !b.enforces {
-		// Shadow limits admit a caller that has left, which must not be a way past a block.
-		later, cancel := outliving(ctx)
-		defer cancel()
-		if deadline, ok := ctx.Deadline(); ok {
-			later, cancel = context.WithDeadline(later, deadline)
-			defer cancel()
+	l.ledger.Sync(q.sent, a.at)
+	reports := make([]memory.Report, 0, maxLimits)
+	for i := range l.whole {
+		if r := &l.whole[i]; rules>>i&1 == 1 {
+			reports = append(reports, memory.Report{Rule: i, Cost: r.units(cost), Outcome: a.outcomes[i], Held: q.held[i]})
+			l.ledger.Hurry(q.owner, owedRule(r.Rule).Counter())
 		}
-		ctx = later
 	}
-	err := retry.failure
-	if err == nil {
-		err = b.ask(ctx, req, v, retry.detached)
+	// A call that was under way when a block was set here may not have met it.
+	said.At, said.Blocks, said.Overrules = a.at, a.blocks, said.Overrules && q.blocksSet == l.blocksSet.Load()
+	l.part.Record(q.owner, said, reports)
+	for i := range reports {
+		if r := &reports[i]; l.whole[r.Rule].InFlight && r.Outcome.Charged > 0 {
+			permits = append(permits, make([]receipt, len(l.whole)-len(permits))...)
+			permits[r.Rule] = receipt{units: 1, mark: Mark(r.Outcome.Mark)}
+		}
 	}
-	if err == nil || retry.storeOnly {
-		return err
-	}
-	return b.degrade(ctx, req, v, err)
+	return permits
 }
 
-func (v *verdict) takeInMemory(p *plan, req *request) {
-	v.by = p
-	v.at, v.blocks = p.takeInMemory(req.owner, req.cost, req.Terms, v.outcomes[:])
-	v.conclude(p.rules, req.cost, v.outcomes[:], v.blocks.Wait())
+// decide fills in an answer, and returns a receipt for each rule and how long the store is sure to refuse.
+func (l *localPlan) decide(req *request, a *answer) (loans []receipt, promised time.Duration) {
+	var costs [maxLimits]int64
+	var promises [maxLimits]time.Duration
+	l.costs(req.cost, req.Terms, costs[:])
+	v := l.part.Take(req.owner, costs[:], req.Terms, a.outcomes[:], promises[:])
+	a.at, a.blocks, promised = v.At, v.Recorded, v.Recorded.Wait()
+	a.blocks = a.blocks.With(false, min(v.SetHere.Key, askAgainIn)).With(true, min(v.SetHere.Member, askAgainIn))
+	loans = make([]receipt, len(l.whole))
+	for i := range loans {
+		r, o := &l.whole[i], &a.outcomes[i]
+		loans[i] = receipt{units: o.Charged, mark: Mark(o.Mark), until: a.at + o.ResetAfter.Microseconds()}
+		if r.InFlight {
+			continue
+		}
+		if o.Charged > 0 {
+			l.owe(req.owner, i, &loans[i], !req.inDoubt)
+		}
+		if !r.Shadow {
+			promised = max(promised, promises[i])
+		}
+		// The store may be back in a moment, with room that this replica's part lacks. A queue's length stays as it is.
+		o.Wait = max(promises[i], min(o.Wait, askAgainIn))
+		if promises[i] == 0 && (o.Wait > 0 || r.remaining(o.Used) == 0 && !r.paces()) {
+			o.ResetAfter = min(o.ResetAfter, askAgainIn)
+		}
+	}
+	return loans, promised
 }
 
-// ask lets the store decide.
-func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bool) error {
-	// Only the answer tells which permit was taken. Without it, a caller that left would leak one.
-	if b.leases && (detached || callerError(ctx) == nil) {
-		ctx = context.WithoutCancel(ctx)
-	} else if detached {
-		var cancel context.CancelFunc
-		ctx, cancel = outliving(ctx)
-		defer cancel()
-	}
-	asked := b.stamp()
-	result, err := b.takeInStore(ctx, req)
-	if err != nil {
-		if !errors.Is(err, ErrUnavailable) {
-			v.inDoubt = err
+// settle makes a ticket's changes in the fallback, and updates them as [plan.adjust] does. Those that the store
+// has certainly missed are owed to it.
+func (l *localPlan) settle(o memory.Owner, changes []receipt, missed bool) {
+	for i := range changes {
+		switch c := &changes[i]; {
+		case c.units > 0:
+			mark, until := l.part.Charge(o, i, c.units)
+			c.mark, c.until = Mark(mark), until
+			l.owe(o, i, c, missed)
+		case c.units < 0:
+			l.part.Refund(o, i, -c.units, algorithm.Mark(c.mark), c.until)
+			if c.debt != nil {
+				l.reduce(c.debt, -c.units)
+			} else if missed {
+				l.add(o, i, c)
+			}
 		}
-		return err
 	}
-	if result.Source == SourceHealthy {
-		b.logRecovery(ctx, req.logger)
-	}
-	v.read(&result)
-	b.record(req.owner, asked, &result, v.outcomes[:len(b.rules)])
-	v.by = b.plan
-	v.conclude(b.rules, req.cost, v.outcomes[:], v.blocks.Wait())
-	return nil
 }
 
-// degrade answers a request whose store returned err.
-func (b *backend) degrade(ctx context.Context, req *request, v *verdict, err error) error {
-	// Hanging up must not be a way around the store, nor look like an outage.
-	if gone := callerError(ctx); gone != nil {
-		if b.enforces {
-			return gone
-		}
-		v.Allowed, v.at, v.storeErr = true, time.Now().UnixMicro(), gone
-		return nil
-	}
-	err = unavailable(err)
-	backlog := errors.Is(err, ErrBacklog)
-	if !backlog {
-		b.logOutage(ctx, req.logger, err)
-	}
-	if (backlog || b.fallback.mode == FailClosed) && b.enforces {
-		return err
-	}
-	v.Degraded, v.storeErr = true, err
-	if local := b.localPlan(); local != nil {
-		v.takeInMemory(local, req)
+// owe gives a charge its debt. If the store may have counted it, that is a void one.
+func (l *localPlan) owe(o memory.Owner, rule int, c *receipt, missed bool) {
+	if missed {
+		c.debt = l.add(o, rule, c)
 	} else {
-		v.Allowed, v.at = true, time.Now().UnixMicro()
-	}
-	return nil
-}
-
-// peek reads an owner's counters and blocks.
-func (b *backend) peek(ctx context.Context, o memory.Owner, a *answer) error {
-	if b.memory != nil {
-		a.at, a.blocks = b.memory.Peek(o, a.outcomes[:])
-		return nil
-	}
-	asked := b.stamp()
-	result, err := run(ctx, b.store.Peek, b.step(o))
-	if err != nil {
-		return blame(ctx, err)
-	}
-	a.read(&result)
-	b.record(o, asked, &result, a.outcomes[:len(b.rules)])
-	return nil
-}
-
-// block holds in this process too, if the store fails.
-func (b *backend) block(ctx context.Context, o memory.Owner, d time.Duration) error {
-	step, asked := b.step(o), b.stamp()
-	step.Block = d
-	result, err := b.store.Block(ctx, step)
-	if err == nil {
-		b.record(o, asked, &result, nil)
-		return nil
-	}
-	if callerError(ctx) == nil {
-		blocks := algorithm.Blocks{}.With(o.Member != "", d)
-		b.record(o, asked, &Result{KeyBlock: blocks.Key, MemberBlock: blocks.Member, Source: SourceImpaired}, nil)
-	}
-	return blame(ctx, err)
-}
-
-func (b *backend) reset(ctx context.Context, o memory.Owner) error {
-	if local := b.localPlan(); local != nil {
-		defer local.memory.RecordReset(o) // afterwards, when the store can no longer report what it had
-	}
-	if err := b.store.Reset(ctx, b.step(o)); err != nil {
-		return blame(ctx, err)
-	}
-	return nil
-}
-
-// localPlan returns the plan that decides under [FailLocal]. It is nil in other modes, and if the store cannot fail.
-func (b *backend) localPlan() *plan {
-	if b.fallback.counters == nil {
-		return nil
-	}
-	replicas := b.fallback.replicas.Load()
-	if local := b.local.Load(); local != nil && local.replicas == replicas {
-		return local.plan
-	}
-	parts, whole := make([]rule, len(b.rules)), make([]int64, len(b.rules))
-	for i, r := range b.rules {
-		parts[i], whole[i] = r, r.N
-		parts[i].N, parts[i].Capacity = algorithm.Part(r.N, replicas), algorithm.Part(r.Capacity, replicas)
-	}
-	local := newPlan(b.limiter, b.fallback.counters, parts)
-	local.memory.MakeFallback(whole, replicas)
-	b.local.Store(&localPlan{local, replicas})
-	return local
-}
-
-// stamp is taken before the store is called, so that its answer can be put in order with others.
-func (b *backend) stamp() memory.Stamp {
-	if b.fallback.counters == nil {
-		return 0
-	}
-	return b.fallback.counters.counters.Stamp()
-}
-
-// record keeps a snapshot of what the store has said. The outcomes are nil if it spoke only of blocks.
-func (b *backend) record(o memory.Owner, asked memory.Stamp, result *Result, outcomes []memory.Outcome) {
-	if local := b.localPlan(); local != nil && result.Source != SourceCache { // That was recorded when the server said it.
-		local.memory.Record(o, &memory.Answer{
-			Asked: asked, At: result.Now.UnixMicro(), Doubtful: result.Source == SourceImpaired,
-			Blocks: algorithm.Blocks{Key: result.KeyBlock, Member: result.MemberBlock}, Outcomes: outcomes,
-		})
+		c.debt = new(debt)
 	}
 }
 
-// callerError is ctx.Err, but does not wait for the timer of a deadline that
-// has passed: a store's socket may have noticed first.
-func callerError(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
+func (l *localPlan) add(o memory.Owner, rule int, c *receipt) *debt {
+	d, firstDrop := l.ledger.Add(writeback.Change[owedRule]{
+		Owner: o, Rule: owedRule(l.whole[rule].Rule), Units: c.units, Mark: algorithm.Mark(c.mark), Until: c.until,
+	})
+	if firstDrop {
+		l.onDrop()
 	}
-	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return nil
+	return d
 }
 
-// outliving returns a context that ends 100 ms after ctx does.
-func outliving(ctx context.Context) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(100*time.Millisecond, cancel) })
-	return later, func() {
-		stop()
-		cancel()
+func (f *fallback) reduce(d *debt, units int64) {
+	if f.ledger.Reduce(d, units) {
+		f.onDrop()
 	}
 }
 
-// blame returns the caller's own error if its context has ended, and otherwise
-// err as a failure of the store.
-func blame(ctx context.Context, err error) error {
-	if gone := callerError(ctx); gone != nil {
-		return gone
+// block holds on this replica whether or not the store has it.
+func (l *localPlan) block(o memory.Owner, d time.Duration) {
+	l.blocksSet.Add(1)
+	l.part.Block(o, d)
+}
+
+// cancel voids the debts that a Reset of the owner wipes.
+func (l *localPlan) cancel(o memory.Owner) {
+	for i := range l.whole {
+		if r := &l.whole[i]; r.PerMember || o.Member == "" {
+			l.ledger.Cancel(o, owedRule(r.Rule).Counter())
+		}
 	}
-	return unavailable(err)
-}
-
-func unavailable(err error) error {
-	if errors.Is(err, ErrUnavailable) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
-}
-
-const (
-	// A call whose reply is lost may have been counted, so it is repeated only this often.
-	retryInDoubtEvery = 4 * time.Second
-
-	// By then every running request has renewed its lease, with time for the renewals' own round trips.
-	allRenewedIn = renewEvery + 500*time.Millisecond
-)
-
-// retry is what a waiter's earlier tries mean for its next. It is zero for a first try.
-type retry struct {
-	// While failure is set, tries fail with it and are not sent. A try that the store may have
-	// counted all the same sets it, or a slow store would charge the request at each further one.
-	failure    error
-	quietUntil time.Time // until then, no early try follows one that is in doubt
-	detached   bool      // the answer is awaited for a moment after the caller's context ends
-	promised   time.Time // when the store's RetryAfter ends, if it has given one for this cost
-	storeOnly  bool      // if the store fails, no FailureMode decides
-}
-
-// promise is what the store last told a queue of waiters. While that holds, a try only asks whether
-// something has come back, and an outage must neither let the caller in nor end its wait.
-type promise struct {
-	until        time.Time // when its RetryAfter ends
-	cost         int64     // what it refused, which says nothing of a smaller cost
-	full         bool      // it has had no permit left at some time since the last admission
-	failingSince time.Time // when it began to fail the queue; zero once it decides again
-}
-
-// takePromise sets storeOnly for the next try. That holds for a permit early in an outage too. The fallback
-// does not count the running requests until each has renewed its lease, and so would hand out their permits a second time.
-func (r *retry) takePromise(p promise, cost int64) {
-	if cost >= p.cost && p.until.After(r.promised) {
-		r.promised = p.until
-	}
-	r.storeOnly = time.Now().Before(r.promised) || p.full && (!p.isFailing() || time.Since(p.failingSince) < allRenewedIn)
-}
-
-func (p *promise) isFailing() bool { return !p.failingSince.IsZero() }
-
-func (p *promise) noteFailure() {
-	if !p.isFailing() {
-		p.failingSince = time.Now()
-	}
-}
-
-// A store that fails for the flapCount-th time without stableAfter in between is
-// flapping, and has recovered only once it has worked for that long.
-const (
-	flapCount   = 3
-	stableAfter = time.Minute
-)
-
-// outageLog logs when a store's outage starts and ends, and not each failure.
-type outageLog struct {
-	open atomic.Bool // an outage has been logged, and its end has not
-
-	mu          sync.Mutex
-	outages     int // since the store last worked for stableAfter
-	lastFailure time.Time
-}
-
-// logFor returns where a request tells of outages. own is its AdmitOptions.Logger.
-func (f *fallback) logFor(own *slog.Logger) (*outageLog, *slog.Logger) {
-	// Programs often call slog.SetDefault after they have made their limiters.
-	if logger := cmp.Or(f.logger, slog.Default()); own == nil || own == logger {
-		return &f.inConfig, logger
-	}
-	return &f.inOptions, own
-}
-
-func (b *backend) logOutage(ctx context.Context, own *slog.Logger, err error) {
-	log, logger := b.fallback.logFor(own)
-	switch outages := log.noteFailure(); {
-	case outages >= flapCount:
-		logger.ErrorContext(ctx, "sluice: the store is unavailable again, and will count as recovered after a minute without a failure",
-			"limiter", b.limiter, "mode", b.fallback.mode.String(), "error", err)
-	case outages > 0:
-		logger.ErrorContext(ctx, "sluice: the store is unavailable", "limiter", b.limiter, "mode", b.fallback.mode.String(), "error", err)
-	}
-}
-
-func (b *backend) logRecovery(ctx context.Context, own *slog.Logger) {
-	if log, logger := b.fallback.logFor(own); log.open.Load() && log.noteSuccess() {
-		logger.InfoContext(ctx, "sluice: the store has recovered", "limiter", b.limiter)
-	}
-}
-
-// noteFailure returns the number of the outage that starts, or 0 if one goes on.
-func (o *outageLog) noteFailure() int {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	stable := time.Since(o.lastFailure) >= stableAfter
-	if o.lastFailure = time.Now(); o.open.Swap(true) {
-		return 0
-	}
-	if stable {
-		o.outages = 0
-	}
-	o.outages++
-	return o.outages
-}
-
-// noteSuccess reports whether it ends an outage.
-func (o *outageLog) noteSuccess() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.outages >= flapCount && time.Since(o.lastFailure) < stableAfter {
-		return false
-	}
-	return o.open.Swap(false)
 }

@@ -16,18 +16,12 @@ import (
 	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
-// isQuota reports whether an outage leaves a replica only its part of what was left of the limit.
-func isQuota(limit core.Limit) bool {
-	kind := limiterOf(limit).Rules()[0].Kind
-	return kind != core.KindSliding && kind != core.KindToken && kind != core.KindLeaky
-}
-
 // replicaOf returns a limiter that is one of several.
 func replicaOf(replicas int, store core.Store, limits ...core.Limit) *core.Limiter {
 	return core.MustNew(core.Config{Name: "test", Store: store, Replicas: replicas, Limits: limits})
 }
 
-func TestOutageRenewsNoQuota(t *testing.T) {
+func TestOutageRenewsNoLimit(t *testing.T) {
 	underEveryKind(t, 1000, time.Hour, func(t *testing.T, limit core.Limit) {
 		for _, c := range []struct{ used, replicas, left, fresh int }{
 			{1000, 1, 0, 1000}, {900, 2, 50, 500}, {900, 3, 34, 334}, {999, 4, 1, 250}, {1, 4, 250, 250},
@@ -38,9 +32,6 @@ func TestOutageRenewsNoQuota(t *testing.T) {
 					l := replicaOf(c.replicas, store, limit).Member("ada")
 					decide(t, l, "k", int64(c.used))
 					store.fail(io.EOF)
-					if !isQuota(limit) {
-						c.left = c.fresh
-					}
 					assert.Equal(t, c.left, admittedOf(t, l, "k", 1001), "%v: %+v", limit, c)
 					assert.Equal(t, c.fresh, admittedOf(t, l, "no snapshot", 1001), "%v: %+v", limit, c)
 				})
@@ -57,7 +48,7 @@ func TestFallbackEndsWithTheStoresWindow(t *testing.T) {
 		time.Sleep(20 * time.Minute)
 		store.fail(io.EOF)
 
-		want := core.Decision{Degraded: true, Name: "1h", Limit: 500, Remaining: 50, RetryAfter: 40 * time.Minute, ResetAfter: 40 * time.Minute}
+		want := core.Decision{Degraded: true, Name: "1h", Limit: 1000, Remaining: 50, RetryAfter: time.Second, ResetAfter: time.Second}
 		assert.Equal(t, want, decide(t, l, "k", 51), "a cost above the replica's part is no debt here")
 		require.NoError(t, ticketFor(t, l, 0).Settle(t.Context(), 20))
 		assert.True(t, decide(t, l, "k", 30).Allowed)
@@ -95,7 +86,7 @@ func TestWhatAReplicaAdmittedCountsAgainstOneWindowOnly(t *testing.T) {
 		time.Sleep(50 * time.Minute)
 		decide(t, l, "k", 20)
 		store.fail(io.EOF)
-		assert.Equal(t, time.Hour, decide(t, l, "k", 11).RetryAfter)
+		assert.Equal(t, time.Hour, decide(t, l, "k", 0).ResetAfter)
 		time.Sleep(time.Hour - time.Microsecond)
 		assert.EqualValues(t, 10, decide(t, l, "k", 0).Remaining)
 		time.Sleep(time.Microsecond)
@@ -156,9 +147,11 @@ type fallbackOp struct {
 	N    int64
 }
 
-// The model is the rule as docs/redis.md states it, in three numbers.
+// The model is the rule as docs/redis.md states it, in a few numbers.
 func TestPropertyFallbackAdmitsAPartOfTheLastSnapshot(t *testing.T) {
-	verbs := []string{"spend", "spend", "spend", "settle", "usage", "elsewhere", "reset elsewhere", "reset", "fail", "fail", "heal", "sleep", "replicas", "plan"}
+	verbs := []string{
+		"spend", "spend", "spend", "settle", "settle", "usage", "elsewhere", "reset elsewhere", "reset", "fail", "fail", "heal", "sleep", "replicas", "plan",
+	}
 	op := rapid.Custom(func(t *rapid.T) fallbackOp {
 		return fallbackOp{rapid.SampledFrom(verbs).Draw(t, "verb"), rapid.Int64Range(1, 6).Draw(t, "n")}
 	})
@@ -173,61 +166,82 @@ func TestPropertyFallbackAdmitsAPartOfTheLastSnapshot(t *testing.T) {
 	assert.Greater(t, degraded, 1000)
 }
 
-// playFallback returns each decision that was made in an outage, and what the model says of it.
+// playFallback returns each decision that was made in an outage and the store's count after each step, and what the model says of them.
 func playFallback(t *testing.T, ops []fallbackOp) (got, want []string) {
 	store, isDown := newDistantStore(0), false
-	n, replicas, snapshot, own := int64(36), int64(1), int64(0), int64(0)
-	l, elsewhere := limiterIn(store, core.Daily(n, nil)), limiterIn(store.memory, core.Daily(1000, nil))
-	used := func() int64 { return 1000 - unitsLeft(t, elsewhere, "k") }
+	n, replicas := int64(36), int64(1)
+	var inStore, snapshot, own, owed int64
+	l, elsewhere := limiterIn(store, core.Daily(n, nil)), limiterIn(store.memory, core.Daily(10_000, nil))
 	midnight := func() time.Duration { return time.Until(time.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)) }
+	// spend reserves an estimate, and settles it at cost.
+	spend := func(estimate, cost int64) {
+		ticket, err := l.Reserve(t.Context(), "k", estimate)
+		require.NoError(t, err)
+		require.NoError(t, ticket.Settle(t.Context(), cost))
+		if !isDown {
+			if inStore+estimate <= n {
+				inStore += cost
+			}
+			snapshot, own = inStore, 0
+			return
+		}
+		left, wait := max((n-snapshot+replicas-1)/replicas-own, 0), min(time.Second, midnight())
+		switch {
+		case estimate <= left:
+			left, own, owed, wait = left-estimate, own+cost, owed+cost, 0
+		case snapshot+estimate > n:
+			wait = midnight()
+		}
+		d := ticket.Decision()
+		got, want = append(got, fmt.Sprint(d.Limit, d.Remaining, d.RetryAfter)), append(want, fmt.Sprint(n, left, wait))
+	}
 	for _, op := range ops {
-		switch verb := op.Verb; {
-		case verb == "spend" && isDown:
-			left := max((n-snapshot+replicas-1)/replicas-own, 0)
-			wait := midnight()
-			if op.N <= left {
-				left, own, wait = left-op.N, own+op.N, 0
+		switch op.Verb {
+		case "spend":
+			spend(op.N, op.N)
+		case "settle":
+			spend(3, op.N-1)
+		case "usage":
+			if _, err := l.Usage(t.Context(), "k"); err == nil {
+				snapshot, own = inStore, 0
 			}
-			d := decide(t, l, "k", op.N)
-			got, want = append(got, fmt.Sprint(d.Remaining, d.RetryAfter)), append(want, fmt.Sprint(left, wait))
-		case verb == "spend":
-			decide(t, l, "k", op.N)
-			snapshot = used()
-		case verb == "settle" && !isDown:
-			ticket, err := l.Reserve(t.Context(), "k", 3)
-			require.NoError(t, err)
-			require.NoError(t, ticket.Settle(t.Context(), op.N-1))
-			snapshot = used()
-		case verb == "usage" && !isDown:
-			unitsLeft(t, l, "k")
-			snapshot = used()
-		case verb == "elsewhere":
+		case "elsewhere":
 			decide(t, elsewhere, "k", 2*op.N)
-		case verb == "reset elsewhere":
+			inStore += 2 * op.N
+		case "reset elsewhere":
 			require.NoError(t, elsewhere.Reset(t.Context(), "k"))
-		case verb == "reset":
+			inStore = 0
+		case "reset":
 			require.Equal(t, isDown, l.Reset(t.Context(), "k") != nil)
-			snapshot, own = 0, 0
-		case verb == "fail":
-			store.fail(io.EOF)
-			isDown = true
-		case verb == "heal":
-			store.heal()
-			isDown = false
-		case verb == "sleep":
-			if time.Duration(op.N)*time.Hour >= midnight() {
-				snapshot, own = 0, 0
+			if snapshot, own, owed = 0, 0, 0; !isDown {
+				inStore = 0
 			}
-			time.Sleep(time.Duration(op.N) * time.Hour)
-		case verb == "replicas":
+		case "fail":
+			store.fail(errNotSent)
+			isDown = true
+		case "heal":
+			store.heal()
+			require.NoError(t, l.Flush(t.Context()))
+			isDown, inStore, owed = false, inStore+owed, 0
+		case "sleep":
+			if owed == 0 { // With a debt, each hour would have thousands of tries to write it back.
+				time.Sleep(midnight() - time.Minute)
+			}
+			sleep := time.Duration(op.N) * 15 * time.Second
+			if sleep >= midnight() {
+				inStore, snapshot, own, owed = 0, 0, 0, 0
+			}
+			time.Sleep(sleep)
+		case "replicas":
 			replicas = op.N
 			l.SetReplicas(int(replicas))
-		case verb == "plan":
+		case "plan":
 			var err error
 			n = 30 + 7*op.N
 			l, err = l.Plan(core.Daily(n, nil))
 			require.NoError(t, err)
 		}
+		got, want = append(got, fmt.Sprint(10_000-unitsLeft(t, elsewhere, "k"))), append(want, fmt.Sprint(inStore))
 	}
 	return got, want
 }

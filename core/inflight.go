@@ -14,6 +14,10 @@ import (
 // retryEvery is how often a renewal or a release is repeated that the store did not carry out.
 const retryEvery = time.Second
 
+// Leases that began together are renewed together. If thousands did so at once, they would
+// time out behind each other, and a healthy store would be taken for dead.
+const maxRenewals = 256
+
 // waker is told when this process has given something back.
 type waker interface {
 	Wake(key, member string, sure bool) // sure is false if a refund may not have been carried out
@@ -32,12 +36,13 @@ type waker interface {
 //	10 s  renews      1 at 20 s and 1 at 25 s; then only the second
 //	12 s  releases    none. Had it died instead, the permit would be free at 25 s.
 //
-// A renewal goes where decisions go: to the store, or under FailLocal to the fallback
-// while the store fails. So a long request is counted in an outage, and after one.
+// Under FailLocal it always holds a permit in the fallback too, so that an outage gives out
+// no second one. A request that began in an outage gets its permit in the store with its next renewal.
 type lease struct {
-	queues waker
-	owner  memory.Owner
-	rules  uint8 // a bit for each rule under which it has a permit
+	queues   waker
+	renewals chan struct{} // has an element for each of the limiter's renewals that is under way
+	owner    memory.Owner
+	rules    uint8 // a bit for each rule under which it has a permit
 
 	cleanup runtime.Cleanup
 	dropped atomic.Bool // its ticket has been collected
@@ -60,33 +65,46 @@ type holding struct {
 
 // newLease holds the permits of an admitted request. It returns nil if that has none.
 func (b *backend) newLease(o memory.Owner, v *verdict, queues waker) *lease {
-	s := &lease{queues: queues, owner: o, inStore: holding{plan: b.plan}, inFallback: holding{plan: b.localPlan()}}
-	var units []receipt
-	if v.by != nil {
-		units = make([]receipt, len(b.rules))
-	}
+	s := &lease{queues: queues, renewals: b.renewals, owner: o, inStore: holding{plan: b.plan}}
 	for i := range b.rules {
-		switch {
-		case !b.rules[i].InFlight:
-		case v.by == nil:
+		// Under a shadow limit that refuses, the request would not have run.
+		if b.rules[i].InFlight && v.outcomes[i].Wait == 0 {
 			s.rules |= 1 << i
-		case v.outcomes[i].Wait == 0: // Under a shadow limit that refuses, the request would not have run.
-			s.rules |= 1 << i
-			units[i] = receipt{units: 1, mark: Mark(v.outcomes[i].Mark)}
 		}
 	}
 	if s.rules == 0 {
 		return nil
 	}
 	if v.by == b.plan {
-		s.inStore.units = units
-	} else {
-		s.inFallback.units = units
+		s.inStore.units = s.permits(len(b.rules), v.receipt)
+	}
+	if local := b.localPlan(); local != nil && v.loans != nil {
+		s.inFallback = holding{local.plan, s.permits(len(b.rules), func(i int) receipt { return v.loans[i] })}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timer = time.AfterFunc(renewEvery, s.renew)
+	s.timer = time.AfterFunc(renewEvery, func() { s.inTurn(s.renew) })
 	return s
+}
+
+// permits picks the lease's own among a receipt for each of n rules.
+func (s *lease) permits(n int, receiptOf func(rule int) receipt) []receipt {
+	units := make([]receipt, n)
+	for i := range units {
+		if s.rules>>i&1 == 1 {
+			units[i] = receiptOf(i)
+		}
+	}
+	return units
+}
+
+// inTurn runs f once few enough others are running.
+func (s *lease) inTurn(f func()) {
+	if s.renewals != nil {
+		s.renewals <- struct{}{}
+		defer func() { <-s.renewals }()
+	}
+	f()
 }
 
 func (s *lease) renew() {
@@ -102,15 +120,14 @@ func (s *lease) renew() {
 	if s.failingSince.IsZero() {
 		s.failingSince = time.Now()
 	}
+	if s.inFallback.plan != nil {
+		_ = s.renewIn(&s.inFallback) // Memory cannot fail.
+	}
 	if err := s.renewIn(&s.inStore); err != nil {
-		if s.inFallback.plan != nil {
-			_ = s.renewIn(&s.inFallback) // Memory cannot fail.
-		}
 		s.timer.Reset(s.retryIn(err))
 		return
 	}
 	s.failingSince = time.Time{}
-	s.giveBack(&s.inFallback, false)
 	s.timer.Reset(renewEvery)
 }
 
@@ -130,10 +147,7 @@ func (s *lease) retryIn(err error) time.Duration {
 
 // renewIn keeps the old units if it fails. New ones whose reply was lost lapse by themselves.
 func (s *lease) renewIn(h *holding) error {
-	fresh := make([]receipt, len(h.plan.rules))
-	for i := range fresh {
-		fresh[i].units = int64(s.rules >> i & 1)
-	}
+	fresh := s.permits(len(h.plan.rules), func(int) receipt { return receipt{units: 1} })
 	if err := h.plan.adjust(context.Background(), s.owner, fresh); err != nil {
 		return err
 	}
@@ -154,30 +168,37 @@ func (s *lease) release() {
 	s.renewing.Wait()
 	s.timer.Stop()
 	s.cleanup.Stop()
-	s.giveBack(&s.inFallback, true)
-	s.giveBack(&s.inStore, true)
+	// The fallback's go last, or it would take those that the store still counts for another replica's.
+	freed := s.giveBack(&s.inStore, true)
+	if s.giveBack(&s.inFallback, true) || freed {
+		s.queues.Released(s.owner.Key, s.owner.Member)
+	}
 }
 
-// giveBack returns the units of a holding. Unless it frees their permits, newer units have replaced them.
-func (s *lease) giveBack(h *holding, frees bool) {
+// giveBack returns the units of a holding, and reports whether it has. Unless it frees their permits, newer units have replaced them.
+func (s *lease) giveBack(h *holding, frees bool) bool {
 	if h.units == nil {
-		return
+		return false
 	}
 	refunds := h.units
 	h.units = nil
 	for i := range refunds {
 		refunds[i].units = -refunds[i].units
 	}
-	s.refund(h.plan, refunds, frees, leaseTime)
+	return s.refund(h.plan, refunds, frees, leaseTime)
 }
 
 // refund tries again until the units have lapsed, so that a short outage does not keep permits
 // from their key. It repeats only what was not carried out, or it could free another's permit.
-func (s *lease) refund(p *plan, refunds []receipt, frees bool, lapseIn time.Duration) {
-	switch err := p.adjust(context.Background(), s.owner, refunds); {
-	case err == nil && frees:
-		s.queues.Released(s.owner.Key, s.owner.Member)
-	case errors.Is(err, ErrUnavailable) && lapseIn > retryEvery:
-		time.AfterFunc(retryEvery, func() { s.refund(p, refunds, frees, lapseIn-retryEvery) })
+func (s *lease) refund(p *plan, refunds []receipt, frees bool, lapseIn time.Duration) bool {
+	err := p.adjust(context.Background(), s.owner, refunds)
+	if errors.Is(err, ErrUnavailable) && lapseIn > retryEvery {
+		again := func() {
+			if s.refund(p, refunds, frees, lapseIn-retryEvery) && frees {
+				s.queues.Released(s.owner.Key, s.owner.Member)
+			}
+		}
+		time.AfterFunc(retryEvery, func() { s.inTurn(again) })
 	}
+	return err == nil
 }

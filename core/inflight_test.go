@@ -333,7 +333,7 @@ func TestFailLocalCapsAtItsPartAndRunningRequestsFollowTheStore(t *testing.T) {
 		idleFor(5500 * time.Millisecond)
 		assert.EqualValues(t, 2, store.held(t))
 		store.fail(errNotSent)
-		assert.EqualValues(t, 2, ticketFor(t, l, 1).Decision().Remaining, "they have left the fallback")
+		assert.Zero(t, ticketFor(t, l, 1).Decision().Remaining, "they still hold their permits in the fallback")
 		store.heal()
 		before.Release()
 		during.Release()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/memory"
 )
@@ -28,8 +29,9 @@ type Config struct {
 	// OnStoreError says who decides while the store fails. Default: [FailLocal].
 	OnStoreError FailureMode
 
-	// Replicas is how many processes share the store. FailLocal gives this one
-	// 1/Replicas of each limit, rounded up. [Limiter.SetReplicas] changes it. Default: 1.
+	// Replicas is the least number of processes that FailLocal divides each limit by. The Redis store counts
+	// them itself, so set it only where that falls short: beside replicas of release 3, or for
+	// one that starts in an outage. [Limiter.SetReplicas] changes it.
 	Replicas int
 
 	// Logger is told when an outage of the store starts and ends, unless the request
@@ -41,8 +43,8 @@ type Config struct {
 	Observe func(context.Context, Event)
 }
 
-// Limiter decides, for each key, which requests pass. Make one with [New]. It
-// is safe for concurrent use, and there is nothing to close.
+// Limiter decides, for each key, which requests pass. Make one with [New]. It is safe for
+// concurrent use. There is nothing to close, but with a shared store call [Limiter.Flush] before the process exits.
 type Limiter struct {
 	family *family
 	plan   *scheduler
@@ -57,8 +59,11 @@ type family struct {
 	name     string
 	store    Store
 	observe  func(context.Context, Event)
-	fallback fallback
+	outages  outages
+	renewals chan struct{}
 	queues   queues
+
+	announced atomic.Bool // an observer has been told of the fallback
 }
 
 // New returns a limiter, or an error that names what is wrong with cfg.
@@ -74,13 +79,12 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, fmt.Errorf("sluice: Config.Replicas is %d, but cannot be negative", cfg.Replicas)
 	}
 	f := &family{
-		name:     cmp.Or(cfg.Name, "default"),
-		store:    cfg.Store,
-		observe:  cfg.Observe,
-		fallback: fallback{mode: cfg.OnStoreError, logger: cfg.Logger},
-		queues:   queues{seed: maphash.MakeSeed(), shared: cfg.Store != nil},
+		name:    cmp.Or(cfg.Name, "default"),
+		store:   cfg.Store,
+		observe: cfg.Observe,
+		outages: outages{mode: cfg.OnStoreError, logger: cfg.Logger},
+		queues:  queues{seed: maphash.MakeSeed(), shared: cfg.Store != nil},
 	}
-	f.fallback.replicas.Store(int64(max(cfg.Replicas, 1)))
 	if f.store == nil {
 		f.store = NewMemoryStore(MemoryConfig{})
 	}
@@ -88,9 +92,10 @@ func New(cfg Config) (*Limiter, error) {
 	case ok && (memory == nil || memory.counters == nil):
 		return nil, errors.New("sluice: Config.Store is a nil or zero MemoryStore: make it with NewMemoryStore")
 	case !ok:
-		f.queues.refused.MostAsking = mostAsking
+		f.queues.refused.MostAsking, f.renewals = mostAsking, make(chan struct{}, maxRenewals)
 		if cfg.OnStoreError == FailLocal {
-			f.fallback.counters = NewMemoryStore(MemoryConfig{})
+			f.outages.fallback = newFallback(f.name, f.store, f.outages.logDrop)
+			f.outages.fallback.floor.Store(int64(cfg.Replicas))
 		}
 	}
 	return f.limiter(cfg.Limits)
@@ -160,7 +165,7 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 	if err := f.canKeep(limits); err != nil {
 		return nil, err
 	}
-	s := &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), fallback: &f.fallback}, queues: &f.queues}
+	s := &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), outages: &f.outages, renewals: f.renewals}, queues: &f.queues}
 	l := &Limiter{family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
 	if l.direct && len(rules) == 1 && rules[0].isPlain() {
 		l.single = s.plan

@@ -78,7 +78,7 @@ func (s *MemoryStore) Adjust(_ context.Context, step Step) (Result, error) {
 		marks[i] = algorithm.Mark(c.Mark)
 	}
 	return s.run(step, -algorithm.MaxUsed, func(p *memory.Plan, costs []int64, a *answer) {
-		a.at = p.Adjust(step.owner(), costs, marks, a.outcomes[:])
+		a.at = p.AdjustUntil(step.owner(), costs, marks, algorithm.Deadline(step.Until), a.outcomes[:])
 	})
 }
 
@@ -149,8 +149,7 @@ func (s *MemoryStore) check(step Step, minCost int64) error {
 }
 
 func (r Rule) forMemory() memory.Rule {
-	rate := algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.calendar())
-	return memory.Rule{Rate: rate, Name: r.Name, Shadow: r.Shadow, PerMember: r.PerMember, Ban: r.Ban}
+	return memory.Rule{Rate: r.rate(), Name: r.Name, Shadow: r.Shadow, PerMember: r.PerMember, InFlight: r.InFlight, Ban: r.Ban}
 }
 
 func (s *Step) owner() memory.Owner { return memory.Owner{Key: s.Key, Member: s.Member} }

@@ -15,7 +15,9 @@ type Event struct {
 	Err      error         // the caller's error or, in a Degraded decision, the store's
 	Elapsed  time.Duration // spent deciding, without any waiting
 
-	newRules *[]Rule // behind a pointer, so that Events can be compared
+	// These are behind pointers, so that Events can be compared.
+	newRules    *[]Rule
+	newFallback *func() FallbackStats
 }
 
 // NewRules returns a limiter's rules on its first Event, so that an observer can start a series
@@ -26,6 +28,23 @@ func (e Event) NewRules() []Rule {
 		return nil
 	}
 	return slices.Clone(*e.newRules)
+}
+
+// NewFallback returns, on a limiter's first Event, a function that reads its [FallbackStats] at any time.
+// It is nil on later ones, in other modes than [FailLocal], and if the store is memory.
+func (e Event) NewFallback() func() FallbackStats {
+	if e.newFallback == nil {
+		return nil
+	}
+	return *e.newFallback
+}
+
+// FallbackStats is where a limiter stands with outages of its store, under [FailLocal].
+// A request's units count once for each of its limits.
+type FallbackStats struct {
+	Replicas int   // what each limit is divided by in an outage
+	Owed     int64 // units that have yet to be written back, charges and refunds alike
+	Dropped  int64 // units that never will be, because too much was owed
 }
 
 // Outcome returns "allowed", "delayed" (allowed after a Delay), "refused", or "error"

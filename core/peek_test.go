@@ -30,6 +30,7 @@ func TestRefundAtTheStartOfAnOutageChargesAWaiterOnce(t *testing.T) {
 			})
 			time.AfterFunc(4*time.Second, store.heal)
 			timedWaitReserve(t, l)
+			require.NoError(t, l.Flush(t.Context()))
 			assert.EqualValues(t, 1, store.charged(t, quota), "refunded on this replica: %v", here)
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/core/internal/algorithm"
 	"github.com/sluice/sluice/core/internal/memory"
 	"github.com/sluice/sluice/core/internal/waiting"
+	"github.com/sluice/sluice/core/internal/writeback"
 )
 
 // plan is a set of limits, checked and made ready for one store. Its methods are
@@ -32,12 +33,13 @@ type plan struct {
 	announced atomic.Bool // an observer has been told of the rules
 }
 
-// request is what a caller asks for. An entry point makes it, and only the scheduler changes it, in its Terms and asked.
+// request is what a caller asks for. An entry point makes it. The scheduler changes only its Terms and asked, and the backend only inDoubt.
 type request struct {
 	owner memory.Owner
 	cost  int64
 	memory.Terms
-	asked waiting.Asked
+	asked   waiting.Asked
+	inDoubt bool // the store may have counted one of its tries
 
 	wantsTicket   bool
 	canRelease    bool // the caller gets the ticket of a request that holds permits
@@ -128,13 +130,18 @@ func negativeCost(cost int64) error {
 // step and its outcomes would have to be on the heap.
 func (p *plan) takeInMemory(o memory.Owner, cost int64, terms memory.Terms, out []memory.Outcome) (at int64, _ algorithm.Blocks) {
 	costs := make([]int64, maxLimits)[:len(p.rules)]
-	for i := range costs {
+	p.costs(cost, terms, costs)
+	return p.memory.Take(o, costs, terms, out)
+}
+
+// costs sets what a request asks of each counter.
+func (p *plan) costs(cost int64, terms memory.Terms, costs []int64) {
+	for i := range p.rules {
 		costs[i] = p.rules[i].units(cost)
 	}
 	if terms.HasTurn {
 		costs[p.pace] = 0
 	}
-	return p.memory.Take(o, costs, terms, out)
 }
 
 func (p *plan) takeInStore(ctx context.Context, req *request) (Result, error) {
@@ -164,7 +171,20 @@ func (p *plan) takeInStore(ctx context.Context, req *request) (Result, error) {
 type receipt struct {
 	units int64
 	mark  Mark
-	final bool // no refund is sent for it: the store may never have charged it, or others wait behind it
+	until int64 // when they are back by themselves, by the store's clock
+	debt  *debt // set if the fallback has charged them, whose mark it is
+	final bool  // no refund is sent for it: the store may never have charged it, or others wait behind it
+}
+
+// debt is units that are owed to the store, or have been written back to it.
+type debt = writeback.Debt[owedRule]
+
+// owedRule is a rule as package writeback needs it.
+type owedRule Rule
+
+// Counter implements [writeback.Rule].
+func (r owedRule) Counter() writeback.Counter {
+	return writeback.Counter{Name: r.Name, Kind: algorithm.Kind(r.Kind), Period: r.Period, PerMember: r.PerMember}
 }
 
 // adjust makes a change to each rule's counter, in one step, even if ctx has ended. If it
@@ -175,23 +195,31 @@ func (p *plan) adjust(ctx context.Context, o memory.Owner, changes []receipt) er
 		p.adjustInMemory(o, changes)
 		return nil
 	}
+	_, err := p.adjustInStore(ctx, o, changes, new(answer))
+	return err
+}
+
+// adjustInStore also fills in the store's answer, which tells of the rules whose bit it sets.
+func (p *plan) adjustInStore(ctx context.Context, o memory.Owner, changes []receipt, a *answer) (rules uint8, _ error) {
 	step := Step{Limiter: p.limiter, Key: o.Key, Member: o.Member}
 	for i, c := range changes {
 		if c.units != 0 {
-			step.Charges = append(step.Charges, Charge{Rule: p.rules[i].Rule, Cost: c.units, Mark: c.mark})
+			step.Charges, rules = append(step.Charges, Charge{Rule: p.rules[i].Rule, Cost: c.units, Mark: c.mark}), rules|1<<i
 		}
 	}
 	result, err := run(context.WithoutCancel(ctx), p.store.Adjust, step)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	out := result.Outcomes
+	a.read(&result, rules)
 	for i := range changes {
-		if c := &changes[i]; c.units != 0 {
-			c.units, c.mark, out = min(c.units, out[0].Charged), out[0].Mark, out[1:]
+		c, out := &changes[i], &a.outcomes[i]
+		if c.units > 0 {
+			c.units, c.until = out.Charged, a.at+out.ResetAfter.Microseconds()
 		}
+		c.mark = Mark(out.Mark)
 	}
-	return nil
+	return rules, nil
 }
 
 // adjustInMemory calls the counters directly, as takeInMemory does.

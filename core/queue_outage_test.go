@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 )
@@ -177,7 +178,7 @@ func TestOnlyALongOutageDecidesForThoseWhoWaitForAPermit(t *testing.T) {
 			time.Sleep(4 * time.Second)
 			assert.Zero(t, done.Load(), mode)
 			time.Sleep(2 * time.Second)
-			// Under FailLocal, the running request has filled this replica's part by now.
+			// Under FailLocal, the running request fills this replica's part.
 			assert.Equal(t, map[core.FailureMode]int64{core.FailOpen: 5, core.FailClosed: 5}[mode], done.Load(), mode)
 		})
 	}
@@ -186,7 +187,7 @@ func TestOnlyALongOutageDecidesForThoseWhoWaitForAPermit(t *testing.T) {
 func TestOutageDoesNotMakeAWaiterLate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
-		l := limiterIn(store, core.FixedWindow(1, 500*time.Millisecond))
+		l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: core.FailOpen, Limits: []core.Limit{core.FixedWindow(1, 500*time.Millisecond)}})
 		ticket := ticketFor(t, l, 1)
 		time.AfterFunc(400*time.Millisecond, func() {
 			store.fail(io.EOF)
@@ -211,7 +212,8 @@ func TestWaiterForAPermitInTheFallbackGetsOneThatIsFreedThere(t *testing.T) {
 func TestWaiterThatKeptItsPositionDoesNotSpinInAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := countingStore{newDistantStore(0), new(atomic.Int64)}
-		l := limiterIn(store, core.InFlight(1), core.FixedWindow(1, 10*time.Millisecond))
+		limits := []core.Limit{core.InFlight(1), core.FixedWindow(1, 10*time.Millisecond)}
+		l := core.MustNew(core.Config{Name: "test", Store: store, OnStoreError: core.FailOpen, Limits: limits})
 		time.AfterFunc(9*time.Millisecond, ticketFor(t, l, 1).Release)
 		time.AfterFunc(9500*time.Microsecond, func() { store.fail(errNotSent) })
 		_, err := l.WaitReserve(contextFor(t, time.Second), "k", 1)
@@ -236,6 +238,7 @@ func TestWaiterIsChargedOnceThoughRepliesAreLost(t *testing.T) {
 				ticket, waited := timedWaitReserve(t, l)
 				defer ticket.Release()
 				assert.Less(t, waited, 5*time.Second)
+				require.NoError(t, l.Flush(t.Context()))
 				assert.EqualValues(t, 1, store.charged(t, quota), "%v, with %d limits", mode, len(limits))
 			})
 		}
@@ -276,13 +279,12 @@ func TestCallerThatTheFallbackRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T
 	quota := core.FixedWindow(1000, time.Hour)
 	wait := func(t *testing.T, l *core.Limiter) { _, _ = l.WaitReserve(contextFor(t, 4*time.Second), "k", 1) }
 	for name, c := range map[string]struct {
-		full  core.Limit
-		ask   func(*testing.T, *core.Limiter)
-		tries int64
+		full core.Limit
+		ask  func(*testing.T, *core.Limiter)
 	}{
-		"waiting for a permit": {core.InFlight(100), wait, 1},
-		"waiting for a rate":   {core.FixedWindow(100, 3*time.Second), wait, 2}, // The second comes when its wait is over.
-		"middleware":           {core.InFlight(100), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }, 1},
+		"waiting for a permit": {core.InFlight(100), wait},
+		"waiting for a rate":   {core.FixedWindow(100, 3*time.Second), wait},
+		"middleware":           {core.InFlight(100), func(t *testing.T, l *core.Limiter) { _, _ = l.Admit(t.Context(), "k", 1, core.AdmitOptions{}) }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -293,7 +295,7 @@ func TestCallerThatTheFallbackRefusedSendsNoEarlyTryAfterOneInDoubt(t *testing.T
 				defer ticketFor(t, l, 1).Release()
 				store.loseReplies(io.EOF)
 				c.ask(t, l)
-				assert.Equal(t, c.tries, store.charged(t, quota))
+				assert.EqualValues(t, 1, store.charged(t, quota))
 			})
 		})
 	}

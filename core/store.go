@@ -31,8 +31,8 @@ var (
 // end: a request may have no deadline, and [Ticket.Settle] passes a context that
 // has neither a deadline nor a cancellation.
 //
-// An error that wraps [ErrUnavailable] says that the step was not carried out.
-// After any other error it may have been.
+// An error that wraps [ErrUnavailable] says that the step was not carried out, so that the
+// limiter can write it back later. After any other error it may have been, and is never repeated.
 type Store interface {
 	// Take decides a request. It is admitted if no enforced counter has a
 	// Wait; then each counter without a Wait, shadow or not, is charged.
@@ -49,11 +49,12 @@ type Store interface {
 	Take(context.Context, Step) (Result, error)
 
 	// Adjust settles: it adds each positive Cost whether or not there is room,
-	// and gives back each negative one to the charge that its Mark names. Of
-	// its outcomes, only Charged and Mark are read.
+	// and gives back each negative one to the charge that its Mark names. It reports
+	// Charged and Mark, and what Peek would say of each counter afterwards.
 	Adjust(context.Context, Step) (Result, error)
 
-	// Peek reports the blocks and each counter's Used and ResetAfter, and changes nothing.
+	// Peek changes nothing. It reports the blocks, each counter's Used and ResetAfter,
+	// and a sliding window's Wait for one unit.
 	Peek(context.Context, Step) (Result, error)
 
 	// Reset forgets the member's counters and block and, if the member is "", the key's.
@@ -79,6 +80,10 @@ type Step struct {
 	// bucket's request. With a longer one the counter has no room.
 	MaxDelay time.Duration
 
+	// Until, if it is not zero, keeps a late Adjust out of a later window. From then on, by the
+	// store's clock, the step changes nothing. A window of [KindFixed] that it opens ends by then.
+	Until time.Time
+
 	Block time.Duration // only in Block: how long to block, in whole microseconds
 }
 
@@ -101,6 +106,10 @@ type Result struct {
 	KeyBlock, MemberBlock time.Duration // how much longer each is blocked, after the step
 
 	Source Source
+
+	// Replicas is how many processes use the store under the step's Limiter, or 0 if the
+	// store does not know. Take may report it beside an error too.
+	Replicas int
 }
 
 // Source says where a [Result] came from. A store that has one server and no cache leaves it zero.
@@ -151,6 +160,10 @@ func (r Rule) WindowEnd(t time.Time) time.Time {
 		return t.Add(r.Period)
 	}
 	return r.calendar().NextRenewal(algorithm.Kind(r.Kind), t)
+}
+
+func (r *Rule) rate() algorithm.Rate {
+	return algorithm.NewRate(algorithm.Kind(r.Kind), r.N, r.Capacity, r.Period, r.calendar())
 }
 
 func (r *Rule) calendar() algorithm.Calendar {

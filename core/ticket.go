@@ -21,7 +21,6 @@ type Ticket struct {
 	decision   Decision
 	plan       *plan  // the one that decided; nil if the request was let in without being counted
 	lease      *lease // nil if it holds no permit
-	at         int64  // the decision's time by its store's clock, in Unix microseconds
 	blockedFor time.Duration
 	counters   []counter // one for each of the plan's rules
 
@@ -44,14 +43,14 @@ func (b *backend) newTicket(req *request, v *verdict, queues waker) *Ticket {
 	o := req.owner.Clone()
 	t := &Ticket{backend: b, queues: queues, owner: o, decision: v.Decision, plan: v.by}
 	if v.by != nil {
-		t.at, t.blockedFor, t.counters = v.at, v.blocks.Wait(), slices.Grow(t.room[:0], len(b.rules))[:len(b.rules)]
+		t.blockedFor, t.counters = v.blocks.Wait(), slices.Grow(t.room[:0], len(b.rules))[:len(b.rules)]
 	}
 	for i := range t.counters {
 		c, r, out := &t.counters[i], &v.by.rules[i], &v.outcomes[i]
 		c.used, c.resetAfter, c.receipts = out.Used, out.ResetAfter, c.first[:0]
 		// Under a shadow limit that refuses, the request would not have run.
 		if c.open = v.Allowed && !r.InFlight && !r.refuses(req.cost, out); c.open {
-			c.record(receipt{units: out.Charged, mark: Mark(out.Mark)})
+			c.record(v.receipt(i))
 		}
 	}
 	if v.Allowed && b.leases {
@@ -133,9 +132,9 @@ func (t *Ticket) Settled() bool {
 // the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
 // No cost frees an [InFlight] permit.
 //
-// If the store fails, the error wraps [ErrUnavailable]. It is safe to call
-// Settle again: it never repeats a change that may have reached the store,
-// and never gives back a charge that may not have.
+// Under [FailLocal], a change that the store has missed is written back later, and is no error. In the other modes,
+// or if the store may have made the change all the same, the error wraps [ErrUnavailable]. It is safe to call
+// Settle again: it never repeats a change that may have reached the store, and never gives back a charge that may not have.
 func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 	if t == nil {
 		return errors.New("sluice: Settle on a nil Ticket: the request was skipped, the middleware lacks KeepTicket, " +
@@ -174,16 +173,12 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 	if !due {
 		return false, nil
 	}
-	asked := t.backend.stamp()
-	switch err = t.plan.adjust(ctx, t.owner, changes); {
-	case errors.Is(err, ErrUnavailable):
+	if err = t.backend.settle(ctx, t.owner, changes, t.decision.Degraded); errors.Is(err, ErrUnavailable) {
 		return false, err // it was not carried out
-	case err == nil:
-		t.recordSettled(asked, changes)
 	}
 	refunded := false
 	for i, c := range changes {
-		c.final = err != nil && c.units > 0
+		c.final = err != nil && c.units > 0 && c.debt == nil
 		t.counters[i].record(c)
 		refunded = refunded || c.units < 0
 	}
@@ -191,19 +186,6 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 		t.queues.Wake(t.owner.Key, t.owner.Member, err == nil)
 	}
 	return refunded, err
-}
-
-// recordSettled brings the fallback's snapshots up to date with changes that the store has made.
-func (t *Ticket) recordSettled(asked memory.Stamp, changes []receipt) {
-	local := t.backend.localPlan()
-	if local == nil || t.plan != t.backend.plan {
-		return
-	}
-	settled := make([]memory.Settled, maxLimits)[:len(changes)]
-	for i, c := range changes {
-		settled[i] = memory.Settled{Units: c.units, WindowEnd: t.at + t.counters[i].resetAfter.Microseconds()}
-	}
-	local.memory.RecordSettled(t.owner, asked, settled)
 }
 
 // account is what a ticket has charged to one counter.
@@ -229,8 +211,8 @@ func (a *account) next(r *rule, cost int64) receipt {
 	for cost < 0 {
 		last := a.receipts[len(a.receipts)-1]
 		units := max(cost, -last.units)
-		if !last.final {
-			return receipt{units: units, mark: last.mark}
+		if last.units = units; !last.final {
+			return last
 		}
 		// It is only struck off the account. In the store, its refund could free units that other requests spent.
 		a.record(receipt{units: units, final: true})

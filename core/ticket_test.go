@@ -58,24 +58,21 @@ func TestConcurrentSettlesCountOnceAfterTheRequestEnded(t *testing.T) {
 	assert.EqualValues(t, 6, unitsLeft(t, l, "k"))
 }
 
-func TestSettleGoesToTheStoreThatAdmitted(t *testing.T) {
+func TestSettleAfterACallInDoubtSendsOnlyWhatTheStoreCertainlyLacks(t *testing.T) {
 	underEveryKind(t, 100, time.Hour, func(t *testing.T, limit core.Limit) {
 		synctest.Test(t, func(t *testing.T) {
 			l, store := failingOver(core.FailLocal, 2, limit)
 			remote := ticketFor(t, l, 10)
 			store.fail(io.EOF)
-			local := ticketFor(t, l, 10)
-			assert.ErrorIs(t, remote.Settle(t.Context(), 30), core.ErrUnavailable)
+			more, less := ticketFor(t, l, 10), ticketFor(t, l, 10)
+			require.NoError(t, less.Settle(t.Context(), 3))
+			assert.ErrorIs(t, remote.Settle(t.Context(), 20), core.ErrUnavailable)
+			require.NoError(t, more.Settle(t.Context(), 12))
+			assert.EqualValues(t, 90/2-10-3-12, decide(t, l, "k", 0).Remaining, "the fallback counts them all")
 
 			store.heal()
-			require.NoError(t, local.Settle(t.Context(), 3))
-			assert.EqualValues(t, 90, unitsLeft(t, l, "k"), "the store's counter")
-			store.fail(io.EOF)
-			part := 100 / 2
-			if isQuota(limit) {
-				part = 90 / 2
-			}
-			assert.EqualValues(t, part-3, decide(t, l, "k", 0).Remaining, "the local counter")
+			require.NoError(t, l.Flush(t.Context()))
+			assert.EqualValues(t, 100-10-2, unitsLeft(t, l, "k"))
 		})
 	})
 }

@@ -91,7 +91,7 @@ func (s *scheduler) try(ctx context.Context, req *request, r *result, retry retr
 	case req.HasTurn && r.Allowed:
 		r.Delay = r.turn.Delay()
 	case req.HasTurn:
-		r.turn.Leave(s.refundTurns(req.owner))
+		r.turn.Leave(s.refundTurns(s.plan, req.owner, nil))
 		r.turn, r.outcomes[s.pace].Delay = nil, 0 // It would not have waited for the bucket's whole queue.
 	case req.takesTurn && r.Delay > 0:
 		rule, o := &r.by.rules[s.pace], &r.outcomes[s.pace]
@@ -106,17 +106,18 @@ func (s *scheduler) try(ctx context.Context, req *request, r *result, retry retr
 
 // awaitTurn waits out the Delay of an admitted request. If its context ends first, it releases the request's permits.
 func (s *scheduler) awaitTurn(req *request, r *result) error {
-	booker := r.by
-	if req.HasTurn {
-		booker = s.plan
+	booker, turn := s.plan, receipt{}
+	if !req.HasTurn {
+		booker, turn = r.by, r.receipt(s.pace)
 	}
-	mark, err := r.turn.Wait(booker.refundTurns(req.owner))
+	mark, err := r.turn.Wait(s.refundTurns(booker, req.owner, turn.debt))
 	r.Delay = r.turn.Delay()
 	if t := r.ticket; t != nil && t.plan != nil {
 		// What the request booked may be another's turn by now. It can give back only the one that it has had.
 		c := &t.counters[s.pace]
 		c.receipts, c.open = c.receipts[:0], err == nil
-		c.record(receipt{units: s.rules[s.pace].units(req.cost), mark: Mark(mark), final: Mark(mark) == Mark{} || booker != t.plan})
+		turn.units, turn.mark, turn.final = s.rules[s.pace].units(req.cost), Mark(mark), Mark(mark) == Mark{} || booker != t.plan
+		c.record(turn)
 		t.decision.Delay = r.Delay
 	}
 	if err != nil {
@@ -142,13 +143,17 @@ func (s *scheduler) turnsID(p *plan, o memory.Owner) waiting.ID {
 	return waiting.ID{Key: o.Key, Member: o.Member, Limits: hash}
 }
 
-func (p *plan) refundTurns(o memory.Owner) waiting.Refund {
+// refundTurns gives turns back to p. If that is the fallback's plan, they come off the loan too.
+func (s *scheduler) refundTurns(p *plan, o memory.Owner, loan *debt) waiting.Refund {
 	o = o.Clone() // A refund can outlive its request.
 	return func(units int64, mark algorithm.Mark) algorithm.Mark {
 		changes := make([]receipt, len(p.rules))
 		changes[p.pace] = receipt{units: -units, mark: Mark(mark)}
 		if err := p.adjust(context.Background(), o, changes); err != nil && !errors.Is(err, ErrUnavailable) {
 			return algorithm.Mark{}
+		}
+		if loan != nil && changes[p.pace].mark != Mark(mark) {
+			s.outages.fallback.reduce(loan, units)
 		}
 		return algorithm.Mark(changes[p.pace].mark)
 	}
@@ -177,7 +182,9 @@ func (s *scheduler) awaitRoom(ctx context.Context, req *request, r *result) erro
 		}
 		// A head is often close to its deadline. If it left during the round trip, its units would serve nobody.
 		w.retry.detached = note.refusal != Decision{}
-		w.retry.takePromise(note.promise, req.cost)
+		if s.outages.mode != FailLocal {
+			w.retry.takePromise(note.promise, req.cost)
+		}
 		last := r.verdict
 		req.asked, *r = waiting.Asked{Arrival: w.Arrival(), At: sent}, result{}
 		switch err := s.try(ctx, req, r, w.retry); {
@@ -273,11 +280,12 @@ type waiter struct {
 	cost     int64
 	graceEnd time.Time // only in middleware
 
-	refusal waiting.Refusal
-	blocked bool
-	lacks   int   // the index of the rule that refused it; -1 before the first refusal, and in a block
-	used    int64 // of that rule, at the refusal
-	retry   retry
+	refusal  waiting.Refusal
+	blocked  bool
+	degraded bool  // the fallback refused it, so the end of its wait is only advice
+	lacks    int   // the index of the rule that refused it; -1 before the first refusal, and in a block
+	used     int64 // of that rule, at the refusal
+	retry    retry
 }
 
 func (s *scheduler) join(req *request, deadline time.Time) waiter {
@@ -311,7 +319,7 @@ func (w *waiter) awaitChance(ctx context.Context) error {
 			return tooLong(time.Until(w.Earliest()))
 		case w.inGrace() && w.retry.failure != nil:
 			return nil
-		case reason == waiting.Due, reason == waiting.Woken && !note.isFailing():
+		case reason == waiting.Due && !w.degraded, reason == waiting.Woken && !note.isFailing():
 			w.retry.failure = nil
 			return nil
 		case w.retry.failure != nil && time.Now().Before(w.retry.quietUntil):
@@ -358,7 +366,7 @@ func (w *waiter) refused(r *result, sent time.Time, leaving bool) {
 		Earliest: time.Now().Add(r.timeToGo(shared)), EarliestFor: r.earliestFor(sent, shared), Leaving: leaving, Shared: shared,
 	}
 	due := r.blocks.Wait()
-	if w.blocked, w.lacks = r.Blocked, -1; !r.Blocked {
+	if w.blocked, w.degraded, w.lacks = r.Blocked, r.Degraded, -1; !r.Blocked {
 		w.lacks, w.used, due = lacks, r.outcomes[lacks].Used, r.outcomes[lacks].Wait
 	}
 	if !w.waitsForPermit() {
@@ -428,7 +436,7 @@ func (w *waiter) inGrace() bool { return !w.graceEnd.IsZero() }
 
 func (w *waiter) waitsForPermit() bool { return w.lacks >= 0 && w.rules[w.lacks].InFlight }
 
-// sureWait returns how much of a refusal's RetryAfter is a promise, which the wait for a permit is not.
+// sureWait returns how much of a refusal's RetryAfter is for a rate or a block, since the wait for a permit is only advice.
 // With onlyKey, it leaves out the member's own limits.
 func (v *verdict) sureWait(onlyKey bool) time.Duration {
 	wait := v.blocks.Wait()
@@ -440,8 +448,15 @@ func (v *verdict) sureWait(onlyKey bool) time.Duration {
 	return wait
 }
 
-// timeToGo is sureWait, or a leaky bucket's Delay if that is longer.
+// timeToGo is sureWait, or a leaky bucket's Delay if that is longer. Of the fallback's
+// wait, only what the store has given is sure, and that may be for a member's own limit.
 func (v *verdict) timeToGo(onlyKey bool) time.Duration {
+	switch {
+	case v.Degraded && onlyKey:
+		return 0
+	case v.Degraded:
+		return v.promised
+	}
 	if i := v.by.pace; i >= 0 && v.by.rules[i].binds(onlyKey) {
 		return max(v.sureWait(onlyKey), v.outcomes[i].Delay)
 	}
@@ -451,6 +466,9 @@ func (v *verdict) timeToGo(onlyKey bool) time.Duration {
 // earliestFor returns a function that tells from the counters when another cost can be admitted at the earliest.
 // It leaves out a sliding window, whose units return at unknown times, and a leaky bucket, which may have a spare turn.
 func (v *verdict) earliestFor(sent time.Time, onlyKey bool) func(int64) time.Time {
+	if v.Degraded {
+		return nil
+	}
 	rules, outcomes := v.by.rules, slices.Clone(v.outcomes[:len(v.by.rules)])
 	return func(cost int64) time.Time {
 		var wait time.Duration

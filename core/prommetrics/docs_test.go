@@ -59,7 +59,8 @@ func TestDocsNameOnlyMetricsThatExist(t *testing.T) {
 	metrics := prommetrics.New()
 	metrics.Watch("main", core.NewMemoryStore(core.MemoryConfig{}))
 	metrics.WatchGate("main", core.MustNewGate(core.GateConfig{Slots: 1}))
-	_, _ = core.MustNew(core.Config{Observe: metrics.Observe, Limits: []core.Limit{core.LeakyBucket(1, time.Second)}}).Allow(t.Context(), "a")
+	store := struct{ core.Store }{core.NewMemoryStore(core.MemoryConfig{})} // Unlike memory itself, it gets a fallback.
+	_, _ = core.MustNew(core.Config{Name: "api", Store: store, Observe: metrics.Observe, Limits: []core.Limit{core.LeakyBucket(1, time.Second)}}).Allow(t.Context(), "a")
 	page, docs := scrape(metrics), strings.Join(append(codeBlocks(t, "promql"), codeBlocks(t, "yaml")...), "")
 	for _, name := range regexp.MustCompile(`sluice_\w+`).FindAllString(docs, -1) {
 		assert.Contains(t, page, "\n"+name+"{")

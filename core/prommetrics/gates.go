@@ -16,15 +16,9 @@ func (c *Collector) WatchGate(name string, gate *core.Gate) {
 	c.gates[strings.ToValidUTF8(name, "?")] = gate
 }
 
-type gateMetric struct {
-	desc *prometheus.Desc
-	kind prometheus.ValueType
-	read func(core.GateStats) int64
-}
-
-func gateMetrics() []gateMetric {
+func gateMetrics() []metric[core.GateStats] {
 	desc := func(name, help string) *prometheus.Desc { return prometheus.NewDesc(name, help, []string{"gate"}, nil) }
-	return []gateMetric{
+	return []metric[core.GateStats]{
 		{desc("sluice_gate_slots", "How many requests a gate lets run at once."),
 			prometheus.GaugeValue, func(s core.GateStats) int64 { return int64(s.Slots) }},
 		{desc("sluice_gate_running", "Requests that have a slot."),

@@ -11,6 +11,7 @@
 //	sluice_delay_seconds{limiter}            histogram, of delayed requests
 //	sluice_store_duration_seconds{limiter}   histogram
 //	sluice_store_errors_total{limiter}
+//	sluice_replicas{limiter}, sluice_owed_units{limiter}, sluice_dropped_units_total{limiter}
 //	sluice_store_keys{store}
 //	sluice_store_evictions_total{store}
 //	sluice_gate_slots{gate}, sluice_gate_running{gate}, sluice_gate_waiting{gate}
@@ -39,12 +40,27 @@ type Collector struct {
 	decisions, storeErrors *prometheus.CounterVec
 	delay, storeTime       *prometheus.HistogramVec
 	keys, evictions        *prometheus.Desc
-	gateMetrics            []gateMetric
+	gateMetrics            []metric[core.GateStats]
+	fallbackMetrics        []metric[core.FallbackStats]
 
-	mu      sync.RWMutex
-	started map[series]bool
-	stores  map[string]*core.MemoryStore
-	gates   map[string]*core.Gate
+	mu        sync.RWMutex
+	started   map[series]bool
+	stores    map[string]*core.MemoryStore
+	gates     map[string]*core.Gate
+	fallbacks map[string]func() core.FallbackStats
+}
+
+// metric is one figure of a gate's or a fallback's stats.
+type metric[S core.GateStats | core.FallbackStats] struct {
+	desc *prometheus.Desc
+	kind prometheus.ValueType
+	read func(S) int64
+}
+
+func collect[S core.GateStats | core.FallbackStats](ch chan<- prometheus.Metric, metrics []metric[S], name string, stats S) {
+	for _, m := range metrics {
+		ch <- prometheus.MustNewConstMetric(m.desc, m.kind, float64(m.read(stats)), name)
+	}
 }
 
 // series stands for all the series of one limit.
@@ -78,10 +94,12 @@ func New() *Collector {
 			"Counters in a memory store.", []string{"store"}, nil),
 		evictions: prometheus.NewDesc("sluice_store_evictions_total",
 			"Counters that a full memory store dropped while they were in use.", []string{"store"}, nil),
-		gateMetrics: gateMetrics(),
-		started:     map[series]bool{},
-		stores:      map[string]*core.MemoryStore{},
-		gates:       map[string]*core.Gate{},
+		gateMetrics:     gateMetrics(),
+		fallbackMetrics: fallbackMetrics(),
+		started:         map[series]bool{},
+		stores:          map[string]*core.MemoryStore{},
+		gates:           map[string]*core.Gate{},
+		fallbacks:       map[string]func() core.FallbackStats{},
 	}
 }
 
@@ -91,6 +109,9 @@ func (c *Collector) Observe(_ context.Context, e core.Event) {
 	c.startSeries(series{limiter: e.Limiter, limit: d.Name})
 	for _, r := range e.NewRules() {
 		c.startSeries(series{e.Limiter, r.Name, r.Shadow})
+	}
+	if stats := e.NewFallback(); stats != nil {
+		c.watchFallback(e.Limiter, stats)
 	}
 	c.decisions.WithLabelValues(e.Limiter, d.Name, e.Outcome()).Inc()
 	if d.Allowed && d.Delay > 0 {
@@ -155,6 +176,9 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 	for _, m := range c.gateMetrics {
 		ch <- m.desc
 	}
+	for _, m := range c.fallbackMetrics {
+		ch <- m.desc
+	}
 }
 
 // Collect implements [prometheus.Collector].
@@ -171,9 +195,9 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 		ch <- prometheus.MustNewConstMetric(c.evictions, prometheus.CounterValue, float64(stats.Evictions), name)
 	}
 	for name, gate := range c.gates {
-		stats := gate.Stats()
-		for _, m := range c.gateMetrics {
-			ch <- prometheus.MustNewConstMetric(m.desc, m.kind, float64(m.read(stats)), name)
-		}
+		collect(ch, c.gateMetrics, name, gate.Stats())
+	}
+	for name, stats := range c.fallbacks {
+		collect(ch, c.fallbackMetrics, name, stats())
 	}
 }

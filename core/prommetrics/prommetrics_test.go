@@ -143,6 +143,20 @@ func TestOnlyTheStoreCausesStoreErrors(t *testing.T) {
 	}
 }
 
+func TestWhatIsOwedIsReportedWithoutASettingOrFurtherDecisions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		metrics, store := prommetrics.New(), &failing{core.NewMemoryStore(core.MemoryConfig{}), core.ErrUnavailable}
+		l := core.MustNew(core.Config{Name: "api", Store: store, Replicas: 3, Observe: metrics.Observe, Limits: []core.Limit{core.Daily(90, nil)}})
+		_, _ = l.AllowN(t.Context(), "a", 7)
+		_, _ = l.AllowN(t.Context(), strings.Repeat("too long to owe", 5<<20), 2)
+		for _, line := range []string{`sluice_replicas{limiter="api"} 3`, `sluice_owed_units{limiter="api"} 7`, `sluice_dropped_units_total{limiter="api"} 2`} {
+			assert.Contains(t, scrape(metrics), line+"\n")
+		}
+		require.NoError(t, l.Flush(t.Context()))
+		assert.Contains(t, scrape(metrics), `sluice_owed_units{limiter="api"} 0`)
+	})
+}
+
 func TestWatchedGate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		metrics, gate := prommetrics.New(), core.MustNewGate(core.GateConfig{Slots: 4, Queue: 2})

@@ -113,6 +113,7 @@ func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 	t.Parallel()
 	proxy := testredis.NewProxy(t, testredis.Start(t))
 	s := newService(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: longTimeout}, core.FailClosed, core.FixedWindow(100, time.Hour))
+	s.store.Uncounted("api")
 	ticket, err := s.Reserve(t.Context(), "a", 1)
 	require.NoError(t, err)
 	proxy.ReplaceNextReply("-upstream failure\r\n")
@@ -125,6 +126,7 @@ func TestFlappingServerLogsAFewLines(t *testing.T) {
 	t.Parallel()
 	proxy := testredis.NewProxy(t, testredis.Start(t))
 	s := newService(dial(t, &redis.Options{Addr: proxy.Addr}), redisstore.Config{Timeout: longTimeout}, core.FailLocal, core.FixedWindow(100, time.Hour)).warm(t)
+	s.store.Uncounted("api")
 	for range 20 {
 		proxy.DropNextReply()
 		for range 2 {

@@ -38,9 +38,15 @@ func takeFrom(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now int
 	}
 }
 
-func adjustIn(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now int64) (clients.Counter, core.Outcome) {
+func peekAt(c clients.Counter, r *algorithm.Rate, now int64) core.Outcome {
+	_, out := takeFrom(c, r, &core.Charge{}, now, math.MaxInt64, false)
+	return out
+}
+
+func adjustIn(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now, until int64) (clients.Counter, core.Outcome) {
 	units, mark, charged := charge.Cost, algorithm.Mark(charge.Mark), int64(0)
 	switch {
+	case units == 0, now >= until:
 	case units < 0 && r.Kind == algorithm.Leaky:
 		c.Bucket, mark = c.Bucket.Leave(now, -units, mark)
 	case units < 0 && r.Kind == algorithm.Token:
@@ -49,7 +55,6 @@ func adjustIn(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now int
 		c.Log = c.Log.Refund(r, now, -units, mark)
 	case units < 0:
 		c.Window = c.Window.Refund(now, -units, mark)
-	case units == 0:
 	case r.Kind.IsBucket():
 		c.Bucket, charged = c.Bucket.Charge(r, now, units)
 		mark = c.Bucket.Mark()
@@ -57,8 +62,10 @@ func adjustIn(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now int
 		c.Log, charged = c.Log.Charge(r, now, units)
 		mark = c.Log.Mark(r)
 	default:
-		c.Window, charged = c.Window.Charge(r, now, units)
+		c.Window, charged = c.Window.ChargeUntil(r, now, units, until)
 		mark = c.Window.Mark()
 	}
-	return c, core.Outcome{Charged: charged, Mark: core.Mark(mark)}
+	out := peekAt(c, r, now)
+	out.Charged, out.Mark = charged, core.Mark(mark)
+	return c, out
 }

@@ -17,6 +17,8 @@ func TestCallTakesOneRoundTrip(t *testing.T) {
 	const lag = 60 * ms
 	simulate(t, lag, core.FailLocal, func(t *testing.T, sim simulation) {
 		s := sim.service(core.FixedWindow(1000, time.Hour))
+		s.spend(t, "first", 1)
+		time.Sleep(3 * time.Second) // The count of replicas would be a ninth batch, and those are spaced.
 		for name, key := range map[string]func(int) string{"a key each": strconv.Itoa, "one key": func(int) string { return "all" }} {
 			var got tally
 			together(8, func(i int) {

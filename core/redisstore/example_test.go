@@ -14,15 +14,14 @@ import (
 func ExampleNew() {
 	client := redis.NewClient(&redis.Options{Addr: "localhost:6379"})
 	limiter := core.MustNew(core.Config{
-		Name:     "api",
-		Limits:   []core.Limit{core.TokenBucket(90, time.Minute)},
-		Store:    redisstore.New(client, redisstore.Config{}),
-		Replicas: 3,
+		Name:   "api",
+		Limits: []core.Limit{core.TokenBucket(90, time.Minute)},
+		Store:  redisstore.New(client, redisstore.Config{}),
 	})
 
-	// Without Redis, this replica enforces its third of the limit.
+	// Without Redis, the replica decides by itself.
 	_ = client.Close()
 	d, err := limiter.Allow(context.Background(), "acme")
 	fmt.Println(d.Allowed, d.Degraded, d.Limit, err)
-	// Output: true true 30 <nil>
+	// Output: true true 90 <nil>
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -23,6 +24,11 @@ import (
 
 func counterKey(key, counter string) string {
 	return fmt.Sprintf("sluice:v1:{%x}:api:%s", sha256.Sum256([]byte(key)), counter)
+}
+
+// counterKeys returns the names of all that a server holds, but for the count of replicas.
+func counterKeys(t *testing.T, client *redis.Client) []string {
+	return slices.DeleteFunc(client.Keys(t.Context(), "*").Val(), testredis.IsCensus)
 }
 
 func everyKind() []core.Limit {
@@ -66,7 +72,7 @@ func TestWritesFormatV1(t *testing.T) {
 	store, clock := clocked(client)
 	history(t, store, clock)
 	got := map[string]string{}
-	for _, key := range client.Keys(t.Context(), "*").Val() {
+	for _, key := range counterKeys(t, client) {
 		got[key] = client.Get(t.Context(), key).Val()
 	}
 	assert.Equal(t, fixture(t, "v1"), got)
@@ -104,7 +110,7 @@ func TestWritesMembersAndBlocks(t *testing.T) {
 	require.NoError(t, l.Member("bob").Block(t.Context(), "acme", 2*time.Hour))
 	require.NoError(t, l.Block(t.Context(), "acme", time.Minute))
 	got := map[string]string{}
-	for _, key := range client.Keys(t.Context(), "*").Val() {
+	for _, key := range counterKeys(t, client) {
 		got[key] = client.Get(t.Context(), key).Val()
 	}
 	assert.Equal(t, fixture(t, "v1-members"), got)

@@ -70,8 +70,9 @@ func open(client redis.UniversalClient) *redisstore.Store {
 	return redisstore.New(client, redisstore.Config{Timeout: longTimeout})
 }
 
+// hourly sends no commands but those of its own calls.
 func hourly(client redis.UniversalClient, timeout time.Duration) *core.Limiter {
-	return strict(redisstore.New(client, redisstore.Config{Timeout: timeout}), core.FixedWindow(1000, time.Hour))
+	return strict(redisstore.New(client, redisstore.Config{Timeout: timeout}).Uncounted("api"), core.FixedWindow(1000, time.Hour))
 }
 
 func allow(t *testing.T, l *core.Limiter, key string) core.Decision {
@@ -94,6 +95,7 @@ type service struct {
 	store  *redisstore.Store
 	log    *lockedLog
 	logger *slog.Logger
+	stats  *atomic.Pointer[func() core.FallbackStats] // set by the first decision under FailLocal
 
 	// A caller in a flood sleeps this long for each of the flood's callers. In a bubble, it
 	// would otherwise keep the clock from moving.
@@ -102,10 +104,14 @@ type service struct {
 	randomMembers bool // each call names a new member
 }
 
-func newService(client *redis.Client, cfg redisstore.Config, mode core.FailureMode, limits ...core.Limit) *service {
-	s := &service{store: redisstore.New(client, cfg), log: &lockedLog{}}
+func newService(client redis.UniversalClient, cfg redisstore.Config, mode core.FailureMode, limits ...core.Limit) *service {
+	s := &service{store: redisstore.New(client, cfg), log: &lockedLog{}, stats: new(atomic.Pointer[func() core.FallbackStats])}
 	s.logger = slog.New(slog.NewTextHandler(s.log, nil))
-	s.Limiter = core.MustNew(core.Config{Name: "api", Limits: limits, OnStoreError: mode, Store: s.store})
+	s.Limiter = core.MustNew(core.Config{Name: "api", Limits: limits, OnStoreError: mode, Store: s.store, Observe: func(_ context.Context, e core.Event) {
+		if stats := e.NewFallback(); stats != nil {
+			s.stats.Store(&stats)
+		}
+	}})
 	return s
 }
 
@@ -152,6 +158,14 @@ func (s *service) spend(t *testing.T, key string, cost int64) *core.Ticket {
 	require.NoError(t, err)
 	require.True(t, ticket.Decision().Allowed && !ticket.Decision().Degraded, "%+v", ticket.Decision())
 	return ticket
+}
+
+// used returns what the server has counted of a key under one of the service's limits.
+func (s *service) used(t *testing.T, key string, limit int) int64 {
+	t.Helper()
+	usage, err := s.Usage(t.Context(), key)
+	require.NoError(t, err)
+	return usage[limit].Used
 }
 
 // flood keeps callers asking for a key until stop is called, which returns how they fared.

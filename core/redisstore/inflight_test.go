@@ -216,8 +216,9 @@ func TestWaiterIsChargedOnceByAServerThatAnswersTooLate(t *testing.T) {
 		ticket, err := s.WaitReserve(t.Context(), "a", 1000)
 		require.NoError(t, err)
 		defer ticket.Release()
-		require.False(t, ticket.Decision().Degraded)
-		assert.EqualValues(t, 1000, ticket.Usage()[1].Used)
+		require.Equal(t, sim.mode == core.FailLocal, ticket.Decision().Degraded, "only the fallback knows that the permit is free")
+		time.Sleep(5 * time.Second)
+		assert.EqualValues(t, 1000, s.used(t, "a", 1))
 	})
 }
 

@@ -21,9 +21,9 @@ func (req *request) replay(s *clients.State) (core.Result, clients.Verdict) {
 	outcomes := make([]core.Outcome, len(req.Charges))
 	for i, found := range s.Counters {
 		if req.verb != peek {
-			s.Counters[i], outcomes[i] = adjustIn(found, &req.rates[i], &req.Charges[i], s.Now)
+			s.Counters[i], outcomes[i] = adjustIn(found, &req.rates[i], &req.Charges[i], s.Now, algorithm.Deadline(req.Until))
 		} else {
-			_, outcomes[i] = takeFrom(found, &req.rates[i], &req.Charges[i], s.Now, req.MaxDelay, false)
+			outcomes[i] = peekAt(found, &req.rates[i], s.Now)
 		}
 	}
 	if req.verb == block {

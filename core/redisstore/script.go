@@ -24,7 +24,7 @@ func assemble() string {
 		value int64
 	}{
 		{"ADJUST", int64(adjust)}, {"BLOCK", int64(block)}, {"PEEK", int64(peek)}, {"RESET", int64(reset)}, {"HAS_TIME", hasTime},
-		{"SLIDING", int64(core.KindSliding)}, {"TOKEN", int64(core.KindToken)}, {"LEAKY", int64(core.KindLeaky)},
+		{"FIXED", int64(core.KindFixed)}, {"SLIDING", int64(core.KindSliding)}, {"TOKEN", int64(core.KindToken)}, {"LEAKY", int64(core.KindLeaky)},
 		{"TAG_W", 'W'}, {"TAG_S", 'S'}, {"TAG_B", 'B'}, {"TAG_X", 'X'},
 		{"SHADOW", int64(shadow)}, {"BANS_KEY", int64(bansKey)},
 		{"MAX_USED", algorithm.MaxUsed}, {"MAX_DEBT", algorithm.MaxDebt.Microseconds()}, {"MAX_TIME", 1 << 53},

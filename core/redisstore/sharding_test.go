@@ -112,7 +112,7 @@ func TestClusterFailover(t *testing.T) {
 	recovers(t, l, other)
 	assert.EqualValues(t, 999, allow(t, l, key).Remaining)
 	copied := replica.Client(t)
-	testredis.Await(t, "the replica has both", func() bool { return copied.DBSize(t.Context()).Val() == 2 })
+	testredis.Await(t, "the replica has both", func() bool { return len(counterKeys(t, copied)) == 2 })
 
 	// A frozen master gives the client no error that would make it look for another.
 	require.NoError(t, nodes[0].Freeze())

@@ -2,10 +2,9 @@
 // a service share one budget:
 //
 //	limiter := core.MustNew(core.Config{
-//		Name:     "api",
-//		Limits:   []core.Limit{core.TokenBucket(100, time.Minute)},
-//		Store:    redisstore.New(client, redisstore.Config{}),
-//		Replicas: 3, // while Redis is down, each admits a third
+//		Name:   "api",
+//		Limits: []core.Limit{core.TokenBucket(100, time.Minute)},
+//		Store:  redisstore.New(client, redisstore.Config{}),
 //	})
 //
 // It makes the same decisions as the memory store, each in one atomic script on
@@ -15,7 +14,7 @@
 // A call takes one round trip, and waits for it no longer than [Config.Timeout].
 // A key that floods the service is refused from a local deny cache, so that
 // it cannot hold up other keys. While a server fails, [core.Config.OnStoreError]
-// says who decides. A script that may have run is never sent again, so a decision
+// says who decides, and for that the store counts the replicas. A script that may have run is never sent again, so a decision
 // that timed out may still have been counted, but never twice.
 //
 // docs/redis.md shows the path of a call, and docs/architecture.md what each file is for.
@@ -28,6 +27,7 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -68,6 +68,8 @@ type Store struct {
 	hash    string // the server's name for it
 	clients *clients.Table
 	pipe    *pipe.Pipe
+
+	censuses sync.Map // a *census for each limiter's name that is in use
 }
 
 // New returns a store that works through client. It does not connect, so a
@@ -97,16 +99,22 @@ func (s *Store) Take(ctx context.Context, step core.Step) (core.Result, error) {
 	if err != nil {
 		return core.Result{}, err
 	}
-	cached := s.checkDenyCache(&req)
+	result, err := s.decide(ctx, &req)
+	result.Replicas = s.replicasOf(step.Limiter) // afterwards, so that a first decision has the open connection to itself
+	return result, err
+}
+
+func (s *Store) decide(ctx context.Context, req *request) (core.Result, error) {
+	cached := s.checkDenyCache(req)
 	if cached.isFinal() {
 		// A caller that asks in a loop would otherwise never block, and would keep
 		// the processor from the goroutines that carry other keys' calls.
 		runtime.Gosched()
 		return cached.refusal, nil
 	}
-	result, err := s.send(ctx, req, &cached.headroom)
+	result, err := s.send(ctx, *req, &cached.headroom)
 	if err != nil {
-		if cached = s.checkDenyCache(&req); cached.refuses {
+		if cached = s.checkDenyCache(req); cached.refuses {
 			return cached.refusal, nil
 		}
 	}

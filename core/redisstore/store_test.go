@@ -103,7 +103,7 @@ func TestNoScriptServesManyCallers(t *testing.T) {
 	for i := range 8 {
 		logs = append(logs, core.SlidingWindow(1e6, time.Minute).Named(strconv.Itoa(i)))
 	}
-	l := strict(redisstore.New(server.Client(t), redisstore.Config{Timeout: longTimeout, Now: clock.Now}), logs...)
+	l := strict(redisstore.New(server.Client(t), redisstore.Config{Timeout: longTimeout, Now: clock.Now}).Uncounted("api"), logs...)
 	for range 61 {
 		clock.Advance(time.Second)
 		allow(t, l, "a")

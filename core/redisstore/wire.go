@@ -42,7 +42,7 @@ func roleOf(v verb, r *core.Rule) role {
 // which it reads exactly and without parsing:
 //
 //	step:    the verb and the number of counters, a byte each; with hasTime, now;
-//	         its counters; for a block, its length
+//	         for adjust, until; its counters; for a block, its length
 //	counter: kind and role, a byte each; n, capacity, per, cost;
 //	         for a ban, its length;
 //	         for a refund, the three parts of its mark;
@@ -56,6 +56,9 @@ func packStep(v verb, step *core.Step, now int64) []byte {
 	if now >= 0 {
 		b[0] += hasTime
 		b = appendNumbers(b, now)
+	}
+	if v == adjust {
+		b = appendNumbers(b, algorithm.Deadline(step.Until))
 	}
 	for _, c := range step.Charges {
 		role, maxDelay := roleOf(v, &c.Rule), max(step.MaxDelay, 0)

@@ -129,6 +129,7 @@ func (b *bench) call(method func(context.Context, core.Step) (core.Result, error
 	require.NoError(b, err)
 	require.Equal(b, b.clock.Now().UnixMicro(), result.Now.UnixMicro(), "Result.Now is the store's clock")
 	require.Equal(b, core.SourceHealthy, result.Source)
+	require.Contains(b, []int{0, 1}, result.Replicas, "one process uses the store, or it does not count them")
 	require.Len(b, result.Outcomes, len(step.Charges), "one outcome for each charge")
 	return result.Outcomes[0]
 }

@@ -15,7 +15,7 @@ func Run(t *testing.T, newStore func(t *testing.T, now func() time.Time) core.St
 	rules := slices.Concat(
 		fixedRules(), slidingRules(), tokenRules(), leakyRules(), calendarRules(), renewalRules(),
 		arithmeticRules(), backwardsRules(), decisionRules(), nextUnitRules(), identityRules(), shadowRules(),
-		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(),
+		planRules(), settleRules(), usageRules(), concurrencyRules(), stepRules(), writeBackRules(),
 		memberRules(), blockRules(), banRules(), inFlightRules(), inFlightMemberRules(),
 	)
 	for _, r := range rules {

@@ -1,23 +1,24 @@
 package algorithm
 
-// Fallback is what one of several replicas may give out of a [Window] whose store it cannot reach.
+import "time"
+
+// Fallback is what one of several replicas may give out of a counter whose store it cannot reach.
 //
-// Its promise: until the store's window ends, the replica admits its part of what the store last said
-// was left, rounded up, and no more. It counts those units in a window of its own.
+// Its promise: the replica admits its part of what the [Snapshot] leaves, rounded up, and no
+// more. It counts those units in a counter of its own, which has its part of the whole limit.
 //
-// Its trade-off: it cannot know what other replicas have spent since that answer.
+// Its trade-off: it cannot know what other replicas have spent since the store's answer.
 //
 // At 1,000 units an hour, on 2 replicas:
 //
-//	the store says   the replica's own count   it may still admit
-//	nothing                                0                  500
-//	900 used                               0                   50
-//	is down                               30                   20
-//	920 used                              30                   10
-//	0 used, after a Reset                 30                  470
+//	the snapshot  the replica's own count  it may still admit
+//	none                                0                 500
+//	900 used                            0                  50
+//	900 used                           30                  20
+//	930 used                            0                  35
 type Fallback struct {
-	Snapshot Window // as the store last described it
-	Whole    int64  // the N of the whole limit
+	Snapshot
+	Whole    *Rate
 	Replicas int64
 }
 
@@ -29,27 +30,38 @@ func Part(n, replicas int64) int64 {
 	return (n-1)/replicas + 1
 }
 
-// Take decides a request on the replica's own window. r is its part of the whole limit.
-// If both windows are open, they must have the same end.
-func (f Fallback) Take(own Window, r *Rate, req Request) (Window, Outcome) {
-	if f.Snapshot.usedAt(req.Now) == 0 {
-		return own.Take(r, req)
+// Lead returns how far ahead of now the replica's own counter must be read. A bucket gets the
+// snapshot's units back first, and only then the replica's, or it would refill twice as fast.
+func (f Fallback) Lead(now int64) time.Duration {
+	if !f.Whole.Kind.IsBucket() {
+		return 0
 	}
-	out, left := Outcome{ResetAfter: duration(f.Snapshot.End - req.Now)}, Part(f.Whole-f.Snapshot.Used, f.Replicas)
-	if own.usedAt(req.Now)+max(req.Cost, 1) > left {
-		out.Wait = out.ResetAfter
-	} else if req.Spend && req.Cost > 0 {
-		own, out.Charged = f.Charge(own, r, req.Now, req.Cost)
-	}
-	out.Used = r.Capacity - left + own.usedAt(req.Now)
-	return own, out
+	return f.until(f.Whole, now, 0)
 }
 
-// Charge is [Window.Charge] for the replica's own window, which then ends with the store's.
-func (f Fallback) Charge(own Window, r *Rate, now, units int64) (Window, int64) {
-	own, charged := own.Charge(r, now, units)
-	if f.Snapshot.usedAt(now) > 0 {
-		own.End = f.Snapshot.End
+// Combine adds the snapshot to what the replica's own counter, read [Fallback.Lead] ahead, has said of
+// cost. The result is in terms of the whole limit, of which the other replicas' parts count as used.
+func (f Fallback) Combine(own Outcome, now, cost int64) Outcome {
+	out, lead, said := own, f.Lead(now), f.UsedAt(f.Whole, now)
+	if out.Wait > 0 {
+		out.Wait += lead
 	}
-	return own, charged
+	room := Part(f.Whole.Capacity-said, f.Replicas)
+	if needs := own.Used - own.Charged + max(cost, 1); said > 0 && needs > room {
+		var most int64 // how many units the snapshot may have in use for this replica's part to be enough
+		if needs <= Part(f.Whole.Capacity, f.Replicas) {
+			most = f.Whole.Capacity - (needs-1)*f.Replicas - 1
+		}
+		out.Wait = max(out.Wait, f.until(f.Whole, now, most))
+	}
+	out.Used, out.ResetAfter = f.Whole.Capacity-room+own.Used, max(lead+own.ResetAfter, f.until(f.Whole, now, 0))
+	return out
+}
+
+// Follow makes the replica's own window end with the store's, if that is open.
+func (f Fallback) Follow(own Window, now int64) Window {
+	if f.Rest.usedAt(now) > 0 {
+		own.End = f.Rest.End
+	}
+	return own
 }

@@ -46,6 +46,15 @@ func (w Window) Charge(r *Rate, now, units int64) (Window, int64) {
 	return w, units
 }
 
+// ChargeUntil is Charge, but a window that it opens ends by until, unless the calendar says when it ends.
+func (w Window) ChargeUntil(r *Rate, now, units, until int64) (Window, int64) {
+	opens := w.usedAt(now) == 0
+	if w, units = w.Charge(r, now, units); opens && r.Kind == Fixed {
+		w.End = min(w.End, until)
+	}
+	return w, units
+}
+
 // Refund gives back units that were charged at mark. If that was in an earlier
 // window, they have come back already and it does nothing.
 func (w Window) Refund(now, units int64, mark Mark) Window {

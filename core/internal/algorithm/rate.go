@@ -22,6 +22,9 @@ const (
 // IsBucket reports whether the kind's counter is a [Bucket].
 func (k Kind) IsBucket() bool { return k == Token || k == Leaky }
 
+// IsWindow reports whether the kind's counter is a [Window].
+func (k Kind) IsWindow() bool { return k == Fixed || k.IsCalendar() }
+
 // IsCalendar reports whether the kind goes by the date, and not by a period.
 func (k Kind) IsCalendar() bool { return Daily <= k && k <= Weekly }
 

@@ -1,6 +1,9 @@
 package algorithm
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Request asks a counter for room.
 type Request struct {
@@ -23,3 +26,11 @@ type Outcome struct {
 // Mark says where in a counter some units were charged, so that a refund takes
 // out those units and not a later request's.
 type Mark [3]int64
+
+// Deadline returns t in Unix microseconds. The zero time is no deadline, and so the latest of all.
+func Deadline(t time.Time) int64 {
+	if t.IsZero() {
+		return math.MaxInt64
+	}
+	return t.UnixMicro()
+}

@@ -1,62 +1,201 @@
 package memory
 
-import "github.com/sluice/sluice/core/internal/algorithm"
+import (
+	"math"
+	"time"
 
-// A plan that is the fallback for another store counts each quota in a window of its own, as an
-// [algorithm.Fallback] of its snapshot. That window's end follows the other store's, and so cannot
-// be its mark. Its slot has a stamp for that purpose.
+	"github.com/sluice/sluice/core/internal/algorithm"
+)
 
-// MakeFallback makes p the part that one of several replicas enforces while it cannot reach
-// another store. whole has the N of each rule's whole limit. Call it before p is used.
-func (p *Plan) MakeFallback(whole []int64, replicas int64) {
-	p.replicas = replicas
-	for i := range p.rules {
-		if r := &p.rules[i]; r.Kind == algorithm.Fixed || r.Kind.IsCalendar() {
-			r.whole = whole[i]
+// Fallback decides for another store while that cannot be reached, as an [algorithm.Fallback] of each
+// of its counters. It starts no ban, since a replica's part of a limit is not what the client was promised.
+type Fallback struct {
+	Own      *Plan // this replica's own counters, each with its part of a limit
+	whole    []Rule
+	replicas int64
+}
+
+// NewForFallback returns a store for fallbacks. now must keep the other store's time. Its memory
+// is swept only while it is in use, so that a limiter which is left idle has no timer.
+func NewForFallback(maxKeys int, now func() time.Time) *Store {
+	s := New(maxKeys, now)
+	s.sweeper.onUse = true
+	return s
+}
+
+// Fallback takes over the slice of rules, which are the whole limits.
+func (s *Store) Fallback(limiter string, whole []Rule, replicas int64) *Fallback {
+	parts := make([]Rule, len(whole))
+	for i, r := range whole {
+		period := time.Duration(r.Period) * time.Microsecond
+		r.Rate = algorithm.NewRate(r.Kind, algorithm.Part(r.N, replicas), algorithm.Part(r.Capacity, replicas), period, r.Calendar)
+		parts[i] = r
+	}
+	return &Fallback{Own: s.Plan(limiter, parts), whole: whole, replicas: replicas}
+}
+
+// Verdict is what [Fallback.Take] says beside its outcomes.
+type Verdict struct {
+	At       int64
+	Recorded algorithm.Blocks // that the other store has reported
+	SetHere  algorithm.Blocks // that it may not know of
+}
+
+// Take is [Plan.Take]. It also sets, for each rule, how long the other store is sure to have no room.
+func (f *Fallback) Take(o Owner, costs []int64, terms Terms, out []Outcome, promises []time.Duration) Verdict {
+	var s step
+	f.begin(&s, o)
+	s.terms = terms
+	v := Verdict{Recorded: algorithm.Blocks{Key: s.recordedBlock(false), Member: s.recordedBlock(true)}, SetHere: s.blocks()}
+	admitted := v.Recorded.Wait() == 0 && v.SetHere.Wait() == 0
+	for i := range s.rules {
+		out[i] = f.take(&s, i, costs[i], false)
+		admitted = admitted && (out[i].Wait == 0 || s.rules[i].Shadow)
+		promises[i] = min(s.snapshot(&s.rules[i]).Promise(&f.whole[i].Rate, s.time.steady, costs[i]), out[i].Wait)
+	}
+	for i := range s.rules {
+		if admitted && out[i].Wait == 0 {
+			out[i] = f.take(&s, i, costs[i], true)
+		}
+	}
+	v.At = s.end()
+	return v
+}
+
+func (f *Fallback) take(s *step, i int, cost int64, spend bool) (out Outcome) {
+	r, fallback, now := &s.rules[i], f.of(s, i), s.time.steady
+	c, lead := s.slotOf(r), fallback.Lead(now)
+	req := algorithm.Request{Now: now + lead.Microseconds(), Cost: cost, Spend: spend}
+	switch sh := s.locationFor(r.PerMember).shard; {
+	case r.Kind.IsBucket():
+		maxDelay := time.Duration(math.MaxInt64)
+		if r.Kind == algorithm.Leaky && !r.Shadow {
+			maxDelay = s.terms.MaxDelay
+		}
+		var b algorithm.Bucket
+		b, out.Outcome, out.Delay = sh.bucket(c).Pace(&r.Rate, req, maxDelay-lead)
+		if out.Mark = b.Mark(); out.Charged > 0 {
+			s.saveBucket(r, c, b)
+		}
+		out.Outcome, out.Delay = fallback.Combine(out.Outcome, now, cost), out.Delay+lead
+		switch out.Wait = max(out.Wait, lead-maxDelay); {
+		case r.Kind == algorithm.Token:
+			out.Delay = 0
+		case s.terms.HasTurn && !r.Shadow:
+			out.Wait = 0
+		}
+		return out
+	case r.Kind == algorithm.Sliding:
+		var l algorithm.Log
+		if l, out.Outcome = sh.log(c, new(inlineLog)).Take(&r.Rate, req); out.Charged > 0 {
+			out.Mark = s.saveLog(r, c, l)
+		}
+	default:
+		var w algorithm.Window
+		if w, out.Outcome = c.window().Take(&r.Rate, req); out.Charged > 0 {
+			w = fallback.Follow(w, now)
+			out.ResetAfter = time.Duration(w.End-now) * time.Microsecond
+			s.saveWindow(r, c, w)
+		}
+	}
+	out.Outcome = fallback.Combine(out.Outcome, now, cost)
+	return out
+}
+
+// Charge adds units to a rule's own counter, whether or not it has room. It returns their mark, and when they are back.
+func (f *Fallback) Charge(o Owner, rule int, units int64) (_ algorithm.Mark, until int64) {
+	var s step
+	f.begin(&s, o)
+	defer s.end()
+	return f.charge(&s, rule, units)
+}
+
+func (f *Fallback) charge(s *step, i int, units int64) (_ algorithm.Mark, until int64) {
+	r, fallback, now := &s.rules[i], f.of(s, i), s.time.steady
+	switch c, sh := s.slotOf(r), s.locationFor(r.PerMember).shard; {
+	case r.Kind.IsBucket():
+		b, _ := sh.bucket(c).Charge(&r.Rate, now+fallback.Lead(now).Microseconds(), units)
+		s.saveBucket(r, c, b)
+		return b.Mark(), b.Until
+	case r.Kind == algorithm.Sliding:
+		_, mark := s.charge(r, units, 0)
+		return mark, now + r.Period
+	default:
+		w, _ := c.window().Charge(&r.Rate, now, units)
+		w = fallback.Follow(w, now)
+		s.saveWindow(r, c, w)
+		return algorithm.Mark{}, w.End
+	}
+}
+
+// Refund gives back units that would otherwise be back at until. It takes them out of the rule's own counter
+// or, if they are not there, out of the snapshot: the other store may have charged them, or been told of them since.
+func (f *Fallback) Refund(o Owner, rule int, units int64, mark algorithm.Mark, until int64) {
+	var s step
+	f.begin(&s, o)
+	defer s.end()
+	r, whole := &s.rules[rule], &f.whole[rule].Rate
+	own := s.slotOf(r).window()
+	// A window's end follows the other store's, and so cannot be its mark. But a later window ends after until.
+	if s.time.steady >= until || r.Kind.IsWindow() && max(own.End, s.snapshot(r).Rest.End) > until {
+		return
+	}
+	if r.Kind.IsWindow() {
+		mark = own.Mark()
+	}
+	before := s.used(r)
+	s.refund(r, units, mark)
+	if units -= before - s.used(r); units > 0 && r.Kind != algorithm.Leaky {
+		s.saveSnapshot(r, whole, s.snapshot(r).Refund(whole, units))
+	}
+}
+
+// Held sets, for each InFlight rule, how many permits this replica's requests hold.
+func (f *Fallback) Held(o Owner, held []int64) {
+	var s step
+	f.begin(&s, o)
+	defer s.end()
+	for i := range s.rules {
+		if s.rules[i].InFlight {
+			held[i] = s.used(&s.rules[i])
 		}
 	}
 }
 
-func (s *step) fallback(r *Rule) algorithm.Fallback {
-	return algorithm.Fallback{Snapshot: s.slotOf(new(r.snapshotRule())).window(), Whole: r.whole, Replicas: s.replicas}
-}
+// Block sets a block on this replica, for an hour at most.
+func (f *Fallback) Block(o Owner, d time.Duration) { f.Own.Block(o, min(d, longestBlock)) }
 
-// saveFallback returns the mark of r's own window.
-func (s *step) saveFallback(r *Rule, c *slot, w algorithm.Window) algorithm.Mark {
-	var mark int64
-	if c != nil && c.until > s.time.of(r.Kind) {
-		mark = c.detail()
-	} else {
-		mark = int64(s.store.stamps.Add(1) & detailMask)
+// Reset is [Plan.Reset], and also forgets the snapshots.
+func (f *Fallback) Reset(o Owner) {
+	var s step
+	f.begin(&s, o)
+	defer s.end()
+	s.reset(o)
+	for i := range s.rules {
+		if r := &s.rules[i]; r.PerMember || o.Member == "" {
+			s.saveSnapshot(r, &r.Rate, algorithm.Snapshot{})
+			s.drop(new(r.deliveredRule()))
+		}
 	}
-	s.slotFor(r, c, &r.Rate, w.End).set(w.End, w.Used, mark)
-	return algorithm.Mark{mark}
-}
-
-// refundFallback needs a window that is open.
-func (s *step) refundFallback(r *Rule, c *slot, units int64, mark algorithm.Mark) {
-	if mark[0] != c.detail() {
-		return
-	}
-	if c.value -= units; c.value <= 0 {
-		s.drop(r)
+	if s.recordBlock(true, 0, 0); o.Member == "" {
+		s.recordBlock(false, 0, 0)
 	}
 }
 
-// followWindow is called when the other store says that its window for r ends at end. What this
-// replica has admitted by itself then counts until that end, unless it belongs to the window before.
-func (s *step) followWindow(r *Rule, end int64) {
-	c, now, lag := s.slotOf(r), s.time.of(r.Kind), mostDelay
-	if c == nil {
-		return
+func (f *Fallback) begin(s *step, o Owner) {
+	if store := f.Own.store; !store.sweeper.armed.Load() {
+		store.armSweeper()
 	}
-	if r.Kind.IsCalendar() {
-		lag = mostSkew
-	}
-	// The window before has ended in the store, and is over here too, or open only because we lag behind.
-	if left := c.until - now; left < lag.Microseconds() && end-now > 2*left {
-		s.drop(r)
-	} else {
-		s.saveFallback(r, c, algorithm.Window{End: end, Used: c.value})
-	}
+	s.begin(f.Own, o)
+}
+
+func (f *Fallback) of(s *step, i int) algorithm.Fallback {
+	return algorithm.Fallback{Snapshot: s.snapshot(&s.rules[i]), Whole: &f.whole[i].Rate, Replicas: f.replicas}
+}
+
+// used returns how many units of r's counter are in use.
+func (s *step) used(r *Rule) int64 {
+	var out Outcome
+	s.take(r, 0, peek, &out)
+	return out.Used
 }

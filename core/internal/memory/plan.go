@@ -14,10 +14,10 @@ type Rule struct {
 	Name      string
 	Shadow    bool // it counts, but never keeps a request out
 	PerMember bool
+	InFlight  bool // its units are permits
 	Ban       time.Duration
 
-	id    uint64 // set by Store.Plan
-	whole int64  // set by Plan.MakeFallback, on a quota: the N of which this is a replica's part
+	id uint64 // set by Store.Plan
 }
 
 // Outcome is what a step came to for one rule.
@@ -43,8 +43,7 @@ type Plan struct {
 	store    *Store
 	limiter  uint64 // the hash of its name
 	rules    []Rule
-	calendar bool  // some rule goes by the wall clock
-	replicas int64 // set by MakeFallback
+	calendar bool // some rule goes by the wall clock
 }
 
 // Plan takes over the slice of rules. A counter is identified without its rule's N
@@ -155,15 +154,37 @@ func (p *Plan) Peek(o Owner, out []Outcome) (int64, algorithm.Blocks) {
 func (p *Plan) Adjust(o Owner, costs []int64, marks []algorithm.Mark, out []Outcome) int64 {
 	var s step
 	s.begin(p, o)
+	s.adjust(costs, marks, math.MaxInt64, out)
+	return s.end()
+}
+
+// AdjustUntil is Adjust, but changes nothing from until on, and a fixed window that it
+// opens ends by then. It also reports what Peek would afterwards.
+func (p *Plan) AdjustUntil(o Owner, costs []int64, marks []algorithm.Mark, until int64, out []Outcome) int64 {
+	var s step
+	s.begin(p, o)
+	s.adjust(costs, marks, until, out)
+	s.terms.MaxDelay = math.MaxInt64
 	for i := range p.rules {
-		switch out[i].Mark = marks[i]; {
-		case costs[i] > 0:
-			out[i].Charged, out[i].Mark = s.charge(&p.rules[i], costs[i])
-		case costs[i] < 0:
-			out[i].Mark = s.refund(&p.rules[i], -costs[i], marks[i])
-		}
+		charged, mark := out[i].Charged, out[i].Mark
+		s.take(&p.rules[i], 0, peek, &out[i])
+		out[i].Charged, out[i].Mark = charged, mark
 	}
 	return s.end()
+}
+
+// adjust takes until by the wall clock, as the time of a step is reported.
+func (s *step) adjust(costs []int64, marks []algorithm.Mark, until int64, out []Outcome) {
+	for i := range s.rules {
+		switch out[i].Mark = marks[i]; {
+		case s.time.wall >= until:
+		case costs[i] > 0:
+			left := min(until, s.time.wall+algorithm.MaxPeriod.Microseconds()) - s.time.wall
+			out[i].Charged, out[i].Mark = s.charge(&s.rules[i], costs[i], s.time.steady+left)
+		case costs[i] < 0:
+			out[i].Mark = s.refund(&s.rules[i], -costs[i], marks[i])
+		}
+	}
 }
 
 // Reset forgets the member's counters and block. If the member is "", it forgets

@@ -11,82 +11,53 @@ import (
 	"github.com/sluice/sluice/core/internal/algorithm"
 )
 
-// fallbackIn is the only replica's plan for 100 units an hour.
-func fallbackIn(s *Store) *Plan {
-	p := s.Plan("api", []Rule{{Rate: algorithm.NewRate(algorithm.Fixed, 100, 100, time.Hour, algorithm.Calendar{})}})
-	p.MakeFallback([]int64{100}, 1)
-	return p
+// fallbackIn is the only replica's fallback for n units an hour.
+func fallbackIn(s *Store, n int64) *Fallback {
+	return s.Fallback("api", []Rule{{Rate: algorithm.NewRate(algorithm.Fixed, n, n, time.Hour, algorithm.Calendar{})}}, 1)
 }
 
-func recordUsed(p *Plan, key string, asked Stamp, used int64) {
-	p.Record(Owner{Key: key}, &Answer{Asked: asked, Outcomes: []Outcome{{Outcome: algorithm.Outcome{Used: used, ResetAfter: time.Hour}}}})
+func recordUsed(f *Fallback, key string, used int64) {
+	out := Outcome{Outcome: algorithm.Outcome{Used: used, ResetAfter: time.Hour}}
+	f.Record(Owner{Key: key}, Answer{At: time.Now().UnixMicro()}, []Report{{Outcome: out}})
 }
 
-func usedOf(p *Plan, key string) int64 {
+func usedAfter(f *Fallback, key string, cost int64) int64 {
 	out := make([]Outcome, 1)
-	p.Peek(Owner{Key: key}, out)
+	f.Take(Owner{Key: key}, []int64{cost}, Terms{}, out, make([]time.Duration, 1))
 	return out[0].Used
 }
 
-func TestSnapshotsAreBoundedAndSwept(t *testing.T) {
+func TestSnapshotsAreBoundedAndSweptOnlyWhileInUse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := New(500, nil)
-		p := fallbackIn(s)
-		recordUsed(p, "used up", s.Stamp(), 100)
+		s := NewForFallback(500, time.Now)
+		f := fallbackIn(s, 100)
+		recordUsed(f, "used up", 100)
 		for i := range 5000 {
-			recordUsed(p, strconv.Itoa(i), s.Stamp(), 2)
-			p.RecordReset(Owner{Key: "reset", Member: strconv.Itoa(i)})
+			recordUsed(f, strconv.Itoa(i), 2)
 		}
 		assert.Equal(t, 500, s.Keys())
-		assert.EqualValues(t, 100, usedOf(p, "used up"))
-		time.Sleep(time.Hour + 2*sweepEvery)
+		assert.EqualValues(t, 100, usedAfter(f, "used up", 0))
+		time.Sleep(sweepEvery + time.Second)
+		assert.False(t, s.sweeper.armed.Load(), "an idle store has no timer")
+		time.Sleep(time.Hour)
+		usedAfter(f, "anybody", 0)
+		time.Sleep(sweepEvery + time.Second)
 		assert.Zero(t, s.Keys())
 	})
 }
 
 func TestOwnWindowDoesNotEvictItsSnapshot(t *testing.T) {
-	s := New(2, nil)
-	p := fallbackIn(s)
-	recordUsed(p, "k", s.Stamp(), 10)
-	recordUsed(p, "other", s.Stamp(), 50)
-	p.Take(Owner{Key: "k"}, []int64{5}, Terms{}, make([]Outcome, 1))
-	assert.EqualValues(t, 15, usedOf(p, "k"))
-}
-
-func TestStampsKeepTheirOrderPastWhatASlotHolds(t *testing.T) {
-	s := New(10, nil)
-	p := fallbackIn(s)
-	s.stamps.Store(stampMask - 2)
-	for range 5 {
-		early := s.Stamp()
-		recordUsed(p, "k", s.Stamp(), 50)
-		recordUsed(p, "k", early, 40)
-		assert.EqualValues(t, 50, usedOf(p, "k"))
-		recordUsed(p, "k", s.Stamp(), 30)
-		assert.EqualValues(t, 30, usedOf(p, "k"))
-	}
-}
-
-func TestOfTwoAnswersThatOverlapTheStricterStaysInEitherOrder(t *testing.T) {
-	window := func(name, end, used int64) snapshot {
-		return snapshot{algorithm.Window{End: end, Used: used}, name}
-	}
-	for name, c := range map[string]struct{ stricter, other snapshot }{
-		"more used of one window": {window(1, 1000, 9), window(1, 1010, 8)},
-		"the next window":         {window(2, 1000, 1), window(1, 10, 100)},
-		"the longer block":        {window(1, 1010, 1), window(1, 1000, 1)},
-	} {
-		assert.True(t, c.stricter.isStricterThan(c.other), name)
-		assert.False(t, c.other.isStricterThan(c.stricter), name)
-	}
+	f := fallbackIn(NewForFallback(2, time.Now), 100)
+	recordUsed(f, "k", 10)
+	recordUsed(f, "other", 50)
+	usedAfter(f, "k", 5)
+	assert.EqualValues(t, 15, usedAfter(f, "k", 0))
 }
 
 func TestQuotasOfManySizesShareAFewRates(t *testing.T) {
-	s := New(256, nil)
+	s := NewForFallback(256, time.Now)
 	for n := int64(1000); n < 1200; n++ {
-		p := fallbackIn(s)
-		p.MakeFallback([]int64{n}, 1)
-		recordUsed(p, strconv.FormatInt(n, 10), s.Stamp(), 2)
+		recordUsed(fallbackIn(s, n), strconv.FormatInt(n, 10), 2)
 	}
 	assert.Len(t, s.shards[0].rates, 2)
 }

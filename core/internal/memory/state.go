@@ -6,7 +6,7 @@ import "github.com/sluice/sluice/core/internal/algorithm"
 // algorithm works on. A nil slot is an unused counter.
 //
 //	        slot.until            slot.value  slot.detail()
-//	Window  End                   Used        0, except in fallback.go and snapshot.go
+//	Window  End                   Used        0
 //	Bucket  Until                 Seen        Slack
 //	Log     its last entry's end  Used        a logRef, or 0 for a log of one entry
 

@@ -55,12 +55,16 @@ func (s *step) slotOf(r *Rule) *slot { return s.locationFor(r.PerMember).get(r.i
 // owns reports whether hash is one of the counters or blocks that the step works on.
 func (s *step) owns(hash uint64) bool {
 	for i := range s.rules {
-		r := &s.rules[i]
-		if loc := s.locationFor(r.PerMember); loc.slotHash(r.id) == hash || r.whole > 0 && loc.slotHash(r.snapshotRule().id) == hash {
+		if r := &s.rules[i]; s.locationFor(r.PerMember).holds(r.id, hash) {
 			return true
 		}
 	}
-	return s.key.slotHash(s.blockID(false)) == hash || s.member.slotHash(s.blockID(true)) == hash
+	return s.key.holds(s.blockID(false), hash) || s.member.holds(s.blockID(true), hash)
+}
+
+// holds reports whether hash is the slot of the counter or block with that id, or one that a [Fallback] keeps beside it.
+func (loc location) holds(id, hash uint64) bool {
+	return hash == loc.slotHash(id) || hash == loc.slotHash(restID(id)) || hash == loc.slotHash(nextID(id)) || hash == loc.slotHash(deliveredID(id))
 }
 
 // access is how much a take may change.
@@ -104,11 +108,7 @@ func (s *step) take(r *Rule, cost int64, may access, out *Outcome) (admits bool)
 		}
 	default:
 		var w algorithm.Window
-		if r.whole > 0 {
-			if w, out.Outcome = s.fallback(r).Take(c.window(), &r.Rate, req); out.Charged > 0 {
-				out.Mark = s.saveFallback(r, c, w)
-			}
-		} else if w, out.Outcome = c.window().Take(&r.Rate, req); out.Charged > 0 {
+		if w, out.Outcome = c.window().Take(&r.Rate, req); out.Charged > 0 {
 			out.Mark = w.Mark()
 			s.saveWindow(r, c, w)
 		}
@@ -119,8 +119,8 @@ func (s *step) take(r *Rule, cost int64, may access, out *Outcome) (admits bool)
 	return out.Wait == 0 || r.Shadow
 }
 
-// charge adds units to r's counter, whether or not it has room.
-func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
+// charge adds units to r's counter, whether or not it has room. A fixed window that it opens ends by until.
+func (s *step) charge(r *Rule, units, until int64) (int64, algorithm.Mark) {
 	sh, hash := s.locate(r)
 	c, now := sh.get(hash), s.time.of(r.Kind)
 	switch r.Kind {
@@ -132,11 +132,7 @@ func (s *step) charge(r *Rule, units int64) (int64, algorithm.Mark) {
 		l, charged := sh.log(c, new(inlineLog)).Charge(&r.Rate, now, units)
 		return charged, s.saveLog(r, c, l)
 	default:
-		if r.whole > 0 {
-			w, charged := s.fallback(r).Charge(c.window(), &r.Rate, now, units)
-			return charged, s.saveFallback(r, c, w)
-		}
-		w, charged := c.window().Charge(&r.Rate, now, units)
+		w, charged := c.window().ChargeUntil(&r.Rate, now, units, until)
 		s.saveWindow(r, c, w)
 		return charged, w.Mark()
 	}
@@ -160,11 +156,7 @@ func (s *step) refund(r *Rule, units int64, mark algorithm.Mark) algorithm.Mark 
 	case algorithm.Sliding:
 		s.saveLog(r, c, sh.log(c, new(inlineLog)).Refund(&r.Rate, now, units, mark))
 	default:
-		if r.whole > 0 {
-			s.refundFallback(r, c, units, mark)
-		} else {
-			s.saveWindow(r, c, c.window().Refund(now, units, mark))
-		}
+		s.saveWindow(r, c, c.window().Refund(now, units, mark))
 	}
 	return mark
 }

@@ -12,7 +12,7 @@
 //	state.go  how each algorithm's counter lies in a slot
 //	shard.go, table.go, logs.go   where the slots and sliding logs are
 //	evict.go, sweep.go            how memory stays bounded, and is given back
-//	fallback.go, snapshot.go      a plan that decides for another store, and what that last said
+//	fallback.go, snapshot.go      deciding for another store, from what that last said
 package memory
 
 import (
@@ -36,7 +36,6 @@ type Store struct {
 
 	keys      atomic.Int64
 	evictions atomic.Int64
-	stamps    atomic.Uint64
 	sweeper   sweeper
 }
 

@@ -15,6 +15,9 @@ const sweepEvery = time.Minute
 type sweeper struct {
 	due   atomic.Int64 // no counter expires before this, on the steady clock
 	armed atomic.Bool
+
+	// onUse says that only a call arms the timer, so that a store which nobody uses has none.
+	onUse bool
 }
 
 // sweepBy notes that there will be something to sweep at t.
@@ -54,7 +57,7 @@ func (s *Store) sweep() {
 		}
 	}
 	s.sweeper.armed.Store(false)
-	if s.sweeper.due.Load() != math.MaxInt64 {
+	if !s.sweeper.onUse && s.sweeper.due.Load() != math.MaxInt64 {
 		s.armSweeper()
 	}
 }

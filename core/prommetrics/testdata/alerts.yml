@@ -18,7 +18,10 @@ tests:
       - {series: 'sluice_gate_admitted_total{gate="stuck"}', values: 9+0x30}
       - {series: 'sluice_gate_shed_total{gate="busy"}', values: 0+5x30}
       - {series: 'sluice_gate_admitted_total{gate="busy"}', values: 0+1000x30}
+      - {series: 'sluice_dropped_units_total{limiter="flooded"}', values: 0+5x30}
+      - {series: 'sluice_dropped_units_total{limiter="recovered"}', values: 7+0x30}
     alert_rule_test:
+      - {eval_time: 25m, alertname: SluiceDroppingUse, exp_alerts: [{exp_labels: {limiter: flooded}}]}
       - {eval_time: 25m, alertname: SluiceShedding, exp_alerts: [{exp_labels: {gate: overloaded}}, {exp_labels: {gate: stuck}}]}
       - {eval_time: 25m, alertname: SluiceStoreDown, exp_alerts: [{exp_labels: {limiter: down}}]}
       - {eval_time: 25m, alertname: SluiceRefusingMuch, exp_alerts: [{exp_labels: {limiter: tight}}]}

@@ -57,7 +57,11 @@ end
 
 local reply, admitted, keyBan, memberBan = '', true, 0, 0
 local settling = verb == ADJUST
-local spent, ends, raised, raisedEnds
+local spent, ends, raised, raisedEnds, deadline
+if settling then
+  deadline, offset = unpack('<d', step, offset)
+  verb = now < deadline and verb or PEEK
+end
 for i = 1, count do
   local kind, role, n, capacity, per, cost, ban, mark, mark2, mark3, maxDelay
   kind, role, n, capacity, per, cost, offset = unpack('<BBdddd', step, offset)
@@ -77,6 +81,8 @@ for i = 1, count do
       return {err = "ERR the server's clock is more than a whole calendar window away from this process's" .. UNCHANGED}
     end
     per = (now < a and a or now < b and b or last) - now
+  elseif settling and kind == FIXED and now + per > deadline then
+    per = deadline - now
   end
 
   -- A cost of 0 needs one unit left, and a cost above the capacity needs them all.

@@ -2,6 +2,7 @@ package adaptertest
 
 import (
 	"net/http"
+	"strconv"
 	"testing"
 	"time"
 
@@ -27,14 +28,14 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		c.expect("/?error=500", 500, 429)
 	})
 
-	rule(t, "FailLocal enforces this replica's part of a sliding window, starting unused", func(t *testing.T) {
+	rule(t, "FailLocal renews no sliding window", func(t *testing.T) {
 		b := newBackend(t)
 		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, core.SlidingWindow(3, time.Hour)), Config{Logger: quiet()}))
 		c.expect("/", 200, 200, 200, 429)
 		b.Stop()
-		c.get("/").leaves(t, 200, "1")
-		c.get("/").leaves(t, 200, "0")
-		c.get("/").leaves(t, 429, "0")
+		res := c.get("/")
+		res.leaves(t, 429, "0")
+		assert.Regexp(t, `^3[56]\d\d$`, res.header.Get("Retry-After"))
 	})
 
 	rule(t, "FailLocal enforces this replica's part of what is left of a quota", func(t *testing.T) {
@@ -43,7 +44,10 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		c.expect("/", 200, 200, 200, 200)
 		b.Stop()
 		c.get("/").leaves(t, 200, "0")
-		c.get("/").leaves(t, 429, "0")
+		res := c.get("/")
+		res.leaves(t, 429, "0")
+		assert.Equal(t, "6", res.fields()["limit"])
+		assert.Equal(t, "1", res.header.Get("Retry-After"), "the store may be back by then")
 	})
 
 	rule(t, "an outage goes to the limiter's Logger, unless the middleware has its own", func(t *testing.T) {
@@ -147,7 +151,11 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 				req := c.request(http.MethodGet, "/", "")
 				require.Eventually(t, func() bool {
 					res, err := c.try(req)
-					return err == nil && res.fields()["limit"] == "1000000"
+					if err != nil {
+						return false
+					}
+					remaining, _ := strconv.Atoi(res.fields()["remaining"])
+					return remaining > 500_000 // which is more than this replica's part
 				}, patience, 20*time.Millisecond, "the store decides again")
 				c.expect("/", 200, 200)
 				require.Len(t, log.all(), logged+2)

@@ -12,7 +12,7 @@ import (
 // These claims have an exception that would cost a reader money, so it must stand wherever they do.
 func TestNoClaimStandsWithoutItsException(t *testing.T) {
 	texts := readAll(t, ".md")
-	maps.Copy(texts, readAll(t, "core/fallback.go"))
+	maps.Copy(texts, readAll(t, "core/outage.go"))
 	passages := regexp.MustCompile(`\n\n|\n[-|] |\n\t\w`) // paragraphs, items, rows, and the comments of constants
 	for claim, exception := range map[string]string{
 		`(?i)(change of \[?plan|changes plan).*(forgives nothing|keeps)`: "period",

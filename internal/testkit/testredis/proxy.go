@@ -3,6 +3,7 @@ package testredis
 import (
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -12,39 +13,82 @@ import (
 
 // Proxy stands for a long or bad network in front of a real server.
 type Proxy struct {
-	Addr     string
-	listener net.Listener
-	target   atomic.Pointer[string]
-	lag      atomic.Int64
-	next     atomic.Pointer[string] // replaces the next reply
+	Addr   string
+	target atomic.Pointer[string]
+	lag    atomic.Int64
+	next   atomic.Pointer[string] // replaces the next reply
+	losing atomic.Bool
+
+	mu       sync.Mutex
+	listener net.Listener // nil while it is cut
+	clients  map[net.Conn]bool
 }
 
-// LaunchProxy forwards connections to addr until it is closed.
+// LaunchProxy forwards connections to addr until it is cut.
 func LaunchProxy(addr string) (*Proxy, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	port, err := FreePort()
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Addr: listener.Addr().String(), listener: listener}
+	p := &Proxy{Addr: "127.0.0.1:" + port, clients: map[net.Conn]bool{}}
 	p.Redirect(addr)
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go p.forward(client, *p.target.Load())
-		}
-	}()
-	return p, nil
+	return p, p.Mend()
 }
 
 // NewProxy forwards connections to s until the test ends.
 func NewProxy(t *testing.T, s *Server) *Proxy {
 	p, err := LaunchProxy(s.Addr)
 	require.NoError(t, err)
-	t.Cleanup(p.Close)
+	t.Cleanup(p.Cut)
 	return p
 }
 
-// Close stops taking connections.
-func (p *Proxy) Close() { _ = p.listener.Close() }
+// Cut closes all connections, and refuses new ones.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.listener != nil {
+		_ = p.listener.Close()
+	}
+	p.listener = nil
+	for client := range p.clients {
+		_ = client.Close()
+	}
+}
+
+// LoseReplies lets commands through, but closes each connection a second after it should have had a reply.
+func (p *Proxy) LoseReplies() { p.losing.Store(true) }
+
+// Mend undoes Cut and LoseReplies.
+func (p *Proxy) Mend() error {
+	p.losing.Store(false)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.listener != nil {
+		return nil
+	}
+	listener, err := net.Listen("tcp", p.Addr)
+	if err != nil {
+		return err
+	}
+	p.listener = listener
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			go p.forward(client, *p.target.Load())
+		}
+	}()
+	return nil
+}
+
+// track adds or removes a connection, and reports whether the proxy is not cut.
+func (p *Proxy) track(client net.Conn, open bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.clients[client] = true; !open {
+		delete(p.clients, client)
+	}
+	return p.listener != nil
+}
 
 // Redirect sends new connections to another server, as a changed DNS name does. Open ones stay.
 func (p *Proxy) Redirect(addr string) { p.target.Store(&addr) }
@@ -67,6 +111,10 @@ type packet struct {
 
 func (p *Proxy) forward(client net.Conn, addr string) {
 	defer client.Close()
+	defer p.track(client, false)
+	if !p.track(client, true) {
+		return
+	}
 	server, err := net.Dial("tcp", addr)
 	if err != nil {
 		return
@@ -93,6 +141,10 @@ func (p *Proxy) readReplies(server net.Conn, packets chan<- packet) {
 		data := append([]byte(nil), buf[:n]...)
 		if text := p.next.Swap(nil); text != nil {
 			data = []byte(*text)
+		}
+		if p.losing.Load() {
+			time.Sleep(time.Second) // Any later reply would be taken for this one.
+			return
 		}
 		if len(data) == 0 {
 			return

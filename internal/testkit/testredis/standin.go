@@ -2,10 +2,12 @@ package testredis
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -111,17 +113,25 @@ func (s *StandIn) Batches() (batches []Batch) {
 	return batches
 }
 
-// Scripts returns how many scripts have reached the server.
-func (s *StandIn) Scripts() (n int) {
+// Scripts returns how many scripts have reached the server, other than those that count the replicas.
+func (s *StandIn) Scripts() int { return s.countScripts(false) }
+
+// CensusScripts returns how many of those others have.
+func (s *StandIn) CensusScripts() int { return s.countScripts(true) }
+
+func (s *StandIn) countScripts(census bool) (n int) {
 	for _, batch := range s.Batches() {
 		for _, command := range batch.Commands {
-			if command[0] == "eval" || command[0] == "evalsha" {
+			if (command[0] == "eval" || command[0] == "evalsha") && IsCensus(command[3]) == census {
 				n++
 			}
 		}
 	}
 	return n
 }
+
+// IsCensus reports whether a command's argument is the name under which replicas count themselves.
+func IsCensus[T any](name T) bool { return strings.Contains(fmt.Sprint(name), ":#replicas:") }
 
 // Counts returns how many pipelines the clients were given, and how often their dialers were called directly.
 func (s *StandIn) Counts() (pipelines, dials int) {

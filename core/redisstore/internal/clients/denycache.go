@@ -14,7 +14,11 @@ const maxCached = 1 + 2*8
 
 // Permits of an InFlight limit are released all the time, on every replica. So that counter is
 // refreshed sooner than others, or a replica would refuse while permits are free.
-const inFlightInterval = interval / 10
+// If it cannot be refreshed, as in an outage, it soon refuses nothing: its requests have probably ended.
+const (
+	inFlightInterval = interval / 10
+	inFlightLifetime = time.Second
+)
 
 // Verdict is what a step came to.
 type Verdict uint8
@@ -96,14 +100,18 @@ func (t *Table) Lookup(id ID, step *core.Step, arrived time.Time, state *State) 
 	}
 	at, member := arrived.Sub(t.origin), r.members[id.member]
 	waited := at < r.replies.latest
-	lookup := func(e *entry, name counterName, refreshAfter time.Duration) Counter {
+	lookup := func(e *entry, name counterName, inFlight bool) Counter {
 		if e == nil || !e.flooding {
 			return Counter{}
 		}
 		cached := e.find(name)
-		if cached == nil {
+		if cached == nil || inFlight && at-cached.sent >= inFlightLifetime {
 			mustSend = true
 			return Counter{}
+		}
+		refreshAfter := interval
+		if inFlight {
+			refreshAfter = inFlightInterval
 		}
 		// One call an interval is told to refresh the counter. If it then waits for a slot, and the
 		// counter is still stale afterwards, it is told again.
@@ -123,15 +131,12 @@ func (t *Table) Lookup(id ID, step *core.Step, arrived time.Time, state *State) 
 	if waited { // It is decided as of the reply that came meanwhile.
 		state.Now = max(state.Now, r.replies.now)
 	}
-	state.KeyBlock = lookup(&r.key, counterName{}, interval).Window.End
-	state.MemberBlock = lookup(member, counterName{}, interval).Window.End
+	state.KeyBlock = lookup(&r.key, counterName{}, false).Window.End
+	state.MemberBlock = lookup(member, counterName{}, false).Window.End
 	state.Counters = make([]Counter, len(step.Charges))
 	for i := range step.Charges {
-		rule, refreshAfter := &step.Charges[i].Rule, interval
-		if rule.InFlight {
-			refreshAfter = inFlightInterval
-		}
-		state.Counters[i] = lookup(r.owner(rule, member), nameOf(rule), refreshAfter)
+		rule := &step.Charges[i].Rule
+		state.Counters[i] = lookup(r.owner(rule, member), nameOf(rule), rule.InFlight)
 	}
 	return true, mustSend
 }

@@ -1,0 +1,352 @@
+package core_test
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+)
+
+func flush(t *testing.T, store *faultyStore, l *core.Limiter) {
+	t.Helper()
+	store.heal()
+	require.NoError(t, l.Flush(t.Context()))
+}
+
+// withStats returns a limiter, and a function that reads its figures.
+func withStats(t *testing.T, cfg core.Config) (*core.Limiter, func() core.FallbackStats) {
+	var stats func() core.FallbackStats
+	cfg.Name, cfg.Observe = "test", func(_ context.Context, e core.Event) {
+		if read := e.NewFallback(); read != nil {
+			assert.Nil(t, stats, "only the first Event has it")
+			stats = read
+		}
+	}
+	return core.MustNew(cfg), func() core.FallbackStats { return stats() }
+}
+
+func TestSecondOutageCountsTheFirstOnesUnitsOnce(t *testing.T) {
+	underEveryKind(t, 900, 360*24*time.Hour, func(t *testing.T, limit core.Limit) {
+		for _, limit := range []core.Limit{limit, limit.PerMember()} {
+			for name, between := range map[string]func(*testing.T, *core.Limiter){
+				"nothing":                         func(*testing.T, *core.Limiter) {},
+				"an answer before the write-back": func(t *testing.T, l *core.Limiter) { decide(t, l, "k", 0) },
+				"the write-back":                  func(*testing.T, *core.Limiter) { time.Sleep(time.Second) },
+				"the write-back, and an answer": func(t *testing.T, l *core.Limiter) {
+					time.Sleep(time.Second)
+					require.EqualValues(t, 600, unitsLeft(t, l, "k"))
+				},
+			} {
+				synctest.Test(t, func(t *testing.T) {
+					store := newDistantStore(0)
+					l := limiterIn(store, limit).Member("ada")
+					decide(t, l, "k", 100)
+					store.fail(errNotSent)
+					require.Equal(t, 200, admittedOf(t, l, "k", 200))
+					store.heal()
+					between(t, l)
+					store.fail(errNotSent)
+					assert.Equal(t, 600, admittedOf(t, l, "k", 1000), "%v, with %s in between", limit, name)
+					flush(t, store.faultyStore, l)
+					usage, err := l.Usage(t.Context(), "k")
+					require.NoError(t, err)
+					assert.EqualValues(t, 900, usage[0].Used)
+				})
+			}
+		}
+	})
+}
+
+func TestOutagesWithoutAnAnswerInBetweenShareOnePart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(3, store, core.Monthly(900, nil))
+		for _, want := range []int{200, 100, 0} {
+			store.fail(errNotSent)
+			assert.Equal(t, want, admittedOf(t, l, "k", 200))
+			flush(t, store.faultyStore, l)
+		}
+	})
+}
+
+func TestEverySettleOfAnOutageComesToItsLastCost(t *testing.T) {
+	underEveryKind(t, 1000, 360*24*time.Hour, func(t *testing.T, limit core.Limit) {
+		// Each of a ticket's three steps comes in an outage or not, and an outage may end between any two.
+		for _, costs := range [][]int64{{100, 700, 700}, {100, 30, 0}, {100, 700, 30}, {100, 30, 700}, {0, 50, 20}} {
+			for outages := range 1 << 5 {
+				synctest.Test(t, func(t *testing.T) {
+					store := newDistantStore(time.Millisecond)
+					l := limiterIn(store, limit)
+					decide(t, l, "k", 50) // so that too large a refund would show
+					var ticket *core.Ticket
+					for i, cost := range costs {
+						if i > 0 && outages>>(2+i)&1 == 1 {
+							flush(t, store.faultyStore, l)
+						}
+						if store.heal(); outages>>i&1 == 1 {
+							store.fail(errNotSent)
+						}
+						if i == 0 {
+							ticket = ticketFor(t, l, cost)
+						} else {
+							require.NoError(t, ticket.Settle(t.Context(), cost))
+						}
+					}
+					flush(t, store.faultyStore, l)
+					if used := store.charged(t, limit); l.Rules()[0].Kind == core.KindLeaky { // Only the last in its queue can leave.
+						assert.GreaterOrEqual(t, used, 50+costs[2], "costs %v, outages %05b", costs, outages)
+					} else {
+						assert.Equal(t, 50+costs[2], used, "costs %v, outages %05b", costs, outages)
+					}
+				})
+			}
+		}
+	})
+}
+
+func TestRefundInAnOutageFreesItsUnitsAtOnce(t *testing.T) {
+	for _, limit := range []core.Limit{core.Monthly(100, nil), core.FixedWindow(100, time.Hour), core.SlidingWindow(100, time.Hour), core.TokenBucket(100, time.Hour)} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := limiterIn(store, limit)
+			ticket := ticketFor(t, l, 100)
+			store.fail(errNotSent)
+			time.AfterFunc(time.Second, func() { assert.NoError(t, ticket.Settle(t.Context(), 10)) })
+			_, waited := timedWaitReserve(t, l)
+			assert.Equal(t, time.Second, waited, limit)
+			assert.Equal(t, 89, admittedOf(t, l, "k", 100), limit)
+		})
+	}
+}
+
+func TestWriteBackReachesItsOwnWindowOrNone(t *testing.T) {
+	for limit, lasts := range map[core.Limit]time.Duration{
+		core.FixedWindow(100, time.Minute): time.Minute, core.Daily(100, nil): time.Minute,
+		core.SlidingWindow(100, time.Hour): time.Minute, core.TokenBucket(100, 100*time.Hour): 100 * time.Minute,
+	} {
+		for _, ahead := range []time.Duration{0, -20 * time.Second, 20 * time.Second, 24 * time.Hour} {
+			for _, answered := range []bool{true, false} {
+				for back, want := range map[time.Duration]int64{lasts - 21*time.Second: 40, lasts + 21*time.Second: 0} {
+					synctest.Test(t, func(t *testing.T) {
+						time.Sleep(24*time.Hour - time.Minute - ahead%time.Hour) // It is a minute to the store's midnight.
+						store := distantStore{&faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return time.Now().Add(ahead) }})}, 0}
+						l := limiterIn(store, limit)
+						if answered {
+							unitsLeft(t, l, "k")
+						}
+						store.fail(errNotSent)
+						decide(t, l, "k", 40)
+						time.Sleep(back)
+						flush(t, store.faultyStore, l)
+						assert.Equal(t, want, store.charged(t, limit), "%v, back after %v, on a clock %v ahead that had answered: %v", limit, back, ahead, answered)
+					})
+				}
+			}
+		}
+	}
+}
+
+func TestWriteBackDoesNotReachTheNextDayOnAClockThatIsBehind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := distantStore{&faultyStore{memory: core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return time.Now().Add(20 * time.Second) }})}, 0}
+		l := limiterIn(store, core.Daily(100, nil))
+		time.Sleep(24*time.Hour - time.Minute)
+		store.fail(errNotSent)
+		decide(t, l, "k", 40)
+		time.Sleep(50 * time.Second)
+		flush(t, store.faultyStore, l)
+		assert.Zero(t, store.charged(t, core.Daily(100, nil)))
+	})
+}
+
+func TestOutageAcrossARenewalWritesBackOnlyThePresentWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, quota := newDistantStore(0), core.FixedWindow(100, time.Minute)
+		l := limiterIn(store, quota)
+		before := ticketFor(t, l, 50)
+		store.fail(errNotSent)
+		during := ticketFor(t, l, 40)
+		time.Sleep(70 * time.Second)
+		decide(t, l, "k", 7)
+		require.NoError(t, before.Settle(t.Context(), 0))
+		require.NoError(t, during.Settle(t.Context(), 0))
+		assert.EqualValues(t, 93, decide(t, l, "k", 0).Remaining)
+		time.Sleep(20 * time.Second)
+		flush(t, store.faultyStore, l)
+		usage, err := l.Usage(t.Context(), "k")
+		require.NoError(t, err)
+		assert.EqualValues(t, 7, usage[0].Used)
+		assert.InDelta(t, 40*time.Second, usage[0].ResetAfter, float64(250*time.Millisecond), "the window opened in the outage")
+	})
+}
+
+func TestResetCancelsWhatIsOwedOfItsOwnCounters(t *testing.T) {
+	for member, want := range map[string][]int64{"": {0, 5, 0}, "ada": {12, 0, 7}} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := limiterIn(store, core.Daily(100, nil), core.Daily(100, nil).PerMember())
+			store.fail(errNotSent)
+			decide(t, l.Member("ada"), "k", 5)
+			decide(t, l, "k", 7)
+			require.ErrorIs(t, l.Reset(cancelledContext(t), "k"), context.Canceled)
+			store.heal()
+			require.NoError(t, l.Member(member).Reset(t.Context(), "k"))
+			flush(t, store.faultyStore, l)
+			ada, err := l.Member("ada").Usage(t.Context(), "k")
+			require.NoError(t, err)
+			nobody, err := l.Usage(t.Context(), "k")
+			require.NoError(t, err)
+			assert.Equal(t, want, []int64{ada[0].Used, ada[1].Used, nobody[1].Used}, "member %q", member)
+		})
+	}
+}
+
+func TestOnlyEnforcedAndShadowUnitsAreOwedAndNoPermits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l, stats := withStats(t, core.Config{Store: store, Limits: []core.Limit{
+			core.Daily(10, nil), core.Monthly(6, nil).Shadow(), core.Weekly(100, nil).PerRequest(), core.InFlight(5),
+		}})
+		store.fail(errNotSent)
+		for range 3 {
+			ticket, err := l.Reserve(t.Context(), "k", 4)
+			require.NoError(t, err)
+			ticket.Release()
+		}
+		assert.Equal(t, core.FallbackStats{Replicas: 1, Owed: 8 + 4 + 2}, stats())
+		flush(t, store.faultyStore, l)
+		usage, err := l.Usage(t.Context(), "k")
+		require.NoError(t, err)
+		assert.Equal(t, []int64{8, 4, 2, 0}, []int64{usage[0].Used, usage[1].Used, usage[2].Used, usage[3].Used})
+		assert.Zero(t, stats().Owed)
+	})
+}
+
+func TestTurnThatIsGivenUpInAnOutageIsNotWrittenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, pace := newDistantStore(0), core.LeakyBucket(10, time.Hour).WithBurst(10)
+		l := limiterIn(store, pace, core.Daily(100, nil))
+		store.fail(errNotSent)
+		decide(t, l, "k", 1)
+		ctx, leave := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, leave)
+		_, err := l.WaitN(ctx, "k", 5)
+		require.ErrorIs(t, err, context.Canceled)
+		flush(t, store.faultyStore, l)
+		assert.Equal(t, []int64{1, 1}, []int64{store.charged(t, pace), store.charged(t, core.Daily(100, nil))})
+	})
+}
+
+func TestWaiterWhoseTryWasInDoubtIsNotOwedWhenTheFallbackAdmitsItLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, quota := newDistantStore(0), core.Daily(1000, nil)
+		l := replicaOf(10, store, quota, core.TokenBucket(10, time.Minute))
+		store.fail(errNotSent)
+		decide(t, l, "k", 1)
+		store.loseReplies(io.EOF)
+		time.AfterFunc(time.Millisecond, func() { store.fail(errNotSent) })
+		ticket, waited := timedWaitReserve(t, l)
+		require.True(t, ticket.Decision().Degraded)
+		assert.Equal(t, time.Minute, waited)
+		flush(t, store.faultyStore, l)
+		assert.EqualValues(t, 2, store.charged(t, quota))
+	})
+}
+
+func TestWaitOutlastsAUsedUpPartUntilItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := replicaOf(3, store, core.Monthly(90, nil))
+		store.fail(errNotSent)
+		decide(t, l, "k", 30)
+		took := crowd(3, func(int) {
+			waited, err := timedWait(contextFor(t, 300*time.Millisecond), l, 1)
+			assert.Equal(t, context.DeadlineExceeded, err)
+			assert.Equal(t, 300*time.Millisecond, waited)
+		})
+		time.AfterFunc(20*time.Second, store.heal)
+		took += crowd(3, func(int) {
+			_, err := timedWait(contextFor(t, time.Minute), l, 1)
+			assert.NoError(t, err)
+		})
+		assert.InDelta(t, 20800*time.Millisecond, took, float64(500*time.Millisecond))
+	})
+}
+
+func TestIdleLimiterSendsNothingOnceAllIsWrittenBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := countingStore{newDistantStore(0), new(atomic.Int64)}
+		l := limiterIn(store, core.Monthly(1000, nil))
+		require.NoError(t, l.Flush(cancelledContext(t)), "nothing is owed")
+		store.fail(errNotSent)
+		admittedOf(t, l, "k", 1000)
+		assert.EqualError(t, l.Flush(contextFor(t, time.Minute)), `sluice: limiter "test" still owes its store 1000 units: context deadline exceeded`)
+		store.heal()
+		before := store.calls.Load()
+		time.Sleep(time.Hour)
+		assert.EqualValues(t, 2, store.calls.Load()-before, "one read, and one change")
+	})
+}
+
+func TestOtherModesAndMemoryOweNothing(t *testing.T) {
+	open, store := failingOver(core.FailOpen, 1, hourlyLimits(1)...)
+	store.fail(errNotSent)
+	for _, l := range []*core.Limiter{open, limiterOf(hourlyLimits(1)...)} {
+		decide(t, l, "k", 1)
+		assert.NoError(t, l.Flush(cancelledContext(t)))
+	}
+}
+
+func TestDroppedDebtsAreCountedAndLoggedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log bytes.Buffer
+		store := newDistantStore(0)
+		l, stats := withStats(t, core.Config{Store: store, Logger: slog.New(slog.NewTextHandler(&log, nil)), Limits: []core.Limit{core.Monthly(1000, nil)}})
+		store.fail(errNotSent)
+		decide(t, l, "k", 500)
+		secret := strings.Repeat("secret", 1<<20/6)
+		for i := range 100 {
+			decide(t, l, secret+strconv.Itoa(i), 2)
+		}
+		got := stats()
+		assert.EqualValues(t, 700, got.Owed+got.Dropped)
+		assert.InDelta(t, 2*(100-60), got.Dropped, 2*4, "64 MiB hold about 60 such keys")
+		assert.Equal(t, 1, strings.Count(log.String(), "being dropped"))
+		assert.NotContains(t, log.String(), "secret")
+		flush(t, store.faultyStore, l)
+		assert.EqualValues(t, 500, unitsLeft(t, l, "k"))
+	})
+}
+
+// countsReplicas reports a number of replicas beside each answer and each error.
+type countsReplicas struct {
+	distantStore
+	replicas int
+}
+
+func (s *countsReplicas) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	result, err := s.distantStore.Take(ctx, step)
+	result.Replicas = s.replicas
+	return result, err
+}
+
+func TestStoresCountOfReplicasStandsUntilItGivesAnother(t *testing.T) {
+	store := &countsReplicas{distantStore: newDistantStore(0)}
+	l := replicaOf(2, store, core.FixedWindow(120, time.Hour))
+	store.fail(io.EOF)
+	for _, c := range []struct{ counted, part int }{{0, 60}, {4, 30}, {0, 30}, {3, 40}, {1, 60}} {
+		store.replicas = c.counted
+		assert.EqualValues(t, c.part, decide(t, l, "k", 0).Remaining, "%+v", c)
+	}
+}
