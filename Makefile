@@ -56,6 +56,7 @@ installable: redis
 soak: redis
 	go test -race -count=1 -timeout=0 -v ./internal/testkit/soak -run Soak -soak $(SOAK)
 	go test -count=1 -timeout=0 -v ./internal/testkit/soak -run Floods -soak $(SOAK)
+	go test -race -count=1 -timeout=0 -v ./internal/testkit/soak -run Outages -soak $(SOAK)
 
 fuzz: redis
 	scripts/fuzz.sh $(FUZZ)

@@ -1,5 +1,6 @@
 // Package soak runs mixed traffic through the four frameworks for minutes, with
-// floods, plan changes, requests in flight, hang-ups and Redis outages: make soak.
+// floods, plan changes, requests in flight, hang-ups and Redis outages, and
+// checks what five replica processes bill through outages: make soak.
 package soak
 
 import (
