@@ -2,7 +2,6 @@ package recipes
 
 import (
 	"context"
-	"io"
 	"log"
 	"net/http"
 	"strconv"
@@ -39,10 +38,9 @@ func (s subscription) paidFor() int64 {
 
 func limitBySubscription(store core.Store, find func(*http.Request) subscription) (*core.Limiter, func(http.Handler) http.Handler) {
 	free := core.MustNew(core.Config{
-		Name:     "api",
-		Limits:   []core.Limit{core.Monthly(100, nil)},
-		Store:    store, // from redisstore.New
-		Replicas: 3,     // how many processes share it
+		Name:   "api",
+		Limits: []core.Limit{core.Monthly(100, nil)},
+		Store:  store, // from redisstore.New
 	})
 	limit := nethttp.NewWithConfig(free, nethttp.Config{
 		Key:        keyfuncs.Value(accountKey{}), // what authentication stored
@@ -85,7 +83,7 @@ func (l *ledger) record(ticket *core.Ticket, cost, paidFor int64) {
 	switch d := ticket.Decision(); {
 	case !d.Allowed:
 	case d.Degraded:
-		l.unsure += cost // The store has probably not counted these.
+		l.unsure += cost // They are written back, but only the store knows whether they are overage.
 	default:
 		l.overage += min(cost, max(ticket.Usage()[0].Used-paidFor, 0))
 	}
@@ -206,27 +204,28 @@ type mortalStore struct {
 
 func (s *mortalStore) Take(ctx context.Context, step core.Step) (core.Result, error) {
 	if s.dead {
-		return core.Result{}, io.EOF
+		return core.Result{}, core.ErrUnavailable
 	}
 	return s.Store.Take(ctx, step)
 }
 
-// These are the figures of the table on the page.
+// These are the figures on the page.
 func TestWhatAnOutageCanCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &mortalStore{Store: newStore()}
 		replica := func() *core.Limiter {
-			return core.MustNew(core.Config{Name: "api", Store: store, Replicas: 3, Limits: []core.Limit{core.Monthly(1000, nil)}})
+			l := core.MustNew(core.Config{Name: "api", Store: store, Limits: []core.Limit{core.Monthly(1000, nil)}})
+			l.SetReplicas(3) // Only the Redis store counts them.
+			return l
 		}
 		admitted := func(l *core.Limiter, tries int) int { return together(tries, nethttp.New(l)(nothing), acme)[200] }
-		recent, early, started := replica(), replica(), replica()
-		admitted(early, 400)
-		admitted(recent, 500)
-		for _, want := range [][]int{{34, 200, 334}, {0, 0, 0}} {
-			store.dead = true
-			assert.Equal(t, want, []int{admitted(recent, 1000), admitted(early, 1000), admitted(started, 1000)})
-			store.dead = false
-			assert.Equal(t, 50, admitted(recent, 50), "the store still has what it had left")
-		}
+		recent, started := replica(), replica()
+		admitted(recent, 900)
+		store.dead = true
+		assert.Equal(t, []int{34, 334}, []int{admitted(recent, 1000), admitted(started, 1000)})
+		store.dead = false
+		require.NoError(t, recent.Flush(t.Context()))
+		require.NoError(t, started.Flush(t.Context()))
+		assert.Zero(t, admitted(recent, 50), "the store has been told")
 	})
 }

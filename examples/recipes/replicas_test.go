@@ -18,32 +18,26 @@ import (
 func replica(t *testing.T, redisAddr string) http.Handler {
 	client := redis.NewClient(&redis.Options{Addr: redisAddr})
 	limiter := core.MustNew(core.Config{
-		Name:     "api",
-		Limits:   []core.Limit{core.TokenBucket(100, time.Minute), core.InFlight(5)},
-		Store:    redisstore.New(client, redisstore.Config{}),
-		Replicas: 3, // while Redis is down, each replica enforces a third
+		Name:   "api",
+		Limits: []core.Limit{core.TokenBucket(100, time.Minute), core.InFlight(5)},
+		Store:  redisstore.New(client, redisstore.Config{}),
 	})
 	limit := nethttp.New(limiter)
 	t.Cleanup(func() { _ = client.Close() })
 	return limit(nothing)
 }
 
-func TestReplicasShareABudgetAndSplitItInAnOutage(t *testing.T) {
+func TestReplicasShareABudgetThatAnOutageDoesNotRenew(t *testing.T) {
 	server := testredis.Start(t)
 	a, b := replica(t, server.Addr), replica(t, server.Addr)
-	// ask repeats a request that a busy machine has made too late for Redis.
-	ask := func(h http.Handler, limit string) (header http.Header) {
-		require.Eventually(t, func() bool {
-			header = serve(h, from("198.51.100.7", "")).Header()
-			return header.Get("X-RateLimit-Limit") == limit
-		}, 5*time.Second, time.Millisecond)
-		return header
+	remaining := func(h http.Handler) string {
+		return serve(h, from("198.51.100.7", "")).Header().Get("X-RateLimit-Remaining")
 	}
-
 	for range 60 {
-		ask(a, "100")
+		remaining(a)
 	}
-	assert.Regexp(t, `^[1-7]\d$`, ask(b, "100").Get("X-RateLimit-Remaining"), "39, and what has refilled meanwhile")
+	// A busy machine can make a request too late for Redis. It is then decided here, and written back.
+	require.Eventually(t, func() bool { return remaining(b) < "60" }, 5*time.Second, time.Millisecond)
 	server.Kill()
-	assert.Equal(t, "33", ask(b, "34").Get("X-RateLimit-Remaining"))
+	assert.Regexp(t, `^[1-6]?\d$`, remaining(b), "at most what was left, and what has refilled meanwhile")
 }

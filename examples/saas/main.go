@@ -16,10 +16,15 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"log"
 	"net"
 	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 	_ "time/tzdata" // quotas need their time zone, even in an empty container
 
@@ -32,7 +37,6 @@ import (
 type config struct {
 	store        core.Store
 	onStoreError core.FailureMode
-	replicas     int
 	perAddress   core.Limit
 	proxies      string
 	allowList    string
@@ -45,7 +49,6 @@ func main() {
 	redisAddr := flag.String("redis", "", "Redis address; without it, counters stay in memory")
 	redisTimeout := flag.Duration("redis-timeout", 100*time.Millisecond, "longest wait for Redis")
 	flag.TextVar(&cfg.onStoreError, "on-store-error", core.FailLocal, "while Redis is down: local, open or closed")
-	flag.IntVar(&cfg.replicas, "replicas", 1, "how many processes share Redis")
 	flag.TextVar(&cfg.perAddress, "per-address", core.TokenBucket(300, time.Minute), "limit for each client address")
 	flag.StringVar(&cfg.proxies, "proxies", "", "trusted proxies, such as 10.0.0.0/8")
 	flag.StringVar(&cfg.allowList, "allow", "", "address ranges that skip the address limit")
@@ -57,7 +60,7 @@ func main() {
 		client := redis.NewClient(&redis.Options{Addr: *redisAddr})
 		cfg.store = redisstore.New(client, redisstore.Config{Timeout: *redisTimeout})
 	}
-	handler, err := newService(cfg)
+	s, err := newService(cfg)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -66,5 +69,28 @@ func main() {
 		log.Fatal(err)
 	}
 	log.Printf("listening on http://%s", listener.Addr())
-	log.Fatal(http.Serve(listener, handler))
+	stopping, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err = s.serve(stopping, listener)
+	if stop(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// serve returns once stopping has ended, and the service has finished its work.
+func (s *service) serve(stopping context.Context, listener net.Listener) error {
+	server, failed := &http.Server{Handler: s.handler}, make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	var err error
+	select {
+	case <-stopping.Done():
+	case err = <-failed:
+	}
+
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(stopping), 20*time.Second)
+	defer cancel()
+	err = errors.Join(err, server.Shutdown(ctx))
+	for _, limiter := range s.limiters { // What they admitted while Redis was down may not have reached it yet.
+		err = errors.Join(err, limiter.Flush(ctx))
+	}
+	return err
 }

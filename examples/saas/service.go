@@ -18,6 +18,7 @@ import (
 
 type service struct {
 	config
+	handler       http.Handler
 	metrics       *prommetrics.Collector
 	refused       *topkeys.Tracker
 	limiters      map[string]*core.Limiter // by name, for the support desk
@@ -25,7 +26,7 @@ type service struct {
 	subscriptions *sync.Map                // the name of each organisation's plan
 }
 
-func newService(cfg config) (http.Handler, error) {
+func newService(cfg config) (*service, error) {
 	s := &service{
 		config: cfg, metrics: prommetrics.New(), refused: topkeys.New(20), subscriptions: newSubscriptions(),
 		limiters: map[string]*core.Limiter{}, plans: map[string]*core.Limiter{},
@@ -58,15 +59,16 @@ func newService(cfg config) (http.Handler, error) {
 	mux.Handle("GET /metrics", s.metricsPage())
 
 	// The limit by address comes before everything, so that it protects authentication too.
-	return nethttp.NewWithConfig(s.newLimiter("address", s.perAddress), nethttp.Config{
+	s.handler = nethttp.NewWithConfig(s.newLimiter("address", s.perAddress), nethttp.Config{
 		Key:  clientIP,
 		Skip: func(r *http.Request) bool { return allowed(nethttp.Request(r)) },
-	})(mux), nil
+	})(mux)
+	return s, nil
 }
 
 func (s *service) newLimiter(name string, limits ...core.Limit) *core.Limiter {
 	s.limiters[name] = core.MustNew(core.Config{
-		Name: name, Limits: limits, Store: s.store, OnStoreError: s.onStoreError, Replicas: s.replicas,
+		Name: name, Limits: limits, Store: s.store, OnStoreError: s.onStoreError,
 		Observe: func(ctx context.Context, e core.Event) {
 			s.metrics.Observe(ctx, e)
 			s.refused.Observe(ctx, e)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -10,10 +11,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
 	"github.com/sluice/sluice/internal/testkit/testclock"
 	"github.com/sluice/sluice/internal/testkit/testproc"
 	"github.com/sluice/sluice/internal/testkit/testredis"
@@ -48,9 +51,9 @@ func start(t *testing.T, change ...func(*config)) (client, *testclock.Clock) {
 	for _, f := range change {
 		f(&cfg)
 	}
-	handler, err := newService(cfg)
+	s, err := newService(cfg)
 	require.NoError(t, err)
-	server := httptest.NewServer(handler)
+	server := httptest.NewServer(s.handler)
 	t.Cleanup(server.Close)
 	return client{t: t, url: server.URL}, clock
 }
@@ -222,4 +225,28 @@ func TestTwoProcessesShareOneBan(t *testing.T) {
 	assert.Regexp(t, "blocked for (1h|59m)", a.do("GET /support/usage?"+banned, desk, "").body)
 	assert.Equal(t, 200, a.do("POST /support/unblock", desk, banned).status)
 	assert.Equal(t, 401, b.do("POST /login", "", "user=ada").status)
+}
+
+func TestShutdownWaitsUntilRedisHasWhatAnOutageAdmitted(t *testing.T) {
+	proxy := testredis.NewProxy(t, testredis.Start(t))
+	proxy.Cut()
+	redisClient := testredis.Closing(t, redis.NewClient(&redis.Options{Addr: proxy.Addr}))
+	s, err := newService(config{
+		store: redisstore.New(redisClient, redisstore.Config{Timeout: 5 * time.Second}), perAddress: core.FixedWindow(1000, time.Hour), supportToken: desk,
+	})
+	require.NoError(t, err)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	stopping, stop := context.WithCancel(t.Context())
+	served := make(chan error)
+	go func() { served <- s.serve(stopping, listener) }()
+	for range 3 {
+		client{t: t, url: "http://" + listener.Addr().String()}.do("GET /metrics", "", "")
+	}
+	stop()
+	require.NoError(t, proxy.Mend())
+	require.NoError(t, <-served)
+	usage, err := s.limiters["address"].Usage(t.Context(), "127.0.0.1")
+	require.NoError(t, err)
+	assert.EqualValues(t, 3, usage[0].Used)
 }

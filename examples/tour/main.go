@@ -1,6 +1,6 @@
 // The tour sends the same real requests through each algorithm in each
-// framework, on loopback, and draws what passed, waited and was refused. It ends
-// with a backend that slows down, behind a rate limit and behind a gate.
+// framework, on loopback, and draws what passed, waited and was refused. Then come
+// a backend that slows down, behind a rate limit and behind a gate, and an outage of Redis.
 package main
 
 import (
@@ -60,5 +60,5 @@ func tour(out io.Writer) error {
 		drawRun(out, r)
 	}
 	overloadScene(out)
-	return nil
+	return outageScene(out)
 }
