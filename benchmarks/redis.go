@@ -25,7 +25,7 @@ var plenty = quota{10_000, 100 * day}
 func (b bench) redisNear() {
 	t := newTable("Decisions a second, Redis on loopback")
 	withRedis(func(server *testredis.Server) {
-		contenders := b.choose(redisContenders(single(server.Addr, 0)))
+		contenders := b.choose(append(redisContenders(single(server.Addr, 0)), withFallback(single(server.Addr, 0))))
 		for _, c := range contenders {
 			strict := c.open(quota{1, day})
 			for _, want := range []bool{true, false} {
@@ -191,4 +191,15 @@ func redisContenders(connect func() redis.UniversalClient) []contender {
 			}}
 		}},
 	}
+}
+
+// withFallback also keeps a snapshot of each answer, as the default mode does. A degraded decision counts as none.
+func withFallback(connect func() redis.UniversalClient) contender {
+	return contender{"Sluice, FailLocal", func(q quota) limiter {
+		l := core.MustNew(core.Config{Name: "local", Limits: []core.Limit{q.tokenBucket()}, Store: redisstore.New(connect(), redisstore.Config{})})
+		return limiter{allow: func(key string) bool {
+			d, err := l.Allow(context.Background(), key)
+			return err == nil && d.Allowed && !d.Degraded
+		}}
+	}}
 }
