@@ -12,6 +12,7 @@ import (
 	"runtime/pprof"
 
 	"github.com/klauspost/cpuid/v2"
+	"github.com/redis/go-redis/v9/logging"
 )
 
 func main() {
@@ -45,6 +46,7 @@ func main() {
 		defer pprof.StopCPUProfile()
 	}
 
+	logging.Disable() // The limiters of a section that is over still count their replicas, on a server that has gone.
 	b := bench{rounds: *rounds, only: must(regexp.Compile(*only))}
 	if *spin > 0 {
 		b.spin(*spin)

@@ -356,3 +356,43 @@ func TestFallbackCountsOtherReplicasPermitsUntilTheirLeasesEnd(t *testing.T) {
 		}
 	})
 }
+
+func TestPermitThatIsReleasedWhileAnAnswerIsOnItsWayIsNotTakenForAnothers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.InFlight(1))
+		store.by = ticketFor(t, l, 1).Release
+		require.False(t, hasRoom(t, l))
+		store.fail(io.EOF)
+		assert.True(t, hasRoom(t, l))
+	})
+}
+
+func TestWaitInAnOutageGivesUpForAReportedBlockButNotForAShadow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.TokenBucket(1, 2*time.Second), core.Monthly(1, nil).Shadow())
+		decide(t, l, "k", 1)
+		require.NoError(t, l.Member("ada").Block(t.Context(), "k", time.Hour))
+		store.fail(errNotSent)
+		waited, err := timedWait(contextFor(t, time.Minute), l.Member("ada"), 1)
+		assert.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Zero(t, waited)
+		waited, err = timedWait(contextFor(t, time.Minute), l, 1)
+		assert.NoError(t, err)
+		assert.Equal(t, 2*time.Second, waited)
+	})
+}
+
+func TestBlocksWaitIsNotTakenForASlidingWindows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.SlidingWindow(1, time.Minute))
+		decide(t, l, "k", 1)
+		require.NoError(t, l.Member("ada").Block(t.Context(), "k", time.Hour))
+		require.True(t, decide(t, l.Member("ada"), "k", 1).Blocked)
+		store.fail(errNotSent)
+		assert.False(t, decide(t, l.Member("bob"), "k", 1).Allowed)
+		time.Sleep(time.Minute)
+		assert.True(t, decide(t, l.Member("bob"), "k", 1).Allowed)
+	})
+}

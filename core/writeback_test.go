@@ -350,3 +350,57 @@ func TestStoresCountOfReplicasStandsUntilItGivesAnother(t *testing.T) {
 		assert.EqualValues(t, c.part, decide(t, l, "k", 0).Remaining, "%+v", c)
 	}
 }
+
+// losesWrites answers reads, but carries out each Adjust without a reply.
+type losesWrites struct{ distantStore }
+
+func (s losesWrites) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
+	_, _ = s.distantStore.Adjust(ctx, step)
+	return core.Result{}, io.EOF
+}
+
+func TestWriteBackWhoseReplyIsLostIsCountedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, quota := losesWrites{newDistantStore(0)}, core.Monthly(1000, nil)
+		l := limiterIn(store, quota)
+		store.fail(errNotSent)
+		decide(t, l, "k", 400)
+		store.heal()
+		time.Sleep(time.Minute)
+		assert.EqualValues(t, 400, store.charged(t, quota))
+	})
+}
+
+func TestUnitsLeaveTheFallbackOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.Monthly(1000, nil))
+		store.fail(io.EOF)
+		decide(t, l, "k", 300)
+		store.fail(errNotSent)
+		decide(t, l, "k", 100)
+		flush(t, store.faultyStore, l)
+		for range 3 {
+			require.EqualValues(t, 900, unitsLeft(t, l, "k"))
+		}
+		store.fail(errNotSent)
+		assert.EqualValues(t, 600, decide(t, l, "k", 0).Remaining, "those in doubt stay")
+	})
+}
+
+func TestKeyThatIsInUseIsWrittenBackBeforeABacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, quota := newDistantStore(0), core.Monthly(1000, nil)
+		l := limiterIn(store, quota)
+		store.fail(errNotSent)
+		decide(t, l, "k", 400)
+		for i := range 20_000 {
+			decide(t, l, strconv.Itoa(i), 1)
+		}
+		time.Sleep(100 * time.Millisecond)
+		store.heal()
+		decide(t, l, "k", 1)
+		synctest.Wait()
+		assert.EqualValues(t, 401, store.charged(t, quota))
+	})
+}

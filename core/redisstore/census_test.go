@@ -158,3 +158,15 @@ func TestCountingCostsTwoCommandsInFiveSecondsAndEndsWhenIdle(t *testing.T) {
 		assert.Equal(t, 2, s.counted(t), "it counts again once it is used")
 	})
 }
+
+func TestServerThatAnswersTooLateCountsNoReplicaTwice(t *testing.T) {
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.services(1)[0]
+		s.counted(t)
+		time.Sleep(3 * time.Second)
+		sim.Lag(150 * ms)
+		time.Sleep(10 * time.Second)
+		sim.Lag(ms)
+		serveFor(t, 30*time.Second, 1, 1, s)
+	})
+}

@@ -319,6 +319,25 @@ func TestBusyKeyHasItsPermitsAgainASecondIntoAnOutage(t *testing.T) {
 	})
 }
 
+func TestDenyCacheRefusesAPermitForOnlyASecondOfAnOutage(t *testing.T) {
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(core.InFlight(1))
+		running := s.spend(t, "a", 1)
+		stop := s.flood(t, 64, "a")
+		sim.Kill()
+		stop()
+		running.Release()
+		for _, allowed := range []bool{false, true} {
+			ticket, err := s.Reserve(t.Context(), "a", 1)
+			require.NoError(t, err)
+			assert.Equal(t, allowed, ticket.Decision().Allowed)
+			assert.Equal(t, allowed, ticket.Decision().Degraded)
+			ticket.Release()
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestAtMost256RenewalsAreUnderWay(t *testing.T) {
 	t.Parallel()
 	const leases = 2000

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore"
@@ -20,17 +21,13 @@ const (
 	quota        = 900
 )
 
-type silent struct{}
-
-func (silent) Printf(context.Context, string, ...any) {}
-
 // outageScene cuts three replicas off from a real Redis, and shows what that has counted.
 func outageScene(out io.Writer) error {
 	if _, err := testredis.Program(); err != nil {
 		fmt.Fprintln(out, "\nThe last scene, an outage of Redis, needs redis-server. Run make redis to install it.")
 		return nil
 	}
-	redis.SetLogger(silent{})
+	logging.Disable()
 	dir, err := os.MkdirTemp("", "sluice-tour")
 	if err != nil {
 		return err

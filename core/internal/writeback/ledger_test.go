@@ -1,6 +1,7 @@
 package writeback
 
 import (
+	"reflect"
 	"runtime"
 	"strconv"
 	"strings"
@@ -90,6 +91,30 @@ func TestChangesToOneCounterAreMerged(t *testing.T) {
 		require.NoError(t, l.Flush(t.Context()))
 		assert.EqualValues(t, 2000, b.used["a"])
 		assert.Len(t, b.keys, 2, "the charges, and the refunds")
+	})
+}
+
+func TestChangesToOtherWindowsOrMarksAreNotMerged(t *testing.T) {
+	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
+		b.fail(always)
+		add(l, "a", 100)
+		add(l, "a", -1)
+		sooner, unknownMark := change("a", 10), change("a", -20)
+		sooner.Until, unknownMark.Mark = time.Now().Add(time.Second).UnixMicro(), algorithm.Mark{8}
+		l.Add(sooner)
+		l.Add(unknownMark)
+		time.Sleep(2 * time.Second)
+		b.fail(nil)
+		require.NoError(t, l.Flush(t.Context()))
+		assert.EqualValues(t, 99, b.used["a"])
+	})
+}
+
+// A framework may use a key's buffer again.
+func TestDebtHasItsOwnCopyOfTheKey(t *testing.T) {
+	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], _ *book) {
+		key := strconv.Itoa(1234)
+		assert.NotEqual(t, reflect.ValueOf(key).Pointer(), reflect.ValueOf(add(l, key, 1).names).Pointer())
 	})
 }
 
