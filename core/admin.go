@@ -62,16 +62,18 @@ func (l *Limiter) SetReplicas(n int) {
 	}
 }
 
-// Flush waits until the limiter and its plans have written back all that they admitted or settled in
-// an outage. That goes on by itself, but is lost when the process exits, so call Flush before then.
-// It returns at once if nothing is owed. If ctx ends first, the error wraps ctx's.
+// Flush waits until the limiter and its plans have nothing left to write back of what they admitted or settled in
+// an outage. The writing goes on by itself, but ends with the process, so call Flush before that exits, and
+// before the store's client is closed. Give ctx a deadline, since the outage may last.
+//
+// It returns at once if nothing is owed. It does not tell of units that have lapsed, were in doubt, or did not fit in memory.
 func (l *Limiter) Flush(ctx context.Context) error {
 	f := l.family.outages.fallback
 	if f == nil {
 		return nil
 	}
 	if err := f.ledger.Flush(ctx); err != nil {
-		return fmt.Errorf("sluice: limiter %q still owes its store %d units: %w", l.Name(), f.stats().Owed, err)
+		return fmt.Errorf("sluice: limiter %q has not written back all that it owes: %w", l.Name(), err)
 	}
 	return nil
 }

@@ -108,11 +108,16 @@ func TestFailLocalAdmitsACostAboveItsPartAsDebt(t *testing.T) {
 	}
 }
 
-func TestUnitsInDoubtStayInTheFallbackAlone(t *testing.T) {
+func TestUnitsInDoubtCountInTheFallbackUntilTheStoreDecidesAgain(t *testing.T) {
 	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
 	decide(t, l, "k", 2)
 	store.fail(io.EOF)
 	assert.EqualValues(t, 3, decide(t, l, "k", 5).Remaining, "they count on top of what the store last said")
+
+	store.heal()
+	unitsLeft(t, l, "k")
+	store.fail(io.EOF)
+	assert.EqualValues(t, 3, decide(t, l, "k", 0).Remaining, "a store may answer reads, and lose all that is written")
 
 	store.heal()
 	d := decide(t, l, "k", 1)
@@ -122,7 +127,7 @@ func TestUnitsInDoubtStayInTheFallbackAlone(t *testing.T) {
 	store.fail(io.EOF)
 	plan, err := l.Plan(core.FixedWindow(100, time.Hour))
 	require.NoError(t, err)
-	assert.EqualValues(t, 100-3-5-1, decide(t, plan, "k", 1).Remaining, "a plan and a second outage carry on with them")
+	assert.EqualValues(t, 100-3-1, decide(t, plan, "k", 1).Remaining, "by now it has all that it will ever have")
 
 	assert.ErrorIs(t, l.Reset(t.Context(), "k"), core.ErrUnavailable)
 	assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")

@@ -1,6 +1,7 @@
 package core_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"sync"
@@ -62,30 +63,40 @@ func TestFallbackEndsWithTheStoresWindow(t *testing.T) {
 	})
 }
 
+// owing takes no write-back, so that what a replica has admitted stays in its own counters.
+type owing struct{ distantStore }
+
+func (s owing) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
+	if !step.Until.IsZero() {
+		return core.Result{}, errNotSent
+	}
+	return s.distantStore.Adjust(ctx, step)
+}
+
 func TestWhatAReplicaAdmittedCountsAgainstOneWindowOnly(t *testing.T) {
 	quota := core.FixedWindow(100, time.Hour)
 	synctest.Test(t, func(t *testing.T) { // The store's window opened first, unknown to the replica.
-		store := newDistantStore(0)
+		store := owing{newDistantStore(0)}
 		l := replicaOf(1, store, quota)
 		decide(t, limiterIn(store, quota), "k", 10)
 		time.Sleep(50 * time.Minute)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		decide(t, l, "k", 100)
 		store.heal()
 		unitsLeft(t, l, "k")
 		time.Sleep(10 * time.Minute)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		assert.Equal(t, 100, admittedOf(t, l, "k", 200))
 	})
 	synctest.Test(t, func(t *testing.T) { // The replica's own window opened first.
-		store := newDistantStore(0)
+		store := owing{newDistantStore(0)}
 		l := replicaOf(1, store, quota)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		decide(t, l, "k", 70)
 		store.heal()
 		time.Sleep(50 * time.Minute)
 		decide(t, l, "k", 20)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		assert.Equal(t, time.Hour, decide(t, l, "k", 0).ResetAfter)
 		time.Sleep(time.Hour - time.Microsecond)
 		assert.EqualValues(t, 10, decide(t, l, "k", 0).Remaining)
@@ -319,14 +330,14 @@ func TestSettleIsRecordedAsTheStoreCountsIt(t *testing.T) {
 
 func TestUnitsAdmittedAgainstAWindowStayCountedUntilItEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
+		store := owing{newDistantStore(0)}
 		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		decide(t, l, "k", 1)
 		store.heal()
 		time.Sleep(50 * time.Minute)
 		decide(t, l, "k", 1)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		assert.Equal(t, 98, admittedOf(t, l, "k", 200))
 		time.Sleep(time.Hour - time.Microsecond)
 		assert.Zero(t, admittedOf(t, l, "k", 200))
@@ -336,16 +347,16 @@ func TestUnitsAdmittedAgainstAWindowStayCountedUntilItEnds(t *testing.T) {
 func TestLocalRefundReachesItsWindowThoughTheEndHasMoved(t *testing.T) {
 	quota := core.FixedWindow(1000, time.Hour)
 	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
+		store := owing{newDistantStore(0)}
 		l := replicaOf(1, store, quota)
 		decide(t, limiterIn(store, quota), "k", 2)
 		time.Sleep(time.Minute)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		ticket, late := ticketFor(t, l, 900), ticketFor(t, l, 50)
 		store.heal()
 		unitsLeft(t, l, "k")
 		require.NoError(t, ticket.Settle(t.Context(), 10))
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		assert.EqualValues(t, 1000-2-10-50, decide(t, l, "k", 0).Remaining)
 
 		time.Sleep(59 * time.Minute)
@@ -409,15 +420,15 @@ func TestFallbacksUseOfTheWindowBeforeIsNotCarriedOver(t *testing.T) {
 
 func TestFallbackFollowsAWindowThatASettleOpened(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := newDistantStore(0)
+		store := owing{newDistantStore(0)}
 		l := replicaOf(1, store, core.FixedWindow(100, time.Hour))
 		ticket := ticketFor(t, l, 0)
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		decide(t, l, "k", 80)
 		store.heal()
 		time.Sleep(30 * time.Minute)
 		require.NoError(t, ticket.Settle(t.Context(), 10))
-		store.fail(io.EOF)
+		store.fail(errNotSent)
 		time.Sleep(40 * time.Minute)
 		assert.Equal(t, 10, admittedOf(t, l, "k", 200))
 	})

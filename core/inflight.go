@@ -83,7 +83,11 @@ func (b *backend) newLease(o memory.Owner, v *verdict, queues waker) *lease {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.timer = time.AfterFunc(renewEvery, func() { s.inTurn(s.renew) })
+	first := renewEvery
+	if v.Degraded { // The store does not count it yet, and would give out its permit again.
+		first = retryEvery
+	}
+	s.timer = time.AfterFunc(first, func() { s.inTurn(s.renew) })
 	return s
 }
 

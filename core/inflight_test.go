@@ -341,6 +341,17 @@ func TestFailLocalCapsAtItsPartAndRunningRequestsFollowTheStore(t *testing.T) {
 	})
 }
 
+func TestRequestOfAnOutageJoinsTheStoreWithinASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		store.fail(errNotSent)
+		defer ticketFor(t, limiterIn(store, core.InFlight(1)), 1).Release()
+		store.heal()
+		idleFor(time.Second)
+		assert.EqualValues(t, 1, store.held(t))
+	})
+}
+
 func TestRequestThatFailOpenLetInIsCountedOnceTheStoreIsBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)

@@ -29,7 +29,7 @@ func exportData(path string) (io.ReadCloser, error) {
 
 // docs/architecture.md promises this order, so that the package can be read from top to bottom.
 func TestEachFileUsesOnlyThoseBeforeIt(t *testing.T) {
-	order := strings.Fields("doc store limit text decision observe memory  plan fallback outage inflight ticket wait  limiter allow admin gate")
+	order := strings.Fields("doc store limit text decision observe memory  plan fallback local outage inflight ticket wait  limiter allow admin gate")
 	names, err := filepath.Glob("*.go")
 	require.NoError(t, err)
 	fset, rank := token.NewFileSet(), func(name string) int { return slices.Index(order, strings.TrimSuffix(name, ".go")) }

@@ -44,7 +44,7 @@ func (e Event) NewFallback() func() FallbackStats {
 type FallbackStats struct {
 	Replicas int   // what each limit is divided by in an outage
 	Owed     int64 // units that have yet to be written back, charges and refunds alike
-	Dropped  int64 // units that never will be, because too much was owed
+	Dropped  int64 // units that never will be, because too much was owed or the store's client was closed
 }
 
 // Outcome returns "allowed", "delayed" (allowed after a Delay), "refused", or "error"

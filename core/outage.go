@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -104,6 +103,9 @@ func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retr
 		ctx = later
 	}
 	err := retry.failure
+	if err == nil && b.refusesMeanwhile(req, v) {
+		return nil
+	}
 	if err == nil {
 		err = b.ask(ctx, req, v, retry.detached)
 	}
@@ -127,6 +129,21 @@ func (v *verdict) receipt(rule int) receipt {
 	return receipt{units: out.Charged, mark: Mark(out.Mark), until: v.at + out.ResetAfter.Microseconds()}
 }
 
+// refusesMeanwhile lets the fallback refuse a request that the store would decide on a count that is too low. It admits none.
+func (b *backend) refusesMeanwhile(req *request, v *verdict) bool {
+	local := b.localPlan()
+	if !local.isWritingBack(req.owner) {
+		return false
+	}
+	dryRun, refusal := *req, verdict{Decision: Decision{Degraded: true}, storeErr: errWritingBack}
+	dryRun.DryRun = true
+	refusal.loans, refusal.promised = local.decide(&dryRun, &refusal.answer)
+	if refusal.concludeBy(local.plan, req); !refusal.Allowed {
+		*v = refusal
+	}
+	return !refusal.Allowed
+}
+
 // ask lets the store decide.
 func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bool) error {
 	// Only the answer tells which permit was taken. Without it, a caller that left would leak one.
@@ -140,7 +157,7 @@ func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bo
 	var q query
 	local := b.localPlan()
 	local.begin(req.owner, &q)
-	result, err := b.takeInStore(ctx, req)
+	result, err := b.takeInStore(ctx, req, req.NoBan || q.refunding != 0)
 	if local != nil {
 		local.count(result.Replicas)
 	}
@@ -154,7 +171,7 @@ func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bo
 		b.logRecovery(ctx, req.logger)
 	}
 	if v.read(&result, allRules); result.Source != SourceCache { // That was recorded when the server said it.
-		v.loans = b.localPlan().record(&q, &v.answer, allRules, req.cost, memory.Answer{HasBlocks: true, Overrules: result.Source == SourceHealthy})
+		v.loans = local.record(&q, &v.answer, allRules, req.cost, memory.Answer{HasBlocks: true, Overrules: result.Source == SourceHealthy})
 	}
 	v.concludeBy(b.plan, req)
 	return nil
@@ -180,6 +197,7 @@ func (b *backend) degrade(ctx context.Context, req *request, v *verdict, err err
 	}
 	v.Degraded, v.storeErr = true, err
 	if local := b.localPlan(); local != nil {
+		local.failing.Store(true)
 		v.loans, v.promised = local.decide(req, &v.answer)
 		v.concludeBy(local.plan, req)
 	} else {
@@ -202,18 +220,17 @@ func (b *backend) peek(ctx context.Context, o memory.Owner, a *answer) error {
 		return blame(ctx, err)
 	}
 	a.read(&result, allRules)
-	local.record(&q, a, allRules, 0, memory.Answer{HasBlocks: true})
+	local.record(&q, a, allRules, 0, memory.Answer{IsRead: true, HasBlocks: true})
 	return nil
 }
 
 // settle is [plan.adjust] for a ticket. Under FailLocal, changes that the store has missed are owed to it, and are no error.
-// Those that follow a loan are owed without asking, since the store may not have that yet.
 func (b *backend) settle(ctx context.Context, o memory.Owner, changes []receipt, degraded bool) error {
 	local := b.localPlan()
 	if local == nil {
 		return b.adjust(ctx, o, changes)
 	}
-	if !degraded && !slices.ContainsFunc(changes, func(c receipt) bool { return c.debt != nil }) {
+	if local.mayAsk(changes, degraded) {
 		var q query
 		var a answer
 		local.begin(o, &q)
@@ -399,9 +416,9 @@ func (b *backend) logRecovery(ctx context.Context, own *slog.Logger) {
 	}
 }
 
-func (o *outages) logDrop() {
+func (o *outages) logDrop(reason error) {
 	_, logger := o.logFor(nil)
-	logger.Error("sluice: too much is owed to the store, so the smallest debts are being dropped, and will not be counted", "limiter", o.fallback.limiter)
+	logger.Error("sluice: units that are owed to the store are being dropped, and will not be counted", "limiter", o.fallback.limiter, "reason", reason)
 }
 
 // noteFailure returns the number of the outage that starts, or 0 if one goes on.

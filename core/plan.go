@@ -144,12 +144,12 @@ func (p *plan) costs(cost int64, terms memory.Terms, costs []int64) {
 	}
 }
 
-func (p *plan) takeInStore(ctx context.Context, req *request) (Result, error) {
+func (p *plan) takeInStore(ctx context.Context, req *request, noBan bool) (Result, error) {
 	step := p.step(req.owner)
 	step.MaxDelay = req.MaxDelay
 	for i := range step.Charges {
 		c := &step.Charges[i]
-		if c.Cost = p.rules[i].units(req.cost); req.NoBan {
+		if c.Cost = p.rules[i].units(req.cost); noBan {
 			c.Ban = 0
 		}
 	}

@@ -91,7 +91,22 @@ func TestOlderAnswerErasesNoBlockThatWasSetHere(t *testing.T) {
 	})
 }
 
-func TestAnswerThatArrivesLastWins(t *testing.T) {
+func TestNewestAnswerWinsThoughItArrivesFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.Monthly(1000, nil).WithBan(time.Hour))
+		store.by = func() {
+			time.Sleep(time.Microsecond)
+			admittedOf(t, l, "k", 1000)
+		}
+		decide(t, l, "k", 1)
+		store.fail(io.EOF)
+		assert.True(t, decide(t, l, "k", 1).Blocked)
+		time.Sleep(time.Hour)
+		assert.False(t, decide(t, l, "k", 1).Allowed)
+	})
+}
+
+func TestNewestAnswerWinsThoughItsCallBeganFirst(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
 		l := limiterIn(&delayed{store.faultyStore}, core.Daily(100, nil))

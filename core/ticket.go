@@ -135,6 +135,7 @@ func (t *Ticket) Settled() bool {
 // Under [FailLocal], a change that the store has missed is written back later, and is no error. In the other modes,
 // or if the store may have made the change all the same, the error wraps [ErrUnavailable]. It is safe to call
 // Settle again: it never repeats a change that may have reached the store, and never gives back a charge that may not have.
+// So a nil from such a second call does not say that the first has arrived.
 func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 	if t == nil {
 		return errors.New("sluice: Settle on a nil Ticket: the request was skipped, the middleware lacks KeepTicket, " +

@@ -153,7 +153,7 @@ func (s *scheduler) refundTurns(p *plan, o memory.Owner, loan *debt) waiting.Ref
 			return algorithm.Mark{}
 		}
 		if loan != nil && changes[p.pace].mark != Mark(mark) {
-			s.outages.fallback.reduce(loan, units)
+			s.outages.fallback.ledger.Reduce(loan, units)
 		}
 		return algorithm.Mark(changes[p.pace].mark)
 	}

@@ -14,8 +14,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/internal/testkit/seeded"
 )
 
 func flush(t *testing.T, store *faultyStore, l *core.Limiter) {
@@ -133,7 +135,7 @@ func TestRefundInAnOutageFreesItsUnitsAtOnce(t *testing.T) {
 func TestWriteBackReachesItsOwnWindowOrNone(t *testing.T) {
 	for limit, lasts := range map[core.Limit]time.Duration{
 		core.FixedWindow(100, time.Minute): time.Minute, core.Daily(100, nil): time.Minute,
-		core.SlidingWindow(100, time.Hour): time.Minute, core.TokenBucket(100, 100*time.Hour): 100 * time.Minute,
+		core.SlidingWindow(100, time.Hour): time.Minute, core.TokenBucket(1, 100*time.Hour).WithBurst(100): 100 * time.Minute,
 	} {
 		for _, ahead := range []time.Duration{0, -20 * time.Second, 20 * time.Second, 24 * time.Hour} {
 			for _, answered := range []bool{true, false} {
@@ -291,7 +293,7 @@ func TestIdleLimiterSendsNothingOnceAllIsWrittenBack(t *testing.T) {
 		require.NoError(t, l.Flush(cancelledContext(t)), "nothing is owed")
 		store.fail(errNotSent)
 		admittedOf(t, l, "k", 1000)
-		assert.EqualError(t, l.Flush(contextFor(t, time.Minute)), `sluice: limiter "test" still owes its store 1000 units: context deadline exceeded`)
+		assert.EqualError(t, l.Flush(contextFor(t, time.Minute)), `sluice: limiter "test" has not written back all that it owes: context deadline exceeded`)
 		store.heal()
 		before := store.calls.Load()
 		time.Sleep(time.Hour)
@@ -374,17 +376,17 @@ func TestWriteBackWhoseReplyIsLostIsCountedOnce(t *testing.T) {
 func TestUnitsLeaveTheFallbackOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)
-		l := limiterIn(store, core.Monthly(1000, nil))
-		store.fail(io.EOF)
-		decide(t, l, "k", 300)
+		l := limiterIn(store, core.SlidingWindow(1000, time.Hour))
 		store.fail(errNotSent)
+		decide(t, l, "k", 300)
+		time.Sleep(2 * time.Minute)
 		decide(t, l, "k", 100)
 		flush(t, store.faultyStore, l)
 		for range 3 {
 			require.EqualValues(t, 900, unitsLeft(t, l, "k"))
 		}
 		store.fail(errNotSent)
-		assert.EqualValues(t, 600, decide(t, l, "k", 0).Remaining, "those in doubt stay")
+		assert.EqualValues(t, 600, decide(t, l, "k", 0).Remaining, "those that have lapsed stay")
 	})
 }
 
@@ -403,4 +405,135 @@ func TestKeyThatIsInUseIsWrittenBackBeforeABacklog(t *testing.T) {
 		synctest.Wait()
 		assert.EqualValues(t, 401, store.charged(t, quota))
 	})
+}
+
+func TestClientThatKeptToItsRateOwesABucketNextToNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, rate := newDistantStore(0), core.TokenBucket(3600, time.Hour).WithBurst(10).WithBan(time.Hour)
+		l := limiterIn(store, rate)
+		store.fail(errNotSent)
+		for range 100 {
+			time.Sleep(1100 * time.Millisecond)
+			require.True(t, decide(t, l, "k", 1).Allowed)
+		}
+		decide(t, l, "k", 6)
+		flush(t, store.faultyStore, l)
+		assert.EqualValues(t, 7, store.charged(t, rate), "only what its last requests still have in use")
+	})
+}
+
+func TestNewUnitsDoNotLapseWithOldOnes(t *testing.T) {
+	for limit, want := range map[core.Limit]int64{core.SlidingWindow(1000, time.Hour): 900, core.TokenBucket(1, time.Hour).WithBurst(1000): 901} {
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := limiterIn(store, limit)
+			store.fail(errNotSent)
+			decide(t, l, "k", 1)
+			time.Sleep(59 * time.Second)
+			decide(t, l, "k", 900)
+			time.Sleep(2 * time.Second)
+			flush(t, store.faultyStore, l)
+			assert.Equal(t, want, store.charged(t, limit), limit)
+		})
+	}
+}
+
+func TestTicketOfAnOutageThatIsOverIsSettledAtOnce(t *testing.T) {
+	for _, cost := range []int64{10, 900} {
+		synctest.Test(t, func(t *testing.T) {
+			store, quota := newDistantStore(time.Millisecond), core.Monthly(100, nil)
+			l := limiterIn(store, quota)
+			store.fail(errNotSent)
+			ticket := ticketFor(t, l, 100)
+			flush(t, store.faultyStore, l)
+			require.NoError(t, ticket.Settle(t.Context(), cost))
+			assert.Equal(t, cost, store.charged(t, quota))
+		})
+	}
+}
+
+func TestRefundThatIsStillOwedBringsNoLongWaitAndNoBan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(time.Millisecond)
+		l := limiterIn(store, core.Monthly(100, nil).WithBan(time.Hour))
+		ticket := ticketFor(t, l, 100)
+		store.fail(errNotSent)
+		require.NoError(t, ticket.Settle(t.Context(), 10))
+		time.Sleep(100 * time.Millisecond)
+		store.heal()
+		assert.Equal(t, core.Decision{Name: "month", Limit: 100, RetryAfter: time.Second, ResetAfter: time.Second}, decide(t, l, "k", 1))
+		time.Sleep(time.Second)
+		require.EqualValues(t, 10, store.charged(t, core.Monthly(100, nil)))
+		store.fail(errNotSent)
+		assert.Equal(t, 90, admittedOf(t, l, "k", 100))
+	})
+}
+
+func TestAnswerFromBeforeAWriteBackDoesNotPassForHavingIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.Monthly(1000, nil))
+		store.fail(errNotSent)
+		decide(t, l, "k", 900)
+		time.Sleep(100 * time.Millisecond)
+		store.heal()
+		store.by = func() { require.NoError(t, l.Flush(t.Context())) }
+		decide(t, l, "k", 1)
+		store.fail(errNotSent)
+		assert.Equal(t, 99, admittedOf(t, l, "k", 1000))
+	})
+}
+
+// With one replica and no call in doubt, the fallback knows all that the store does not.
+func TestPropertyLoneReplicaCountsExactlyThroughAnyOutages(t *testing.T) {
+	const n, long = 1000, 360 * 24 * time.Hour
+	op := rapid.Custom(func(t *rapid.T) fallbackOp {
+		verb := rapid.SampledFrom([]string{"fail", "fail", "heal", "sleep", "reserve", "reserve", "settle", "settle", "usage"}).Draw(t, "verb")
+		return fallbackOp{verb, rapid.Int64Range(0, 99).Draw(t, "n")}
+	})
+	degraded := 0
+	seeded.Check(t, 1000, func(rt *rapid.T) {
+		limits := []core.Limit{core.Monthly(n, nil), core.FixedWindow(n, long), core.SlidingWindow(n, long), core.TokenBucket(n, long).PerMember()}
+		limit, ops := rapid.SampledFrom(limits).Draw(rt, "limit"), rapid.SliceOfN(op, 10, 40).Draw(rt, "ops")
+		var got, want []int64
+		synctest.Test(t, func(t *testing.T) {
+			store := newDistantStore(0)
+			l := limiterIn(store, limit, core.Daily(1e6, nil).PerRequest()).Member("ada")
+			var tickets []*core.Ticket
+			var costs []int64
+			var sum int64
+			for _, op := range ops {
+				switch cost := op.N % 4 * 100; {
+				case op.Verb == "fail":
+					store.fail(errNotSent)
+				case op.Verb == "heal":
+					store.heal()
+				case op.Verb == "sleep":
+					time.Sleep(time.Duration(op.N) * 5 * time.Millisecond)
+				case op.Verb == "usage":
+					_, _ = l.Usage(t.Context(), "k")
+				case op.Verb == "reserve":
+					ticket, err := l.Reserve(t.Context(), "k", cost)
+					require.NoError(t, err)
+					if ticket.Decision().Allowed {
+						tickets, costs, sum = append(tickets, ticket), append(costs, cost), sum+cost
+					}
+					if ticket.Decision().Degraded {
+						got, want = append(got, ticket.Decision().Remaining), append(want, max(n-sum, 0))
+					}
+				case len(tickets) > 0:
+					i := int(op.N/4) % len(tickets)
+					require.NoError(t, tickets[i].Settle(t.Context(), cost))
+					sum, costs[i] = sum+cost-costs[i], cost
+				}
+				synctest.Wait()
+			}
+			flush(t, store.faultyStore, l)
+			usage, err := l.Usage(t.Context(), "k")
+			require.NoError(t, err)
+			got, want = append(got, usage[0].Used), append(want, sum)
+		})
+		require.Equal(rt, want, got)
+		degraded += len(got) - 1
+	})
+	assert.Greater(t, degraded, 1000)
 }

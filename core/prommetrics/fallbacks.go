@@ -23,7 +23,7 @@ func fallbackMetrics() []metric[core.FallbackStats] {
 			prometheus.GaugeValue, func(s core.FallbackStats) int64 { return int64(s.Replicas) }},
 		{desc("sluice_owed_units", "Units that were admitted or settled in an outage, and have yet to be written back."),
 			prometheus.GaugeValue, func(s core.FallbackStats) int64 { return s.Owed }},
-		{desc("sluice_dropped_units_total", "Units that will never be written back, because too much was owed."),
+		{desc("sluice_dropped_units_total", "Units that will never be written back, because too much was owed or the client was closed."),
 			prometheus.CounterValue, func(s core.FallbackStats) int64 { return s.Dropped }},
 	}
 }

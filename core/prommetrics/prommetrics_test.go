@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -143,15 +144,29 @@ func TestOnlyTheStoreCausesStoreErrors(t *testing.T) {
 	}
 }
 
+// down fails until it is told otherwise.
+type down struct {
+	failing
+	isBack atomic.Bool
+}
+
+func (s *down) Peek(ctx context.Context, step core.Step) (core.Result, error) {
+	if !s.isBack.Load() {
+		return core.Result{}, s.err
+	}
+	return s.Store.Peek(ctx, step)
+}
+
 func TestWhatIsOwedIsReportedWithoutASettingOrFurtherDecisions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		metrics, store := prommetrics.New(), &failing{core.NewMemoryStore(core.MemoryConfig{}), core.ErrUnavailable}
+		metrics, store := prommetrics.New(), &down{failing: failing{core.NewMemoryStore(core.MemoryConfig{}), core.ErrUnavailable}}
 		l := core.MustNew(core.Config{Name: "api", Store: store, Replicas: 3, Observe: metrics.Observe, Limits: []core.Limit{core.Daily(90, nil)}})
 		_, _ = l.AllowN(t.Context(), "a", 7)
 		_, _ = l.AllowN(t.Context(), strings.Repeat("too long to owe", 5<<20), 2)
 		for _, line := range []string{`sluice_replicas{limiter="api"} 3`, `sluice_owed_units{limiter="api"} 7`, `sluice_dropped_units_total{limiter="api"} 2`} {
 			assert.Contains(t, scrape(metrics), line+"\n")
 		}
+		store.isBack.Store(true)
 		require.NoError(t, l.Flush(t.Context()))
 		assert.Contains(t, scrape(metrics), `sluice_owed_units{limiter="api"} 0`)
 	})

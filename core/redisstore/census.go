@@ -36,8 +36,9 @@ const (
 type census struct {
 	store    *Store
 	limiter  string
-	replicas atomic.Int64 // 0 until it is known
-	used     atomic.Bool  // a decision has come since the last round
+	replicas atomic.Int64 // 0 until it is known. It outlasts an idle time, since the next decision may come in an outage.
+	running  atomic.Bool
+	used     atomic.Bool // a decision has come since the last round
 
 	// Only one round runs at a time, so these need no lock.
 	rounds   int
@@ -48,15 +49,16 @@ type census struct {
 
 // replicasOf is called for each decision, and starts the counting with the first.
 func (s *Store) replicasOf(limiter string) int {
-	found, running := s.censuses.Load(limiter)
-	if !running {
-		found, running = s.censuses.LoadOrStore(limiter, &census{store: s, limiter: limiter, usedAt: time.Now()})
+	found, ok := s.censuses.Load(limiter)
+	if !ok {
+		found, _ = s.censuses.LoadOrStore(limiter, &census{store: s, limiter: limiter})
 	}
 	c, _ := found.(*census)
-	if !running {
-		go c.round()
-	} else if !c.used.Load() { // A write for each decision would make the processors fight over it.
+	if !c.used.Load() { // A write for each decision would make the processors fight over it.
 		c.used.Store(true)
+	}
+	if !c.running.Load() && !c.running.Swap(true) {
+		go c.round()
 	}
 	return int(c.replicas.Load())
 }
@@ -68,8 +70,12 @@ func (c *census) round() {
 	idle := time.Since(c.usedAt) >= censusIdle
 	c.rounds++
 	err := c.renew(idle)
-	if idle || errors.Is(err, redis.ErrClosed) {
-		c.store.censuses.Delete(c.limiter)
+	if errors.Is(err, redis.ErrClosed) {
+		return
+	}
+	if idle {
+		c.rounds, c.previous = 0, c.replicas.Load()
+		c.running.Store(false)
 		return
 	}
 	if err != nil { // The units may lapse meanwhile, and the first reading afterwards will miss those who are not back yet.
@@ -99,7 +105,7 @@ func (c *census) renew(leaving bool) error {
 	if !errors.Is(err, core.ErrUnavailable) {
 		c.held = [2]core.Charge{}
 	}
-	if err != nil {
+	if err != nil || leaving {
 		return err
 	}
 	reading := result.Outcomes[0].Used + result.Outcomes[1].Used

@@ -137,7 +137,11 @@ func TestReplicaThatDecidedOnceKnowsTheCountInAnOutage(t *testing.T) {
 		serveFor(t, ms, 1, 4, all...)
 		time.Sleep(12 * time.Second)
 		sim.Kill()
-		serveFor(t, ms, 4, 4, all...)
+		serveFor(t, ms, 4, 4, all[0])
+		sim.Restart()
+		time.Sleep(time.Hour)
+		sim.Kill()
+		serveFor(t, ms, 4, 4, all[1:]...)
 	})
 }
 

@@ -8,7 +8,10 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/internal/writeback"
 	"github.com/sluice/sluice/core/redisstore/internal/clients"
 	"github.com/sluice/sluice/core/redisstore/internal/pipe"
 )
@@ -31,7 +34,15 @@ func (s *Store) send(ctx context.Context, req request, headroom *clients.Headroo
 	op := &operation{request: req, store: s, names: redisKeys(s.prefix, req.verb, &req.Step)}
 	op.Key, op.Member, op.Charges = "", "", slices.Clone(req.Charges) // The caller may use those again.
 	op.caller = s.pipe.Begin(ctx, op.names[0])
-	defer op.caller.End()
+	defer func() { op.caller.End() }()
+	if (req.verb == take || req.verb == adjust) && op.caller.Node.Open() {
+		// What an open breaker lets through will probably fail, and a write would then be in doubt. So a read goes first.
+		if _, err := s.Peek(ctx, req.Step); err != nil {
+			return core.Result{}, notRun(err)
+		}
+		op.caller.End()
+		op.caller = s.pipe.Begin(ctx, op.names[0])
+	}
 	op.call = s.clients.Enter(op.id, op.caller.Node, op.caller, headroom)
 	result, err := op.sendWhenReady()
 	if wasHot := op.call.Leave(pipe.MayHaveRun(err)); err != nil {
@@ -108,6 +119,8 @@ func (op *operation) receive(reply string) (wrote bool, err error) {
 // classify tells the limiter whether an error is an outage, and whether the step may have run.
 func (op *operation) classify(err error, wasHot bool) error {
 	switch timedOut := errors.Is(err, pipe.ErrTimeout) || errors.Is(err, pipe.ErrQueueFull); {
+	case errors.Is(err, redis.ErrClosed):
+		err = fmt.Errorf("%w: %w", writeback.ErrClosed, err)
 	case op.verb != take:
 	case errors.Is(err, pipe.ErrPaused):
 		err = fmt.Errorf("%w: %w", core.ErrBacklog, err)

@@ -136,19 +136,61 @@ func TestWhatAnOutageAdmittedIsWrittenBackWithoutTraffic(t *testing.T) {
 	}
 }
 
+func TestCustomerWhoKeepsPressingThroughARecoveryGetsOneQuota(t *testing.T) {
+	for _, count := range []int{1, 5} {
+		t.Run(strconv.Itoa(count), func(t *testing.T) {
+			simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+				var replicas []*service
+				for range count {
+					replicas = append(replicas, sim.service(monthly(1000)))
+				}
+				serveFor(t, 3*time.Second, 1, count, replicas...)
+				sim.Kill()
+				time.AfterFunc(5100*ms, sim.Restart)
+				var admitted atomic.Int64
+				together(count, func(i int) {
+					time.Sleep(time.Duration(i) * 190 * ms) // So they notice the recovery at different times.
+					var a core.Admission
+					for range 2000 {
+						if a, _ = replicas[i].admit("customer", 50); a.Allowed {
+							admitted.Add(50)
+						}
+						time.Sleep(5 * ms)
+					}
+					assert.False(t, a.Degraded, "in the end the server decides")
+				})
+				assert.EqualValues(t, 1000, admitted.Load())
+			})
+		})
+	}
+}
+
+// A proxy's own error may or may not come after the server has run a command.
+func TestOnlyTheFirstCallsOfAnOutageAreInDoubt(t *testing.T) {
+	t.Parallel()
+	for reply, lost := range map[string]int64{"upstream failure": 3, "ERR Connection refused": 0} {
+		testredis.InBubble(t, func(t *testing.T, server *testredis.StandIn) {
+			s := simulation{server, t, core.FailLocal}.service(monthly(1000))
+			s.store.Uncounted("api")
+			server.ReplyWith(reply)
+			for range 100 {
+				require.True(t, allow(t, s.Limiter, "a").Allowed)
+				time.Sleep(190 * ms)
+			}
+			server.ReplyWith("")
+			require.NoError(t, s.Flush(t.Context()))
+			assert.Equal(t, 100-lost, s.used(t, "a", 0), reply)
+		})
+	}
+}
+
 func TestSettleInAnOutageIsWrittenBack(t *testing.T) {
 	t.Parallel()
 	inEveryOutage(t, 1, monthly(10_000), func(t *testing.T, f *fleet) {
 		s := f.replicas[0]
 		more, less, twice := s.spend(t, "a", 100), s.spend(t, "a", 100), s.spend(t, "a", 100)
 		f.failKnown()
-		// The breaker lets a call through now and then. Its error says that it is in doubt, and here it has run.
-		settle := func(ticket *core.Ticket, cost int64) {
-			if ticket.Settle(t.Context(), cost) != nil {
-				require.NotEqual(t, "cut", f.fault)
-				require.NoError(t, ticket.Settle(t.Context(), cost))
-			}
-		}
+		settle := func(ticket *core.Ticket, cost int64) { require.NoError(t, ticket.Settle(t.Context(), cost)) }
 		settle(more, 700)
 		settle(more, 700)
 		settle(less, 30)
@@ -181,6 +223,15 @@ func TestFlushWaitsUntilTheServerHasWhatWasAdmitted(t *testing.T) {
 		f.proxy.Cut() // as if the process had exited
 		assert.EqualValues(t, 400, f.direct.used(t, "a", 0))
 	})
+}
+
+func TestFlushAfterTheClientWasClosedSaysSo(t *testing.T) {
+	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
+	require.NoError(t, client.Close())
+	s := newService(client, redisstore.Config{}, core.FailLocal, monthly(1000))
+	allow(t, s.Limiter, "a")
+	require.ErrorContains(t, s.Flush(t.Context()), "client is closed")
+	assert.Equal(t, core.FallbackStats{Replicas: 1, Dropped: 1}, (*s.stats.Load())())
 }
 
 func TestUsedUpPartSaysToComeBackInASecondAndWaitKeepsWaiting(t *testing.T) {
@@ -258,7 +309,11 @@ func TestUsedUpPartStartsNoBan(t *testing.T) {
 		assert.False(t, d.Blocked)
 		assert.Equal(t, time.Second, d.RetryAfter)
 		f.recover()
-		f.replicas[0].warm(t).spend(t, "a", 1)
+		testredis.Await(t, "the server decides", func() bool {
+			d = allow(t, f.replicas[0].Limiter, "a")
+			return !d.Degraded
+		})
+		assert.True(t, d.Allowed)
 	})
 }
 

@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -71,4 +72,9 @@ func (s *Store) newRequest(v verb, step *core.Step) (request, error) {
 }
 
 // notRun marks the error of a step that certainly changed nothing.
-func notRun(err error) error { return fmt.Errorf("%w: %w", core.ErrUnavailable, err) }
+func notRun(err error) error {
+	if errors.Is(err, core.ErrUnavailable) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", core.ErrUnavailable, err)
+}

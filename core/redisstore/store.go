@@ -69,7 +69,7 @@ type Store struct {
 	clients *clients.Table
 	pipe    *pipe.Pipe
 
-	censuses sync.Map // a *census for each limiter's name that is in use
+	censuses sync.Map // a *census for each limiter's name
 }
 
 // New returns a store that works through client. It does not connect, so a

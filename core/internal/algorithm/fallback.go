@@ -65,3 +65,11 @@ func (f Fallback) Follow(own Window, now int64) Window {
 	}
 	return own
 }
+
+// Move returns a bucket that has in use at one time what this one has at another.
+func (b Bucket) Move(from, to int64) Bucket {
+	if _, ticks := b.ticksAt(from); !ticks.isZero() {
+		return newBucket(b.Rate, to, ticks)
+	}
+	return Bucket{}
+}

@@ -47,7 +47,7 @@ func (f *Fallback) Take(o Owner, costs []int64, terms Terms, out []Outcome, prom
 	f.begin(&s, o)
 	s.terms = terms
 	v := Verdict{Recorded: algorithm.Blocks{Key: s.recordedBlock(false), Member: s.recordedBlock(true)}, SetHere: s.blocks()}
-	admitted := v.Recorded.Wait() == 0 && v.SetHere.Wait() == 0
+	admitted := !terms.DryRun && v.Recorded.Wait() == 0 && v.SetHere.Wait() == 0
 	for i := range s.rules {
 		out[i] = f.take(&s, i, costs[i], false)
 		admitted = admitted && (out[i].Wait == 0 || s.rules[i].Shadow)
@@ -128,26 +128,31 @@ func (f *Fallback) charge(s *step, i int, units int64) (_ algorithm.Mark, until 
 	}
 }
 
-// Refund gives back units that would otherwise be back at until. It takes them out of the rule's own counter
-// or, if they are not there, out of the snapshot: the other store may have charged them, or been told of them since.
-func (f *Fallback) Refund(o Owner, rule int, units int64, mark algorithm.Mark, until int64) {
+// Refund gives back units that would otherwise be back at until. If they have not been sent to the
+// other store, they are in the rule's own counter, at mark. Otherwise they may be in the snapshot by now.
+func (f *Fallback) Refund(o Owner, rule int, units int64, mark algorithm.Mark, until int64, wereSent bool) {
 	var s step
 	f.begin(&s, o)
 	defer s.end()
-	r, whole := &s.rules[rule], &f.whole[rule].Rate
+	r, whole, now := &s.rules[rule], &f.whole[rule].Rate, s.time.steady
 	own := s.slotOf(r).window()
 	// A window's end follows the other store's, and so cannot be its mark. But a later window ends after until.
-	if s.time.steady >= until || r.Kind.IsWindow() && max(own.End, s.snapshot(r).Rest.End) > until {
+	if now >= until || r.Kind.IsWindow() && max(own.End, s.snapshot(r).Rest.End) > until {
 		return
 	}
-	if r.Kind.IsWindow() {
-		mark = own.Mark()
+	sent, detail := s.sent(r)
+	switch inOwn := min(units, sent); {
+	case r.Kind.IsWindow() && !wereSent:
+		s.refund(r, units, own.Mark())
+	case r.Kind == algorithm.Leaky, !wereSent:
+		s.refund(r, units, mark)
+	default:
+		s.takeBack(r, inOwn)
+		if sent -= inOwn; units > inOwn {
+			s.saveSnapshot(r, whole, s.snapshot(r).Refund(whole, units-inOwn), now)
+		}
 	}
-	before := s.used(r)
-	s.refund(r, units, mark)
-	if units -= before - s.used(r); units > 0 && r.Kind != algorithm.Leaky {
-		s.saveSnapshot(r, whole, s.snapshot(r).Refund(whole, units))
-	}
+	s.saveSent(r, sent, detail)
 }
 
 // Held sets, for each InFlight rule, how many permits this replica's requests hold.
@@ -162,6 +167,23 @@ func (f *Fallback) Held(o Owner, held []int64) {
 	}
 }
 
+// NoteRefusal notes for so long that a key has been refused.
+func (f *Fallback) NoteRefusal(key string, d time.Duration) {
+	var s step
+	f.begin(&s, Owner{Key: key})
+	defer s.end()
+	r := Rule{Rate: algorithm.Rate{Kind: algorithm.Fixed, Capacity: 1}, id: nextID(s.blockID(false))}
+	s.saveWindow(&r, s.slotOf(&r), algorithm.Window{End: s.time.steady + d.Microseconds(), Used: 1})
+}
+
+// WasRefused reports whether such a note still lasts.
+func (f *Fallback) WasRefused(key string) bool {
+	var s step
+	f.begin(&s, Owner{Key: key})
+	defer s.end()
+	return s.key.get(nextID(s.blockID(false))).window().End > s.time.steady
+}
+
 // Block sets a block on this replica, for an hour at most.
 func (f *Fallback) Block(o Owner, d time.Duration) { f.Own.Block(o, min(d, longestBlock)) }
 
@@ -173,12 +195,12 @@ func (f *Fallback) Reset(o Owner) {
 	s.reset(o)
 	for i := range s.rules {
 		if r := &s.rules[i]; r.PerMember || o.Member == "" {
-			s.saveSnapshot(r, &r.Rate, algorithm.Snapshot{})
-			s.drop(new(r.deliveredRule()))
+			s.saveSnapshot(r, &r.Rate, algorithm.Snapshot{}, 0)
+			s.drop(new(r.sentRule()))
 		}
 	}
-	if s.recordBlock(true, 0, 0); o.Member == "" {
-		s.recordBlock(false, 0, 0)
+	if s.recordBlock(true, s.time.steady, 0); o.Member == "" {
+		s.recordBlock(false, s.time.steady, 0)
 	}
 }
 

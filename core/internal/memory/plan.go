@@ -32,6 +32,7 @@ type Outcome struct {
 type Terms struct {
 	MaxDelay time.Duration // the longest Delay that an enforced leaky bucket may give
 	NoBan    bool          // a refusal starts no ban
+	DryRun   bool          // only for a Fallback: nothing is spent
 	HasTurn  bool          // it has a turn in the enforced leaky bucket already, which so cannot refuse it
 }
 

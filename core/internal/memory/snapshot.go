@@ -20,8 +20,9 @@ type Report struct {
 	Cost    int64
 	Outcome Outcome
 
-	// Held is what [Fallback.Held] said before the store was asked.
-	Held int64
+	Owed    bool  // the store still lacks some of this replica's units
+	Refunds int64 // units that it counts, and has yet to be given back
+	Held    int64 // what [Fallback.Held] said before the store was asked
 }
 
 // Answer is what the other store has said of an owner.
@@ -29,12 +30,15 @@ type Answer struct {
 	At     int64 // its clock
 	Blocks algorithm.Blocks
 
+	HasWritesUntil int64 // it is sure to have what was sent until then
+
+	IsRead    bool // so it does not show that the store takes writes
 	HasBlocks bool // it spoke of the blocks
 	Overrules bool // it also ends those that were set on this replica
 }
 
-// Record replaces the snapshots. If the store has given a request a permit, Record gives it one
-// in the fallback too, and puts that one's mark in the report.
+// Record replaces the snapshots, unless they are newer. If the store has given a request a
+// permit, Record gives it one in the fallback too, and puts that one's mark in the report.
 func (f *Fallback) Record(o Owner, a Answer, reports []Report) {
 	var s step
 	f.begin(&s, o)
@@ -49,9 +53,9 @@ func (f *Fallback) Record(o Owner, a Answer, reports []Report) {
 	}
 	for i := range reports {
 		report := &reports[i]
-		r, whole, out, cost := &s.rules[report.Rule], &f.whole[report.Rule], report.Outcome.Outcome, report.Cost
+		r, whole, out, cost := &s.rules[report.Rule], &f.whole[report.Rule].Rate, report.Outcome.Outcome, report.Cost
 		switch {
-		case whole.InFlight:
+		case r.InFlight:
 			// The replica's own permits are counted one by one, so they must not be in the snapshot too.
 			// It takes each out once for every replica, since what the snapshot leaves is divided by them.
 			held := max(report.Held, s.used(r)) + out.Charged
@@ -62,67 +66,35 @@ func (f *Fallback) Record(o Owner, a Answer, reports []Report) {
 		case out.Wait <= a.Blocks.Wait(): // Any Wait is the block's.
 			out.Wait, cost = report.Outcome.NextAfter, 1
 		}
-		s.saveSnapshot(r, &whole.Rate, algorithm.NewSnapshot(&whole.Rate, a.At, cost, out))
-		if !whole.InFlight {
-			f.forgetDelivered(&s, report.Rule)
+		snapshot := algorithm.NewSnapshot(whole, a.At, cost, out)
+		if report.Refunds > 0 && r.Kind != algorithm.Leaky {
+			snapshot = snapshot.Refund(whole, report.Refunds)
+		}
+		if !s.isNewer(s.locationFor(r.PerMember).get(restID(r.id)), a.At) && f.carryOver(&s, report, &a, snapshot) {
+			s.saveSnapshot(r, whole, snapshot, a.At)
 		}
 	}
 }
 
-// Delivered notes that the other store has been given units of a rule's own counter. They stay
-// in that counter until the store's next answer, which has them.
-func (f *Fallback) Delivered(o Owner, rule int, units int64) {
-	var s step
-	f.begin(&s, o)
-	defer s.end()
-	r := &s.rules[rule]
-	if own := s.slotOf(r); own != nil {
-		note, until := r.deliveredRule(), own.until
-		w, _ := s.slotOf(&note).window().Charge(&note.Rate, s.time.steady, units)
-		s.saveWindow(&note, s.slotOf(&note), algorithm.Window{End: until, Used: w.Used})
-	}
+// A slot's detail has the low bits of the time of what it holds, and above those one flag.
+const (
+	inDoubt  = 1 << (detailBits - 1)
+	timeMask = inDoubt - 1
+)
+
+// isNewer reports whether c was written for a later time than at. It compares their ages, for which the low bits are enough.
+func (s *step) isNewer(c *slot, at int64) bool {
+	return c != nil && (s.time.steady-c.detail())&timeMask < s.time.steady-at
 }
 
-// forgetDelivered leaves in a rule's own counter the units that its new snapshot may lack: those
-// that are still owed, are in doubt, or have lapsed. Otherwise each answer would renew the replica's part.
-func (f *Fallback) forgetDelivered(s *step, i int) {
-	r, now := &s.rules[i], s.time.steady
-	if c := s.slotOf(r); c == nil || c.until <= now {
+// saveTimed is saveWindow for a slot that has a time.
+func (s *step) saveTimed(r *Rule, w algorithm.Window, detail int64) {
+	if w.Used <= 0 {
+		s.drop(r)
 		return
 	}
-	note := r.deliveredRule()
-	if delivered := s.slotOf(&note).window(); delivered.End > now {
-		s.takeBack(r, delivered.Used)
-	}
-	s.drop(&note)
-	if c := s.slotOf(r); c != nil && r.Kind.IsWindow() {
-		s.saveWindow(r, c, f.of(s, i).Follow(c.window(), now))
-	}
+	s.slotFor(r, s.slotOf(r), &r.Rate, w.End).set(w.End, w.Used, detail)
 }
-
-// takeBack takes the newest units out of r's counter.
-func (s *step) takeBack(r *Rule, units int64) {
-	for used := s.used(r); units > 0 && used > 0; {
-		c, sh := s.slotOf(r), s.locationFor(r.PerMember).shard
-		switch {
-		case r.Kind.IsBucket():
-			s.saveBucket(r, c, sh.bucket(c).Refund(s.time.steady, units))
-		case r.Kind == algorithm.Sliding:
-			s.refund(r, units, sh.log(c, new(inlineLog)).Mark(&r.Rate))
-		default:
-			s.refund(r, units, c.window().Mark())
-		}
-		left := s.used(r)
-		units, used = units-(used-left), left
-	}
-}
-
-// deliveredRule names the slot for how many units of r's own counter the other store has been given.
-func (r *Rule) deliveredRule() Rule {
-	return Rule{Rate: algorithm.Rate{Kind: algorithm.Fixed, Capacity: 1}, PerMember: r.PerMember, id: deliveredID(r.id)}
-}
-
-func deliveredID(id uint64) uint64 { return bits.RotateLeft64(id, 11) }
 
 func restID(id uint64) uint64 { return bits.RotateLeft64(id, 21) }
 
@@ -133,13 +105,12 @@ func (s *step) snapshot(r *Rule) algorithm.Snapshot {
 	return algorithm.Snapshot{Next: loc.get(nextID(r.id)).window(), Rest: loc.get(restID(r.id)).window()}
 }
 
-func (s *step) saveSnapshot(r *Rule, whole *algorithm.Rate, snapshot algorithm.Snapshot) {
+func (s *step) saveSnapshot(r *Rule, whole *algorithm.Rate, snapshot algorithm.Snapshot, at int64) {
 	// Only eviction reads a snapshot's capacity. It is rounded down to three bits, since a shard
 	// keeps each distinct rate, and every customer's quota may differ.
 	dropped := max(bits.Len64(uint64(whole.Capacity))-3, 0)
 	slot := Rule{Rate: algorithm.Rate{Kind: algorithm.Fixed, Capacity: whole.Capacity >> dropped << dropped}, PerMember: r.PerMember, id: restID(r.id)}
-	snapshot.Rest.Used = max(snapshot.Rest.Used, 0)
-	s.saveWindow(&slot, s.slotOf(&slot), snapshot.Rest)
+	s.saveTimed(&slot, snapshot.Rest, at&timeMask)
 	if r.Kind == algorithm.Sliding {
 		slot.id, slot.Capacity = nextID(r.id), 1
 		s.saveWindow(&slot, s.slotOf(&slot), snapshot.Next)
@@ -149,11 +120,14 @@ func (s *step) saveSnapshot(r *Rule, whole *algorithm.Rate, snapshot algorithm.S
 // recordBlock keeps the block's true end as the slot's value, since the slot may end sooner.
 func (s *step) recordBlock(onMember bool, at int64, d time.Duration) {
 	r := s.blockRule(onMember)
-	if r.id = restID(r.id); d == 0 {
-		s.drop(&r)
+	if r.id = restID(r.id); s.isNewer(s.slotOf(&r), at) {
 		return
 	}
-	s.saveWindow(&r, s.slotOf(&r), algorithm.Window{End: at + min(d, longestBlock).Microseconds(), Used: at + d.Microseconds()})
+	var block algorithm.Window
+	if d > 0 {
+		block = algorithm.Window{End: at + min(d, longestBlock).Microseconds(), Used: at + d.Microseconds()}
+	}
+	s.saveTimed(&r, block, at&timeMask)
 }
 
 // recordedBlock returns how long the other store has said that a block lasts.

@@ -64,7 +64,7 @@ func (s *step) owns(hash uint64) bool {
 
 // holds reports whether hash is the slot of the counter or block with that id, or one that a [Fallback] keeps beside it.
 func (loc location) holds(id, hash uint64) bool {
-	return hash == loc.slotHash(id) || hash == loc.slotHash(restID(id)) || hash == loc.slotHash(nextID(id)) || hash == loc.slotHash(deliveredID(id))
+	return hash == loc.slotHash(id) || hash == loc.slotHash(restID(id)) || hash == loc.slotHash(nextID(id)) || hash == loc.slotHash(sentID(id))
 }
 
 // access is how much a take may change.

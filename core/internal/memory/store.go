@@ -12,7 +12,7 @@
 //	state.go  how each algorithm's counter lies in a slot
 //	shard.go, table.go, logs.go   where the slots and sliding logs are
 //	evict.go, sweep.go            how memory stays bounded, and is given back
-//	fallback.go, snapshot.go      deciding for another store, from what that last said
+//	fallback.go, snapshot.go, sent.go  deciding for another store, from what that last said
 package memory
 
 import (

@@ -11,6 +11,9 @@ import (
 // after this part of its period, or the client would wait that much longer for units that it spent long ago.
 const lapseDivisor = 60
 
+// A debt to a sliding window lapses with its oldest unit. So that few lapse early, a counter has up to this many debts.
+const slidingDebts = 8
+
 // Counter tells an owner's counters apart.
 type Counter struct {
 	Name      string
@@ -37,8 +40,8 @@ type Change[R Rule] struct {
 	Until int64
 }
 
-// Debt is the changes to one counter that go to the store together. The zero Debt is void: a refund of it does nothing.
-// Its ledger's lock guards it.
+// Debt is the changes to one counter that go to the store together. The zero Debt stands for a
+// charge that the store may or may not have, and so is neither sent nor refunded. Its ledger's lock guards it.
 type Debt[R Rule] struct {
 	names  string // the key and then the member. As two strings, they would make a debt 80 bytes and not 64.
 	rule   *sharedRule[R]
@@ -55,7 +58,8 @@ type Debt[R Rule] struct {
 type state uint8
 
 const (
-	void state = iota
+	inDoubt state = iota
+	void
 	pending
 	sending
 	paid
@@ -92,12 +96,14 @@ func (d *Debt[R]) change() Change[R] {
 	return c
 }
 
-// takes reports whether c, which is for the same counter, can be merged into the debt.
+// takes reports whether c, which is for the same counter and has its true Until, can be merged into the debt.
 func (d *Debt[R]) takes(c *Change[R]) bool {
-	if d.state != pending || c.Rule.Counter().Kind.IsWindow() && c.Until != d.until {
+	switch counter := c.Rule.Counter(); {
+	case d.state != pending, counter.Kind.IsWindow() && c.Until != d.until:
 		return false
-	}
-	if c.Units > 0 {
+	case counter.Kind == algorithm.Sliding && c.Until-d.until > counter.Period.Microseconds()/lapseDivisor/slidingDebts:
+		return false
+	case c.Units > 0:
 		return d.mark == nil
 	}
 	return d.mark != nil && *d.mark == c.Mark

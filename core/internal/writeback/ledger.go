@@ -1,6 +1,7 @@
 package writeback
 
 import (
+	"errors"
 	"hash/maphash"
 	"iter"
 	"strings"
@@ -18,6 +19,16 @@ const MaxBytes = 64 << 20
 // A full ledger drops the smallest debt among those of this many counters.
 const dropSample = 8
 
+// The store is told of a drop only if there has been none for this long.
+const quietAfter = time.Minute
+
+var (
+	// ErrClosed is in the error of a store that will never answer again.
+	ErrClosed = errors.New("the store's client is closed")
+
+	errFull = errors.New("too much is owed, so the smallest debts go")
+)
+
 // Ledger holds what is owed to one store, and writes it back. It is safe for concurrent use.
 // It has a timer only while something is owed.
 type Ledger[R Rule] struct {
@@ -33,7 +44,8 @@ type Ledger[R Rule] struct {
 	recent        [64]*sharedRule[R]  // by their hash
 	bytes         int
 	owed, dropped int64
-	dropping      bool // a debt has been dropped since the ledger was last empty
+	droppedAt     time.Time
+	toTell        error // why debts have begun to be dropped
 	sender
 }
 
@@ -50,65 +62,99 @@ func (l *Ledger[R]) Sync(sent time.Time, at int64) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, d := range l.debts { // Their times were by this process's clock.
+	// The debts' times were by this process's clock. But a date is the same on both, unless they are days apart.
+	keepsDates := max(move, -move) < (24 * time.Hour).Microseconds()
+	for _, d := range l.debts {
 		for ; d != nil; d = d.next {
-			d.until += move
+			if !keepsDates || !d.id().counter.Kind.IsCalendar() {
+				d.until += move
+			}
 		}
 	}
 }
 
 // Add notes a change that the store has certainly not made, and returns the debt that it is part of.
-// firstDrop says that the ledger is full, and had not been since it was last empty.
-func (l *Ledger[R]) Add(c Change[R]) (_ *Debt[R], firstDrop bool) {
+func (l *Ledger[R]) Add(c Change[R]) *Debt[R] {
 	id := idOf(c.Owner, c.Rule.Counter())
+	c.Until = id.counter.lapse(l.clock.now(), c.Until)
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.unlock()
 	for d := range l.debtsOf(id) {
 		if d.takes(&c) {
+			if id.counter.Kind.IsBucket() { // Its older units have flowed back by then, and are not written.
+				d.until = c.Until
+			}
 			l.setUnits(d, d.units+c.Units)
-			return d, false
+			return d
 		}
 	}
 	d := &Debt[R]{
 		names: strings.Clone(id.owner.Key + id.owner.Member), keyLen: uint32(len(id.owner.Key)), // A framework may reuse the key's buffer.
-		rule: l.share(c.Rule), units: c.Units, until: id.counter.lapse(l.clock.now(), c.Until),
+		rule: l.share(c.Rule), units: c.Units, until: c.Until,
 	}
 	if c.Units < 0 {
 		d.mark = new(c.Mark)
 	}
-	return d, l.insert(d)
+	l.insert(d)
+	return d
 }
 
-// Reduce gives back some of the units that were added to d. If they have gone to the store, that is owed a refund.
-func (l *Ledger[R]) Reduce(d *Debt[R], units int64) (firstDrop bool) {
+// Reduce gives back some of the units that were added to d, and reports whether they have gone to the
+// store, or may have. If they certainly have, the store is owed a refund.
+func (l *Ledger[R]) Reduce(d *Debt[R], units int64) (wereSent bool) {
 	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.unlock()
 	switch {
 	case d.state == paid:
 		d.units, d.until = -units, d.id().counter.lapse(l.clock.now(), d.until)
-		return l.insert(d)
+		l.insert(d)
 	case d.state == pending && d.mark == nil && units >= d.units:
 		l.remove(d)
-	case d.state != void:
+	case d.state == pending, d.state == sending:
 		l.setUnits(d, d.units-units)
 	}
-	return false
+	return d.mark != nil || d.state == inDoubt
 }
 
-// Hurry is called when the store has answered for a counter. That is in use, then, and gives
-// out too much for as long as it lacks its debts. So those are sent before all others.
-func (l *Ledger[R]) Hurry(o memory.Owner, c Counter) {
+// Paid returns the store's mark for a debt's units, if the store has them.
+func (l *Ledger[R]) Paid(d *Debt[R]) (_ algorithm.Mark, ok bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if d.mark == nil {
+		return algorithm.Mark{}, false
+	}
+	return *d.mark, true
+}
+
+// Urgency says when a counter's debts should be sent. A counter that is in use decides wrongly for as long as it lacks them.
+type Urgency uint8
+
+const (
+	// InTurn changes nothing.
+	InTurn Urgency = iota
+	// First sends them before all others.
+	First
+	// Now also ends the pause after a failure, since the store has just answered for that counter.
+	Now
+)
+
+// Owed returns what a counter is owed, in charges and in refunds.
+func (l *Ledger[R]) Owed(o memory.Owner, c Counter, urgency Urgency) (charges, refunds int64) {
 	if !l.owes.Load() {
-		return
+		return 0, 0
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for d := range l.debtsOf(idOf(o, c)) {
-		if !d.hurried && d.state == pending {
+		charges, refunds = min(charges+max(d.units, 0), algorithm.MaxUsed), min(refunds+max(-d.units, 0), algorithm.MaxUsed)
+		if urgency >= First && !d.hurried && d.state == pending {
 			d.hurried, l.urgent = true, append(l.urgent, l.hash(d.id()))
+		}
+		if urgency == Now {
 			l.schedule(0)
 		}
 	}
+	return charges, refunds
 }
 
 // Cancel voids a counter's debts. If one is being sent it waits for that, so that none arrives afterwards.
@@ -127,7 +173,7 @@ func (l *Ledger[R]) Cancel(o memory.Owner, c Counter) {
 	}
 }
 
-// Stats returns the units that are owed, charges and refunds alike, and those that were ever dropped for lack of room.
+// Stats returns the units that are owed, charges and refunds alike, and those that were ever dropped.
 func (l *Ledger[R]) Stats() (owed, dropped int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -176,7 +222,7 @@ func (l *Ledger[R]) setUnits(d *Debt[R], units int64) {
 	l.owed += d.size()
 }
 
-func (l *Ledger[R]) insert(d *Debt[R]) (firstDrop bool) {
+func (l *Ledger[R]) insert(d *Debt[R]) {
 	if l.debts == nil {
 		l.debts = map[uint64]*Debt[R]{}
 		l.owes.Store(true)
@@ -187,11 +233,27 @@ func (l *Ledger[R]) insert(d *Debt[R]) (firstDrop bool) {
 	l.account(d, 1)
 	for l.bytes > l.maxBytes && d.state == pending {
 		if smallest := l.smallest(d); l.bytes > l.maxBytes {
-			l.dropped, firstDrop, l.dropping = l.dropped+smallest.size(), firstDrop || !l.dropping, true
-			l.remove(smallest)
+			l.drop(smallest, errFull)
 		}
 	}
-	return firstDrop
+}
+
+func (l *Ledger[R]) drop(d *Debt[R], reason error) {
+	if l.dropped += d.size(); time.Since(l.droppedAt) >= quietAfter {
+		l.toTell = reason
+	}
+	l.droppedAt = time.Now()
+	l.remove(d)
+}
+
+// unlock is for a call that may have dropped a debt. The store is told outside the lock, since it may log.
+func (l *Ledger[R]) unlock() {
+	reason := l.toTell
+	l.toTell = nil
+	l.mu.Unlock()
+	if reason != nil {
+		l.store.Dropping(reason)
+	}
 }
 
 // smallest samples the ledger. Of equal debts an older one goes, so that a busy key's new one has time to grow.
@@ -228,7 +290,7 @@ func (l *Ledger[R]) remove(d *Debt[R]) {
 		d.state = paid
 	}
 	if l.account(d, -1); len(l.debts) == 0 {
-		l.debts, l.dropping = nil, false // A map never gives its memory back.
+		l.debts = nil // A map never gives its memory back.
 		l.owes.Store(false)
 		l.stop()
 	}

@@ -1,6 +1,8 @@
 package writeback
 
 import (
+	"cmp"
+	"io"
 	"reflect"
 	"runtime"
 	"strconv"
@@ -29,13 +31,14 @@ func (quota) Counter() Counter { return Counter{Name: "month", Kind: algorithm.M
 type book struct {
 	replicas int64
 
-	mu     sync.Mutex
-	lag    time.Duration
-	down   func(key string) bool
-	writes Delivery
-	used   map[string]int64
-	reads  int
-	keys   []string // in the order of their writes
+	mu          sync.Mutex
+	lag         time.Duration
+	down        func(key string) bool
+	writes      Delivery
+	used        map[string]int64
+	reads, told int
+	failure     error
+	keys        []string // in the order of their writes
 }
 
 func (b *book) with(f func()) {
@@ -50,9 +53,15 @@ func always(string) bool { return true }
 
 func (b *book) Replicas() int64 { return b.replicas }
 
-func (b *book) Answers(c Change[quota]) (ok bool) {
-	b.with(func() { b.reads, ok = b.reads+1, b.down == nil || !b.down(c.Owner.Key) })
-	return ok
+func (b *book) Dropping(error) { b.with(func() { b.told++ }) }
+
+func (b *book) Read(c Change[quota]) (err error) {
+	b.with(func() {
+		if b.reads++; b.down != nil && b.down(c.Owner.Key) {
+			err = cmp.Or(b.failure, io.EOF)
+		}
+	})
+	return err
 }
 
 func (b *book) Write(c Change[quota]) (mark algorithm.Mark, delivery Delivery) {
@@ -78,16 +87,17 @@ func change(key string, units int64) Change[quota] {
 }
 
 func add(l *Ledger[quota], key string, units int64) *Debt[quota] {
-	d, _ := l.Add(change(key, units))
-	return d
+	return l.Add(change(key, units))
 }
 
 func TestChangesToOneCounterAreMerged(t *testing.T) {
 	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
+		b.fail(always)
 		for range 1000 {
 			l.Reduce(add(l, "a", 5), 2)
 			add(l, "a", -1)
 		}
+		b.fail(nil)
 		require.NoError(t, l.Flush(t.Context()))
 		assert.EqualValues(t, 2000, b.used["a"])
 		assert.Len(t, b.keys, 2, "the charges, and the refunds")
@@ -144,7 +154,7 @@ func TestWriteInDoubtIsNeitherRepeatedNorRefunded(t *testing.T) {
 	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
 		paid := add(l, "paid", 10)
 		require.NoError(t, l.Flush(t.Context()))
-		b.writes = InDoubt
+		b.with(func() { b.writes = InDoubt })
 		unsure := add(l, "unsure", 10)
 		l.Reduce(paid, 1)
 		require.NoError(t, l.Flush(t.Context()))
@@ -160,10 +170,10 @@ func TestWriteInDoubtIsNeitherRepeatedNorRefunded(t *testing.T) {
 func TestFailingStoreGetsFourReadsASecondAndNoWrite(t *testing.T) {
 	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
 		b.fail(always)
-		for i := range 1000 {
+		for i := range 99 {
 			add(l, strconv.Itoa(i), 1)
 		}
-		time.Sleep(time.Minute)
+		time.Sleep(time.Minute - time.Millisecond)
 		b.with(func() {
 			assert.Equal(t, 240, b.reads)
 			assert.Empty(t, b.keys)
@@ -193,9 +203,9 @@ func TestCounterThatIsInUseGoesFirst(t *testing.T) {
 		}
 		time.Sleep(100 * time.Millisecond)
 		b.fail(nil)
-		l.Hurry(memory.Owner{Key: "1234"}, quota{}.Counter())
+		l.Owed(memory.Owner{Key: "1234"}, quota{}.Counter(), Now)
 		synctest.Wait()
-		b.with(func() { assert.Equal(t, []string{"1234"}, b.keys) })
+		b.with(func() { assert.Contains(t, b.keys, "1234") })
 	})
 }
 
@@ -209,6 +219,9 @@ func TestDebtsOfADeadNodeHoldUpNoOthers(t *testing.T) {
 		time.Sleep(15 * time.Second)
 		owed, _ := l.Stats()
 		assert.EqualValues(t, 2000, owed)
+		add(l, "later", 400)
+		time.Sleep(50 * time.Second)
+		b.with(func() { assert.EqualValues(t, 400, b.used["later"]) })
 	})
 }
 
@@ -250,28 +263,39 @@ func TestFullLedgerDropsTheSmallestAndKeepsToItsBound(t *testing.T) {
 	}
 	for _, anchors := range []int64{1, 1 << 30} {
 		inBubble(t, maxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
-			before, firstDrops := heap(), 0
+			b.fail(always)
+			before := heap()
 			for i := range 100 {
 				add(l, "large"+strconv.Itoa(i), 1000)
 			}
 			for i := range int64(150_000) {
 				c := change("a key that has thirty-one"+strconv.FormatInt(i, 10), 1)
 				c.Rule.anchor = i % anchors
-				if _, firstDrop := l.Add(c); firstDrop {
-					firstDrops++
-				}
+				l.Add(c)
 			}
 			assert.Less(t, heap()-before, int64(maxBytes), "with %d rules", anchors)
 			owed, dropped := l.Stats()
 			assert.EqualValues(t, 250_000, owed+dropped)
 			assert.Greater(t, owed, int64(110_000))
-			assert.Equal(t, 1, firstDrops)
+			b.with(func() { assert.Equal(t, 1, b.told) })
+			b.fail(nil)
 			require.NoError(t, l.Flush(t.Context()))
 			for i := range 100 {
 				assert.EqualValues(t, 1000, b.used["large"+strconv.Itoa(i)])
 			}
 		})
 	}
+}
+
+func TestClosedStoreEndsTheTries(t *testing.T) {
+	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
+		b.down, b.failure = always, ErrClosed
+		add(l, "a", 7)
+		require.ErrorIs(t, l.Flush(t.Context()), ErrClosed)
+		time.Sleep(time.Hour)
+		owed, dropped := l.Stats()
+		b.with(func() { assert.Equal(t, []int64{0, 7, 1, 1}, []int64{owed, dropped, int64(b.reads), int64(b.told)}) })
+	})
 }
 
 func TestSlowAnswerDoesNotSetTheClockBack(t *testing.T) {

@@ -2,6 +2,7 @@ package writeback
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -17,8 +18,10 @@ const (
 	batchSize  = 100
 	batchEvery = 20 * time.Millisecond
 
-	// While the store fails, one debt is tried this often.
+	// While the store fails, one debt in a hundred is tried this often. Only one node of a cluster
+	// may be failing, and a debt to another must not have to wait for hours behind that one's.
 	retryEvery = 250 * time.Millisecond
+	retryOneIn = 100
 
 	// Each such try also looks for lapsed debts, among few enough counters to hold the lock only briefly.
 	pruneSample = 4096
@@ -26,14 +29,17 @@ const (
 
 // Store is where debts are paid. Its calls must return in a bounded time.
 type Store[R Rule] interface {
-	// Answers reads the change's counter, and reports whether the store has answered.
-	Answers(Change[R]) bool
+	// Read reads the change's counter, to see whether the store answers.
+	Read(Change[R]) error
 
 	// Write makes the change. If it is Done, it returns the mark for a refund of what is left of the charge.
 	Write(Change[R]) (algorithm.Mark, Delivery)
 
 	// Replicas returns how many processes may be writing back at once.
 	Replicas() int64
+
+	// Dropping is told when the ledger begins to drop debts.
+	Dropping(reason error)
 }
 
 // Delivery says what became of a change.
@@ -52,33 +58,39 @@ type sender struct {
 	batchDone chan struct{} // nil unless a batch is under way
 	emptied   chan struct{} // closed when nothing is owed any more
 	notBefore time.Time     // when the pace allows the next batch
+	retryAt   time.Time     // when a store that has failed is tried again
+	closed    bool          // debts have been dropped for ErrClosed
 	answering bool          // the last batch got through, at least in part
 
-	// The debts are sent in passes, so that those of a cluster's dead node hold up no others.
+	// The debts are sent in passes, so that each has its turn though others keep failing.
 	// The lists have the hashes that are left of the present pass, and those that go before them.
 	pass, urgent []uint64
 }
 
-// Flush waits until nothing is owed, or ctx ends.
+// Flush waits until nothing is owed, or ctx ends. It returns [ErrClosed] if debts were dropped for that.
 func (l *Ledger[R]) Flush(ctx context.Context) error {
 	l.mu.Lock()
 	emptied := l.emptied
 	l.mu.Unlock()
-	if emptied == nil {
-		return nil
+	if emptied != nil {
+		select {
+		case <-emptied:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
-	select {
-	case <-emptied:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return ErrClosed
 	}
+	return nil
 }
 
 // start is called for the first debt, and stop when the last has gone.
 func (l *Ledger[R]) start() {
 	l.emptied, l.answering = make(chan struct{}), false
-	l.schedule(batchEvery)
+	l.schedule(time.Until(l.retryAt))
 }
 
 func (l *Ledger[R]) stop() {
@@ -126,7 +138,7 @@ func (l *Ledger[R]) beginBatch() (batch []*Debt[R], ok bool) {
 	l.batchDone, l.notBefore = make(chan struct{}), time.Now().Add(batchEvery*time.Duration(size*replicas)/batchSize)
 	if !l.answering {
 		l.prune()
-		size = 1
+		size = min(size, int64(1+len(l.debts)/retryOneIn))
 	}
 	if len(l.pass) == 0 {
 		l.pass = slices.AppendSeq(make([]uint64, 0, len(l.debts)), maps.Keys(l.debts))
@@ -160,12 +172,11 @@ func (l *Ledger[R]) endBatch(answering bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	close(l.batchDone)
-	switch l.batchDone, l.answering = nil, answering; {
-	case l.debts == nil:
-	case answering:
-		l.schedule(0)
-	default:
-		l.schedule(retryEvery)
+	if l.batchDone, l.answering, l.retryAt = nil, answering, time.Now(); !answering {
+		l.retryAt = l.retryAt.Add(retryEvery)
+	}
+	if l.debts != nil {
+		l.schedule(time.Until(l.retryAt))
 	}
 }
 
@@ -173,7 +184,13 @@ func (l *Ledger[R]) endBatch(answering bool) {
 // that is still failing would probably end in doubt, and could then not be repeated.
 func (l *Ledger[R]) send(d *Debt[R]) bool {
 	c, ok := l.advance(d, pending)
-	if ok && !l.store.Answers(c) {
+	if !ok {
+		return true
+	}
+	if err := l.store.Read(c); err != nil {
+		if errors.Is(err, ErrClosed) {
+			l.dropAll()
+		}
 		return false
 	}
 	if c, ok = l.advance(d, sending); !ok {
@@ -193,9 +210,23 @@ func (l *Ledger[R]) send(d *Debt[R]) bool {
 	}
 	// What is left is the same change again, or the refund of what was reduced meanwhile, which needs a mark.
 	if d.state = pending; d.units == 0 || d.units < 0 && d.mark == nil {
-		l.remove(d)
+		if l.remove(d); d.mark == nil && delivery == InDoubt {
+			d.state = inDoubt
+		}
 	}
 	return delivery == Done
+}
+
+// dropAll frees the ledger's memory and its timer.
+func (l *Ledger[R]) dropAll() {
+	l.mu.Lock()
+	defer l.unlock()
+	for _, first := range l.debts {
+		for d := range l.live(first) {
+			l.closed = true
+			l.drop(d, ErrClosed)
+		}
+	}
 }
 
 // advance returns the change that a debt stands for, and gives it a new state, if it is still pending.

@@ -28,6 +28,7 @@ type StandIn struct {
 	busyUntil        time.Time
 	thawed           chan struct{} // nil unless it is frozen
 	down             bool
+	proxyError       string
 	generation       int // connections of an earlier one are blackholed
 	next             extraDelay
 	batches          []Batch
@@ -81,6 +82,16 @@ func (s *StandIn) Kill() { s.with(func() { s.down = true }) }
 
 // Restart undoes Kill.
 func (s *StandIn) Restart() { s.with(func() { s.down = false }) }
+
+// ReplyWith makes a proxy answer each command with that error in the server's place, until it is given "".
+func (s *StandIn) ReplyWith(text string) { s.with(func() { s.proxyError = text }) }
+
+type replyError string
+
+func (e replyError) Error() string { return string(e) }
+
+// RedisError implements [redis.Error].
+func (replyError) RedisError() {}
 
 // Blackhole makes the open connections lose all that is sent on them. New ones work.
 func (s *StandIn) Blackhole() { s.with(func() { s.generation++ }) }
@@ -179,9 +190,10 @@ func (p *pool) send(cmds []redis.Cmder) error {
 	var blackholed bool
 	var extra extraDelay
 	var thawed chan struct{}
+	var proxyError string
 	s.with(func() {
 		s.pipelines++
-		thawed = s.thawed
+		thawed, proxyError = s.thawed, s.proxyError
 		lag, generation, handshake, extra, s.next = s.lag, s.generation, 3*s.lag, s.next, extraDelay{}
 		if last := len(p.idle) - 1; last >= 0 {
 			thawed = nil
@@ -193,6 +205,9 @@ func (p *pool) send(cmds []redis.Cmder) error {
 	}
 	time.Sleep(handshake)
 	commands := marshal(cmds)
+	if proxyError != "" {
+		return replyError(proxyError)
+	}
 	if blackholed {
 		time.Sleep(5 * time.Second) // the client's default ReadTimeout
 		return &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}

@@ -80,6 +80,16 @@ func (n *Node) Failing() bool {
 	return until != nil && time.Now().Before(*until)
 }
 
+// Open reports whether the breaker is open.
+func (n *Node) Open() bool {
+	if !n.Failing() {
+		return false
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.breaker.failures == failuresToOpen
+}
+
 // Answering reports whether the server has just answered some command in time. A healthy
 // server's replies can be a round trip apart, and a third of the timeout allows for jitter.
 func (n *Node) Answering() bool {

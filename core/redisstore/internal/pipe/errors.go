@@ -73,7 +73,8 @@ func isRejection(err error) bool {
 		slices.Contains([]string{
 			"LOADING", "BUSY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED", "ASK", "CROSSSLOT", "NOSCRIPT", "NOAUTH", "NOPERM",
 		}, Code(err)) ||
-		redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "max number of clients")
+		redis.HasErrorPrefix(err, "unknown command") || redis.HasErrorPrefix(err, "max number of clients") ||
+		redis.HasErrorPrefix(err, "Connection refused") // twemproxy's, when it cannot reach a shard
 }
 
 func refusesWrites(err error) bool {
