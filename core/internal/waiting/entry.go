@@ -13,6 +13,7 @@ type entry[N any] struct {
 
 	asking   bool
 	wakes    uint64 // the queue's, when it last began to ask
+	replies  uint64 // likewise
 	refused  bool
 	refusal  Refusal
 	earliest time.Time // set when that is too late for its deadline
@@ -120,10 +121,21 @@ func (e *entry[N]) setAsking(asking bool) {
 	switch q := e.queue; {
 	case asking && !e.asking:
 		q.asking = Room{Cost: q.asking.Cost + e.cost, Requests: q.asking.Requests + 1}
+		e.replies = q.replies
 	case !asking && e.asking:
 		q.asking = Room{Cost: q.asking.Cost - e.cost, Requests: q.asking.Requests - 1}
 	}
 	e.asking = asking
+}
+
+// passOn sets the queue's room. Replies to calls that overlap come in any order, so of those the
+// one that leaves less counts. Otherwise too many would ask at once, and a later one might win.
+func (e *entry[N]) passOn(room Room) {
+	q := e.queue
+	if q.replies != e.replies {
+		room.Cost, room.Requests = min(room.Cost, q.room.Cost), min(room.Requests, q.room.Requests)
+	}
+	q.room, q.replies = room, q.replies+1
 }
 
 // nudge does nothing for a nil entry.

@@ -50,8 +50,9 @@ type queue[N any] struct {
 	byArrival  []*entry[N] // with those who are asking, who are at or near the front
 	byDeadline []*entry[N] // those who have one, with those in the queues that share this one
 
-	asking Room // what those who are asking want
-	room   Room // as of the last reply, with the permits released here since
+	asking  Room   // what those who are asking want
+	room    Room   // as of the last reply, with the permits released here since
+	replies uint64 // how many have been passed on
 
 	wakes  uint64    // how often something may have come back
 	unsure bool      // the last time, it was not certain

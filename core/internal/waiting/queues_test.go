@@ -34,6 +34,27 @@ func TestWakeUpDuringATryIsNotMissed(t *testing.T) {
 	}
 }
 
+func TestReplyThatWasOvertakenLetsNoMoreAskAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		qs, waiters := Queues[struct{}]{MostAsking: 9}, make([]*testWaiter, 5)
+		for i := range waiters {
+			waiters[i] = qs.Join(ID{Key: "k"}, ID{}, 1, time.Time{})
+		}
+		asks := func(i int) bool { return reasonWithinASecond(t, waiters[i]) == Woken }
+		admitted := func(i int, left int64) {
+			waiters[i].PassOn(Room{left, 9, 9}, Room{}, struct{}{})
+			waiters[i].Leave()
+		}
+		require.True(t, asks(0))
+		admitted(0, 3)
+		require.True(t, asks(1) && asks(2))
+		admitted(2, 1)
+		admitted(1, 2)
+		assert.True(t, asks(3))
+		assert.False(t, asks(4), "it could take the last unit first")
+	})
+}
+
 func TestThoseBehindAskOnlyAsFarAsThereIsRoom(t *testing.T) {
 	for room, want := range map[Room]int{{7, 9, 9}: 3, {99, 2, 9}: 2, {99, 9, 3}: 3, {99, 9, 9}: 4, {}: 1} {
 		synctest.Test(t, func(t *testing.T) {

@@ -148,8 +148,9 @@ func (w *Waiter[N]) Arrival() uint64 { return w.own.arrival }
 func (w *Waiter[N]) PassOn(own, shared Room, note N) {
 	w.own.all.mu.Lock()
 	defer w.own.all.mu.Unlock()
-	w.active().queue.room = shared
-	w.own.queue.room = own
+	if w.own.passOn(own); w.shared != nil {
+		w.shared.passOn(shared)
+	}
 	w.active().setNote(note)
 	w.own.setNote(note)
 }
