@@ -25,10 +25,13 @@ type fallback struct {
 	ledger   *writeback.Ledger[owedRule]
 	onDrop   func(reason error)
 
-	floor, counted    atomic.Int64 // how many replicas there are, by the configuration and by the store
-	blocksSet, writes atomic.Int64 // how many there have been, so that a call can tell whether one came meanwhile
-	failing           atomic.Bool  // it has decided since the store last answered
-	refusedAt         atomic.Int64 // when it last refused for lack of a part, by the clock; 0 for never
+	floor, counted atomic.Int64 // how many replicas there are, by the configuration and by the store
+	failing        atomic.Bool  // the store has failed since it last answered
+	refusedAt      atomic.Int64 // when it last refused for lack of a part, by the clock; 0 for never
+	failedAt       atomic.Int64 // when the store last failed a decision or a renewal, likewise
+
+	// From these counts, a call can tell whether a Block, a Reset or a write-back has overlapped with it.
+	edits, writesBegun, writesDone atomic.Int64
 }
 
 func newFallback(limiter string, store Store, onDrop func(error)) *fallback {
@@ -68,6 +71,17 @@ func (f *fallback) Read(c writeback.Change[owedRule]) error {
 	return err
 }
 
+func (f *fallback) failed() {
+	f.failing.Store(true)
+	f.failedAt.Store(f.clock.Now().UnixMicro())
+}
+
+// isRecent reports whether one of the fallback's times lies within d.
+func (f *fallback) isRecent(at *atomic.Int64, d time.Duration) bool {
+	t := at.Load()
+	return t != 0 && f.clock.Now().UnixMicro()-t <= d.Microseconds()
+}
+
 func (f *fallback) answered(sent time.Time, at int64) {
 	if f.ledger.Sync(sent, at); f.failing.Load() {
 		f.failing.Store(false)
@@ -82,8 +96,9 @@ func (f *fallback) Write(c writeback.Change[owedRule]) (algorithm.Mark, writebac
 	}
 	step := f.step(c)
 	step.Until = time.UnixMicro(c.Until)
+	f.writesBegun.Add(1)
+	defer f.writesDone.Add(1)
 	result, err := run(context.Background(), f.store.Adjust, step)
-	f.writes.Add(1)
 	switch {
 	case errors.Is(err, ErrUnavailable):
 		return c.Mark, writeback.NotDone

@@ -41,6 +41,7 @@ type waker interface {
 type lease struct {
 	queues   waker
 	renewals chan struct{} // has an element for each of the limiter's renewals that is under way
+	fallback *fallback     // nil if the limiter has none
 	owner    memory.Owner
 	rules    uint8 // a bit for each rule under which it has a permit
 
@@ -65,7 +66,7 @@ type holding struct {
 
 // newLease holds the permits of an admitted request. It returns nil if that has none.
 func (b *backend) newLease(o memory.Owner, v *verdict, queues waker) *lease {
-	s := &lease{queues: queues, renewals: b.renewals, owner: o, inStore: holding{plan: b.plan}}
+	s := &lease{queues: queues, renewals: b.renewals, fallback: b.outages.fallback, owner: o, inStore: holding{plan: b.plan}}
 	for i := range b.rules {
 		// Under a shadow limit that refuses, the request would not have run.
 		if b.rules[i].InFlight && v.outcomes[i].Wait == 0 {
@@ -128,6 +129,9 @@ func (s *lease) renew() {
 		_ = s.renewIn(&s.inFallback) // Memory cannot fail.
 	}
 	if err := s.renewIn(&s.inStore); err != nil {
+		if s.fallback != nil {
+			s.fallback.failed()
+		}
 		s.timer.Reset(s.retryIn(err))
 		return
 	}

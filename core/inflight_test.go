@@ -341,6 +341,26 @@ func TestFailLocalCapsAtItsPartAndRunningRequestsFollowTheStore(t *testing.T) {
 	})
 }
 
+func TestStoreThatIsBackGivesAReplicaNoSecondSetOfPermits(t *testing.T) {
+	for _, outage := range []time.Duration{0, time.Minute + 500*time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			store, quota := newDistantStore(0), core.Monthly(100, nil)
+			l := limiterIn(store, core.InFlight(2), quota)
+			store.fail(errNotSent)
+			first, second := ticketFor(t, l, 1), ticketFor(t, l, 1)
+			defer second.Release()
+			idleFor(outage)
+			flush(t, store.faultyStore, l)
+			ticket, err := l.Reserve(t.Context(), "k", 10)
+			require.NoError(t, err)
+			assert.Equal(t, core.Decision{Name: "inflight", Limit: 2, RetryAfter: time.Second, ResetAfter: time.Second}, ticket.Decision())
+			assert.Equal(t, []int64{0, 2}, []int64{store.held(t), store.charged(t, quota)}, "the refusal spends nothing")
+			first.Release()
+			assert.True(t, hasRoom(t, l))
+		})
+	}
+}
+
 func TestRequestOfAnOutageJoinsTheStoreWithinASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)

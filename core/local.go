@@ -33,7 +33,7 @@ func (f *fallback) planFor(p *plan, replicas int64) *localPlan {
 type query struct {
 	owner             memory.Owner
 	sent              time.Time
-	blocksSet, writes int64
+	edits, writesDone int64
 	held              [maxLimits]int64 // permits
 	refunding         uint8            // a bit for each rule whose counter is owed a refund, so that the store overstates its use
 }
@@ -43,12 +43,21 @@ func (l *localPlan) begin(o memory.Owner, q *query) {
 	if l == nil {
 		return
 	}
-	if q.owner, q.sent, q.blocksSet, q.writes = o, time.Now(), l.blocksSet.Load(), l.writes.Load(); l.leases {
+	if q.owner, q.sent, q.edits, q.writesDone = o, time.Now(), l.edits.Load(), l.writesDone.Load(); l.leases {
 		l.part.Held(o, q.held[:])
 	}
 	for i := range l.whole {
 		if _, refunds := l.ledger.Owed(o, owedRule(l.whole[i].Rule).Counter(), writeback.InTurn); refunds > 0 {
 			q.refunding |= 1 << i
+		}
+	}
+}
+
+// shorten cuts the waits of counters that are owed a refund, since that may make room.
+func (q *query) shorten(a *answer) {
+	for i := 0; q.refunding>>i != 0; i++ {
+		if out := &a.outcomes[i]; q.refunding>>i&1 == 1 && out.Wait > askAgainIn {
+			out.Wait, out.ResetAfter = askAgainIn, askAgainIn
 		}
 	}
 }
@@ -60,23 +69,24 @@ func (l *localPlan) record(q *query, a *answer, rules uint8, cost int64, said me
 		return nil
 	}
 	l.answered(q.sent, a.at)
-	reports := make([]memory.Report, 0, maxLimits)
-	for i := range l.whole {
-		r, out := &l.whole[i], &a.outcomes[i]
-		if rules>>i&1 == 0 {
-			continue
-		}
-		charges, refunds := l.ledger.Owed(q.owner, owedRule(r.Rule).Counter(), writeback.Now)
-		reports = append(reports, memory.Report{Rule: i, Cost: r.units(cost), Outcome: *out, Owed: charges > 0, Refunds: refunds, Held: q.held[i]})
-		if q.refunding>>i&1 == 1 && !said.IsRead && out.Wait > askAgainIn { // The refund is on its way, and may make room.
-			out.Wait, out.ResetAfter = askAgainIn, askAgainIn
-		}
-	}
-	if said.HasWritesUntil = a.at; q.writes != l.writes.Load() { // One of the same microsecond may have come after it.
+	reports, overlapped := make([]memory.Report, 0, maxLimits), q.writesDone != l.writesBegun.Load()
+	if said.HasWritesUntil = a.at; overlapped { // A write of the same microsecond may have come after the answer.
 		said.HasWritesUntil--
+		rules &^= q.refunding // Nobody knows whether it has their refunds.
 	}
-	// A call that was under way when a block was set here may not have met it.
-	said.At, said.Blocks, said.Overrules = a.at, a.blocks, said.Overrules && q.blocksSet == l.blocksSet.Load()
+	for i := range l.whole {
+		if r := &l.whole[i]; rules>>i&1 == 1 {
+			report := memory.Report{Rule: i, Cost: r.units(cost), Outcome: a.outcomes[i], Held: q.held[i]}
+			report.Charges, report.Refunds = l.ledger.Owed(q.owner, owedRule(r.Rule).Counter(), writeback.Now)
+			if r.InFlight && l.replicas == 1 && l.counted.Load() == 1 { // With no other replica, all permits are this one's.
+				report.Held = report.Outcome.Used
+			}
+			reports = append(reports, report)
+		}
+	}
+	if said.At, said.Blocks = a.at, a.blocks; q.edits != l.edits.Load() { // It may be from before a Block or a Reset.
+		said.Overrules, said.LosesTies = false, true
+	}
 	l.part.Record(q.owner, said, reports)
 	for i := range reports {
 		if r := &reports[i]; l.whole[r.Rule].InFlight && r.Outcome.Charged > 0 {
@@ -132,10 +142,7 @@ var errWritingBack = fmt.Errorf("%w: it has yet to be told what the key used in 
 
 // isWritingBack reports whether an owner is pressing, and the store may still lack what it was admitted in an outage.
 func (l *localPlan) isWritingBack(o memory.Owner) bool {
-	if l == nil || l.refusedAt.Load() == 0 || l.counted.Load() == 0 {
-		return false
-	}
-	if l.clock.Now().UnixMicro()-l.refusedAt.Load() > pressingWithin.Microseconds() || !l.part.WasRefused(o.Key) {
+	if l == nil || !l.isRecent(&l.refusedAt, pressingWithin) || l.counted.Load() == 0 || !l.part.WasRefused(o.Key) {
 		return false
 	}
 	for i := range l.whole {
@@ -145,6 +152,22 @@ func (l *localPlan) isWritingBack(o memory.Owner) bool {
 		}
 	}
 	return false
+}
+
+// overfull returns the index of an InFlight rule under which this replica alone now runs more than the whole
+// limit, or -1. Around an outage the store can admit that, since it does not count all running requests until they renew.
+func (l *localPlan) overfull(o memory.Owner) int {
+	if !l.isRecent(&l.failedAt, renewEvery) {
+		return -1
+	}
+	var held [maxLimits]int64
+	l.part.Held(o, held[:])
+	for i := range l.whole {
+		if r := &l.whole[i]; !r.Shadow && held[i] > r.Capacity {
+			return i
+		}
+	}
+	return -1
 }
 
 // settle makes a ticket's changes in the fallback, and updates them as [plan.adjust] does. Those that the store
@@ -202,8 +225,13 @@ func (l *localPlan) add(o memory.Owner, rule int, c *receipt) *debt {
 
 // block holds on this replica whether or not the store has it.
 func (l *localPlan) block(o memory.Owner, d time.Duration) {
-	l.blocksSet.Add(1)
+	l.edits.Add(1)
 	l.part.Block(o, d)
+}
+
+func (l *localPlan) reset(o memory.Owner) {
+	l.edits.Add(1)
+	l.part.Reset(o)
 }
 
 // cancel voids the debts that a Reset of the owner wipes.

@@ -173,8 +173,29 @@ func (b *backend) ask(ctx context.Context, req *request, v *verdict, detached bo
 	if v.read(&result, allRules); result.Source != SourceCache { // That was recorded when the server said it.
 		v.loans = local.record(&q, &v.answer, allRules, req.cost, memory.Answer{HasBlocks: true, Overrules: result.Source == SourceHealthy})
 	}
+	if v.loans != nil {
+		b.undoIfOverfull(ctx, local, req.owner, v)
+	}
+	q.shorten(&v.answer)
 	v.concludeBy(b.plan, req)
 	return nil
+}
+
+// undoIfOverfull turns the store's admission into a refusal for lack of a permit. If the store fails the refund, its units stay spent.
+func (b *backend) undoIfOverfull(ctx context.Context, local *localPlan, o memory.Owner, v *verdict) {
+	full := local.overfull(o)
+	if full < 0 {
+		return
+	}
+	refunds := make([]receipt, len(b.rules))
+	for i := range refunds {
+		out := &v.outcomes[i]
+		refunds[i], v.loans[i].units = receipt{units: -out.Charged, mark: Mark(out.Mark)}, -v.loans[i].units
+		out.Used, out.Charged = out.Used-out.Charged, 0
+	}
+	local.adjustInMemory(o, v.loans)
+	_ = b.adjust(ctx, o, refunds)
+	v.loans, v.outcomes[full].Used, v.outcomes[full].Wait = nil, b.rules[full].Capacity, askAgainIn
 }
 
 // degrade answers a request whose store returned err.
@@ -197,7 +218,7 @@ func (b *backend) degrade(ctx context.Context, req *request, v *verdict, err err
 	}
 	v.Degraded, v.storeErr = true, err
 	if local := b.localPlan(); local != nil {
-		local.failing.Store(true)
+		local.failed()
 		v.loans, v.promised = local.decide(req, &v.answer)
 		v.concludeBy(local.plan, req)
 	} else {
@@ -235,6 +256,8 @@ func (b *backend) settle(ctx context.Context, o memory.Owner, changes []receipt,
 		var a answer
 		local.begin(o, &q)
 		switch rules, err := b.adjustInStore(ctx, o, changes, &a); {
+		case err == nil && local.isWritingBack(o): // This answer lacks the other replicas' units too, and would end the refusals.
+			return nil
 		case err == nil:
 			local.record(&q, &a, rules, 0, memory.Answer{})
 			return nil
@@ -269,7 +292,7 @@ func (b *backend) block(ctx context.Context, o memory.Owner, d time.Duration) er
 func (b *backend) reset(ctx context.Context, o memory.Owner) error {
 	if local := b.localPlan(); local != nil && callerError(ctx) == nil {
 		local.cancel(o)
-		defer local.part.Reset(o) // afterwards, when the store can no longer report what it had
+		defer local.reset(o) // afterwards, when the store can no longer report what it had
 	}
 	if err := b.store.Reset(ctx, b.step(o)); err != nil {
 		return blame(ctx, err)

@@ -411,3 +411,46 @@ func TestBlocksWaitIsNotTakenForASlidingWindows(t *testing.T) {
 		assert.True(t, decide(t, l.Member("bob"), "k", 1).Allowed)
 	})
 }
+
+func TestAnswerUnderWayDuringAResetBringsNothingBack(t *testing.T) {
+	forEveryAnswer(t, func(t *testing.T, ask func(*core.Limiter)) {
+		for _, member := range []string{"", "ada"} {
+			l, store := overtakenLimiter(core.Daily(5, nil).PerMember())
+			l = l.Member(member)
+			decide(t, l, "k", 5)
+			require.NoError(t, l.Block(t.Context(), "k", time.Hour))
+			store.by = func() { require.NoError(t, l.Reset(t.Context(), "k")) }
+			ask(l)
+			store.fail(io.EOF)
+			time.Sleep(time.Minute) // A Block that returns after the Reset still holds on this replica.
+			assert.Equal(t, 5, admittedOf(t, l, "k", 10), "member %q", member)
+		}
+	})
+}
+
+func TestNewestAnswerWinsThoughItSaysThatNothingIsUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.Monthly(100, nil))
+		ticket := ticketFor(t, l, 100)
+		store.by = func() {
+			time.Sleep(time.Millisecond)
+			require.NoError(t, ticket.Settle(t.Context(), 0))
+		}
+		decide(t, l, "k", 1)
+		store.fail(errNotSent)
+		assert.Equal(t, 100, admittedOf(t, l, "k", 200))
+	})
+}
+
+func TestPermitWhoseAnswerWasOvertakenIsNotTakenForAnothers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, store := overtakenLimiter(core.InFlight(1))
+		store.by = func() {
+			time.Sleep(time.Millisecond)
+			require.False(t, hasRoom(t, l))
+		}
+		ticketFor(t, l, 1).Release()
+		store.fail(io.EOF)
+		assert.True(t, hasRoom(t, l))
+	})
+}

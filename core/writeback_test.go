@@ -537,3 +537,114 @@ func TestPropertyLoneReplicaCountsExactlyThroughAnyOutages(t *testing.T) {
 	})
 	assert.Greater(t, degraded, 1000)
 }
+
+func TestUnitsThatHaveRefilledSinceTheirWriteBackWipeNoLaterDebt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, rate := newDistantStore(0), core.TokenBucket(3600, time.Hour).WithBurst(1000)
+		l := limiterIn(store, rate)
+		store.fail(errNotSent)
+		decide(t, l, "k", 900)
+		flush(t, store.faultyStore, l)
+		time.Sleep(800 * time.Second)
+		store.fail(errNotSent)
+		decide(t, l, "k", 800)
+		time.Sleep(100 * time.Millisecond)
+		store.heal()
+		decide(t, l, "k", 0)
+		flush(t, store.faultyStore, l)
+		assert.EqualValues(t, 900, store.charged(t, rate))
+	})
+}
+
+func TestAnswerThatOverlapsTheWriteBackOfARefundCountsItOnce(t *testing.T) {
+	for _, refundIsFirst := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			l, store := overtakenLimiter(core.Monthly(1000, nil))
+			ticket := ticketFor(t, l, 1000)
+			store.fail(errNotSent)
+			require.NoError(t, ticket.Settle(t.Context(), 500))
+			time.Sleep(100 * time.Millisecond)
+			store.heal()
+			if refundIsFirst {
+				store.by = func() { store.by = func() { decide(t, l, "k", 0) } } // The write-back reads, and then writes.
+				require.NoError(t, l.Flush(t.Context()))
+			} else {
+				store.by = func() { require.NoError(t, l.Flush(t.Context())) }
+				decide(t, l, "k", 0)
+			}
+			store.fail(errNotSent)
+			assert.Equal(t, 500, admittedOf(t, l, "k", 1000), "the refund came first: %v", refundIsFirst)
+		})
+	}
+}
+
+// rejectsWrites answers reads while it is full, as Redis does.
+type rejectsWrites struct {
+	distantStore
+	full *atomic.Bool
+}
+
+func (s rejectsWrites) Take(ctx context.Context, step core.Step) (core.Result, error) {
+	if s.full.Load() {
+		return core.Result{}, errNotSent
+	}
+	return s.distantStore.Take(ctx, step)
+}
+
+func (s rejectsWrites) Adjust(ctx context.Context, step core.Step) (core.Result, error) {
+	if s.full.Load() {
+		time.Sleep(5 * time.Millisecond)
+		return core.Result{}, errNotSent
+	}
+	return s.distantStore.Adjust(ctx, step)
+}
+
+func TestRejectedWriteBacksLeaveABucketOneDebt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, rate := rejectsWrites{newDistantStore(time.Millisecond), new(atomic.Bool)}, core.TokenBucket(36000, time.Hour).WithBurst(20)
+		l := limiterIn(store, rate)
+		store.full.Store(true)
+		for range 500 {
+			time.Sleep(103 * time.Millisecond)
+			require.True(t, decide(t, l, "k", 1).Allowed)
+		}
+		decide(t, l, "k", 9)
+		store.full.Store(false)
+		flush(t, store.faultyStore, l)
+		assert.InDelta(t, 9, store.charged(t, rate), 1)
+	})
+}
+
+func TestPressingKeyIsRefusedForTwoSecondsOfARecoveryThoughItsTicketsAreSettled(t *testing.T) {
+	for _, limit := range []core.Limit{core.Monthly(900, nil), core.SlidingWindow(900, time.Hour), core.TokenBucket(900, 24*time.Hour).PerMember()} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &countsReplicas{newDistantStore(0), 3}
+			l := limiterIn(store, limit)
+			store.fail(errNotSent)
+			ticket := ticketFor(t, l, 10)
+			require.Equal(t, 290, admittedOf(t, l, "k", 400))
+			synctest.Wait()
+			store.heal()
+			time.AfterFunc(time.Second, func() { assert.NoError(t, ticket.Settle(t.Context(), 11)) })
+			start := time.Now()
+			for !decide(t, l, "k", 1).Allowed {
+				time.Sleep(10 * time.Millisecond)
+			}
+			assert.Equal(t, 2250*time.Millisecond, time.Since(start), "%v, which is written back after 250 ms", limit)
+		})
+	}
+}
+
+func TestPressingKeysCheaperRequestGoesToTheStoreAndIsCountedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, quota := &countsReplicas{newDistantStore(0), 3}, core.Monthly(900, nil)
+		l := limiterIn(store, quota)
+		store.fail(errNotSent)
+		require.True(t, decide(t, l, "k", 290).Allowed)
+		require.False(t, decide(t, l, "k", 20).Allowed)
+		store.heal()
+		assert.False(t, decide(t, l, "k", 5).Degraded)
+		flush(t, store.faultyStore, l)
+		assert.EqualValues(t, 295, store.charged(t, quota))
+	})
+}

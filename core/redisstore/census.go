@@ -70,10 +70,7 @@ func (c *census) round() {
 	idle := time.Since(c.usedAt) >= censusIdle
 	c.rounds++
 	err := c.renew(idle)
-	if errors.Is(err, redis.ErrClosed) {
-		return
-	}
-	if idle {
+	if idle || errors.Is(err, redis.ErrClosed) { // The next decision starts it again.
 		c.rounds, c.previous = 0, c.replicas.Load()
 		c.running.Store(false)
 		return

@@ -34,14 +34,9 @@ func (s *Store) send(ctx context.Context, req request, headroom *clients.Headroo
 	op := &operation{request: req, store: s, names: redisKeys(s.prefix, req.verb, &req.Step)}
 	op.Key, op.Member, op.Charges = "", "", slices.Clone(req.Charges) // The caller may use those again.
 	op.caller = s.pipe.Begin(ctx, op.names[0])
-	defer func() { op.caller.End() }()
-	if (req.verb == take || req.verb == adjust) && op.caller.Node.Open() {
-		// What an open breaker lets through will probably fail, and a write would then be in doubt. So a read goes first.
-		if _, err := s.Peek(ctx, req.Step); err != nil {
-			return core.Result{}, notRun(err)
-		}
-		op.caller.End()
-		op.caller = s.pipe.Begin(ctx, op.names[0])
+	defer op.caller.End()
+	if err := op.readFirst(ctx, &req.Step); err != nil {
+		return core.Result{}, notRun(err)
 	}
 	op.call = s.clients.Enter(op.id, op.caller.Node, op.caller, headroom)
 	result, err := op.sendWhenReady()
@@ -52,6 +47,20 @@ func (s *Store) send(ctx context.Context, req request, headroom *clients.Headroo
 		return core.Result{}, op.classify(err, wasHot)
 	}
 	return result, nil
+}
+
+var errJustBack = errors.New("redis: the server has only just come back")
+
+// readFirst keeps a write from being what an open breaker lets through. That will probably fail, and would then be in doubt.
+func (op *operation) readFirst(ctx context.Context, step *core.Step) error {
+	if op.verb != take && op.verb != adjust || !op.caller.Node.Unreachable() {
+		return nil
+	}
+	_, err := op.store.Peek(ctx, *step)
+	if err == nil && op.caller.Late() {
+		return errJustBack
+	}
+	return err
 }
 
 func (op *operation) sendWhenReady() (core.Result, error) {

@@ -184,6 +184,39 @@ func TestOnlyTheFirstCallsOfAnOutageAreInDoubt(t *testing.T) {
 	}
 }
 
+func TestReadBehindAnOpenBreakerSharesItsDecisionsTimeout(t *testing.T) {
+	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
+		s := sim.service(monthly(100))
+		s.store.Uncounted("api")
+		sim.Kill()
+		s.openBreaker(t)
+		sim.Restart()
+		time.Sleep(2 * time.Second)
+		sim.DelayNext(0, 85*ms)
+		time.AfterFunc(50*ms, sim.Freeze)
+		start := time.Now()
+		_, err := s.store.Take(t.Context(), core.Step{Limiter: "api", Key: "a", Charges: []core.Charge{{Rule: s.Rules()[0], Cost: 1}}})
+		require.ErrorIs(t, err, core.ErrUnavailable, "too little time was left to send it")
+		assert.Less(t, time.Since(start), timeout)
+	})
+}
+
+func TestDenyCacheGivesNoLongWaitWhileARefundIsOwed(t *testing.T) {
+	simulate(t, ms, core.FailLocal, func(t *testing.T, sim simulation) {
+		s := sim.service(monthly(100))
+		ticket := s.spend(t, "a", 100)
+		stop := s.flood(t, 64, "a")
+		sim.Kill()
+		time.Sleep(2 * time.Second)
+		stop()
+		require.NoError(t, ticket.Settle(t.Context(), 10))
+		assert.Equal(t, time.Second, allow(t, s.Limiter, "a").RetryAfter)
+		sim.Restart()
+		require.NoError(t, s.Flush(t.Context()))
+		s.spend(t, "a", 90)
+	})
+}
+
 func TestSettleInAnOutageIsWrittenBack(t *testing.T) {
 	t.Parallel()
 	inEveryOutage(t, 1, monthly(10_000), func(t *testing.T, f *fleet) {

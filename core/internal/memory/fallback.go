@@ -195,12 +195,13 @@ func (f *Fallback) Reset(o Owner) {
 	s.reset(o)
 	for i := range s.rules {
 		if r := &s.rules[i]; r.PerMember || o.Member == "" {
-			s.saveSnapshot(r, &r.Rate, algorithm.Snapshot{}, 0)
+			s.saveSnapshot(r, &r.Rate, algorithm.Snapshot{}, s.time.steady)
 			s.drop(new(r.sentRule()))
 		}
 	}
-	if s.recordBlock(true, s.time.steady, 0); o.Member == "" {
-		s.recordBlock(false, s.time.steady, 0)
+	now := &Answer{At: s.time.steady}
+	if s.recordBlock(true, now, 0); o.Member == "" {
+		s.recordBlock(false, now, 0)
 	}
 }
 

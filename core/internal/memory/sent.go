@@ -63,7 +63,11 @@ func (s *step) sent(r *Rule) (units, detail int64) {
 
 // saveSent notes no more units than the own counter has, and for no longer.
 func (s *step) saveSent(r *Rule, units, detail int64) {
-	s.saveTimed(new(r.sentRule()), algorithm.Window{End: s.slotOf(r).window().End, Used: min(units, s.used(r))}, detail)
+	var note algorithm.Window
+	if units = min(units, s.used(r)); units > 0 {
+		note = algorithm.Window{End: s.slotOf(r).until, Used: units}
+	}
+	s.saveTimed(new(r.sentRule()), note, detail)
 }
 
 // carryOver makes a rule's own counter ready for a new snapshot. It reports false for a read while units are
@@ -74,12 +78,15 @@ func (f *Fallback) carryOver(s *step, report *Report, a *Answer, snapshot algori
 		return true
 	}
 	note := r.sentRule()
-	switch sent, detail := s.sent(r); {
+	sent, detail := s.sent(r)
+	switch {
 	case a.IsRead && detail&inDoubt != 0:
 		return false
 	case sent > 0 && !s.isNewer(s.slotOf(&note), a.HasWritesUntil):
-		s.takeBack(r, sent)
-		s.drop(&note)
+		// Sent units may have come back by themselves since, and those that are still owed must not go in their place.
+		units := min(sent, max(s.used(r)-report.Charges, 0))
+		s.takeBack(r, units)
+		sent -= units
 	}
 	before := f.of(s, report.Rule)
 	after := algorithm.Fallback{Snapshot: snapshot, Whole: before.Whole, Replicas: before.Replicas}
@@ -87,10 +94,11 @@ func (f *Fallback) carryOver(s *step, report *Report, a *Answer, snapshot algori
 	case c == nil:
 	case r.Kind.IsWindow():
 		s.saveWindow(r, c, after.Follow(c.window(), now))
-	case r.Kind.IsBucket() && report.Owed:
+	case r.Kind.IsBucket() && report.Charges > 0:
 		b := s.locationFor(r.PerMember).shard.bucket(c)
 		s.saveBucket(r, c, b.Move(now+before.Lead(now).Microseconds(), now+after.Lead(now).Microseconds()))
 	}
+	s.saveSent(r, sent, detail)
 	return true
 }
 

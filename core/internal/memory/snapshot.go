@@ -20,9 +20,8 @@ type Report struct {
 	Cost    int64
 	Outcome Outcome
 
-	Owed    bool  // the store still lacks some of this replica's units
-	Refunds int64 // units that it counts, and has yet to be given back
-	Held    int64 // what [Fallback.Held] said before the store was asked
+	Charges, Refunds int64 // units that the store is still owed
+	Held             int64 // what [Fallback.Held] said before the store was asked
 }
 
 // Answer is what the other store has said of an owner.
@@ -32,9 +31,18 @@ type Answer struct {
 
 	HasWritesUntil int64 // it is sure to have what was sent until then
 
+	LosesTies bool // it is older than a snapshot of the same microsecond
 	IsRead    bool // so it does not show that the store takes writes
 	HasBlocks bool // it spoke of the blocks
 	Overrules bool // it also ends those that were set on this replica
+}
+
+// asOf is the time by which the answer is put in order with others.
+func (a *Answer) asOf() int64 {
+	if a.LosesTies {
+		return a.At - 1
+	}
+	return a.At
 }
 
 // Record replaces the snapshots, unless they are newer. If the store has given a request a
@@ -44,8 +52,8 @@ func (f *Fallback) Record(o Owner, a Answer, reports []Report) {
 	f.begin(&s, o)
 	defer s.end()
 	if a.HasBlocks && (s.mayBeBlocked() || a.Blocks.Wait() > 0) {
-		s.recordBlock(false, a.At, a.Blocks.Key)
-		s.recordBlock(true, a.At, a.Blocks.Member)
+		s.recordBlock(false, &a, a.Blocks.Key)
+		s.recordBlock(true, &a, a.Blocks.Member)
 		if a.Overrules {
 			s.saveBlock(false, 0)
 			s.saveBlock(true, 0)
@@ -70,8 +78,13 @@ func (f *Fallback) Record(o Owner, a Answer, reports []Report) {
 		if report.Refunds > 0 && r.Kind != algorithm.Leaky {
 			snapshot = snapshot.Refund(whole, report.Refunds)
 		}
-		if !s.isNewer(s.locationFor(r.PerMember).get(restID(r.id)), a.At) && f.carryOver(&s, report, &a, snapshot) {
-			s.saveSnapshot(r, whole, snapshot, a.At)
+		switch c := s.locationFor(r.PerMember).get(restID(r.id)); {
+		case !s.isNewer(c, a.asOf()):
+			if f.carryOver(&s, report, &a, snapshot) {
+				s.saveSnapshot(r, whole, snapshot, a.At)
+			}
+		case r.InFlight: // The newer answer has this permit, which was taken for another replica's.
+			c.value = max(c.value-out.Charged*f.replicas, 0)
 		}
 	}
 }
@@ -87,9 +100,20 @@ func (s *step) isNewer(c *slot, at int64) bool {
 	return c != nil && (s.time.steady-c.detail())&timeMask < s.time.steady-at
 }
 
-// saveTimed is saveWindow for a slot that has a time.
+// orNothing returns w or, if that is empty and replaces a slot, a window that keeps the slot's time until all older answers are in.
+func (s *step) orNothing(r *Rule, w algorithm.Window) algorithm.Window {
+	switch {
+	case w.Used > 0:
+		return w
+	case s.slotOf(r) == nil:
+		return algorithm.Window{}
+	}
+	return algorithm.Window{End: s.time.steady + time.Second.Microseconds()}
+}
+
+// saveTimed is saveWindow for a slot that has a time. A zero window drops it.
 func (s *step) saveTimed(r *Rule, w algorithm.Window, detail int64) {
-	if w.Used <= 0 {
+	if w.End == 0 {
 		s.drop(r)
 		return
 	}
@@ -110,7 +134,7 @@ func (s *step) saveSnapshot(r *Rule, whole *algorithm.Rate, snapshot algorithm.S
 	// keeps each distinct rate, and every customer's quota may differ.
 	dropped := max(bits.Len64(uint64(whole.Capacity))-3, 0)
 	slot := Rule{Rate: algorithm.Rate{Kind: algorithm.Fixed, Capacity: whole.Capacity >> dropped << dropped}, PerMember: r.PerMember, id: restID(r.id)}
-	s.saveTimed(&slot, snapshot.Rest, at&timeMask)
+	s.saveTimed(&slot, s.orNothing(&slot, snapshot.Rest), at&timeMask)
 	if r.Kind == algorithm.Sliding {
 		slot.id, slot.Capacity = nextID(r.id), 1
 		s.saveWindow(&slot, s.slotOf(&slot), snapshot.Next)
@@ -118,16 +142,16 @@ func (s *step) saveSnapshot(r *Rule, whole *algorithm.Rate, snapshot algorithm.S
 }
 
 // recordBlock keeps the block's true end as the slot's value, since the slot may end sooner.
-func (s *step) recordBlock(onMember bool, at int64, d time.Duration) {
-	r := s.blockRule(onMember)
-	if r.id = restID(r.id); s.isNewer(s.slotOf(&r), at) {
+func (s *step) recordBlock(onMember bool, a *Answer, d time.Duration) {
+	r, at := s.blockRule(onMember), a.At
+	if r.id = restID(r.id); s.isNewer(s.slotOf(&r), a.asOf()) {
 		return
 	}
 	var block algorithm.Window
 	if d > 0 {
 		block = algorithm.Window{End: at + min(d, longestBlock).Microseconds(), Used: at + d.Microseconds()}
 	}
-	s.saveTimed(&r, block, at&timeMask)
+	s.saveTimed(&r, s.orNothing(&r, block), at&timeMask)
 }
 
 // recordedBlock returns how long the other store has said that a block lasts.

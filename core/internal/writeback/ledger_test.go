@@ -290,11 +290,17 @@ func TestFullLedgerDropsTheSmallestAndKeepsToItsBound(t *testing.T) {
 func TestClosedStoreEndsTheTries(t *testing.T) {
 	inBubble(t, MaxBytes, func(t *testing.T, l *Ledger[quota], b *book) {
 		b.down, b.failure = always, ErrClosed
+		add(l, "a shard is being replaced", 1)
+		time.Sleep(600 * time.Millisecond)
+		b.fail(nil)
+		require.NoError(t, l.Flush(t.Context()))
+
+		b.with(func() { b.down, b.reads = always, 0 })
 		add(l, "a", 7)
 		require.ErrorIs(t, l.Flush(t.Context()), ErrClosed)
 		time.Sleep(time.Hour)
 		owed, dropped := l.Stats()
-		b.with(func() { assert.Equal(t, []int64{0, 7, 1, 1}, []int64{owed, dropped, int64(b.reads), int64(b.told)}) })
+		b.with(func() { assert.Equal(t, []int64{0, 7, 5, 1}, []int64{owed, dropped, int64(b.reads), int64(b.told)}) })
 	})
 }
 

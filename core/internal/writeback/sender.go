@@ -23,6 +23,9 @@ const (
 	retryEvery = 250 * time.Millisecond
 	retryOneIn = 100
 
+	// A client says that it is closed for a moment too, while it replaces one of its shards.
+	closedFor = time.Second
+
 	// Each such try also looks for lapsed debts, among few enough counters to hold the lock only briefly.
 	pruneSample = 4096
 )
@@ -59,6 +62,7 @@ type sender struct {
 	emptied   chan struct{} // closed when nothing is owed any more
 	notBefore time.Time     // when the pace allows the next batch
 	retryAt   time.Time     // when a store that has failed is tried again
+	closedAt  time.Time     // since when each read has ended in ErrClosed
 	closed    bool          // debts have been dropped for ErrClosed
 	answering bool          // the last batch got through, at least in part
 
@@ -69,12 +73,16 @@ type sender struct {
 
 // Flush waits until nothing is owed, or ctx ends. It returns [ErrClosed] if debts were dropped for that.
 func (l *Ledger[R]) Flush(ctx context.Context) error {
-	l.mu.Lock()
-	emptied := l.emptied
-	l.mu.Unlock()
-	if emptied != nil {
+	// The last debt can be cancelled while its read is under way, so the batch is awaited too.
+	for _, next := range []*chan struct{}{&l.emptied, &l.batchDone} {
+		l.mu.Lock()
+		done := *next
+		l.mu.Unlock()
+		if done == nil {
+			continue
+		}
 		select {
-		case <-emptied:
+		case <-done:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -187,10 +195,8 @@ func (l *Ledger[R]) send(d *Debt[R]) bool {
 	if !ok {
 		return true
 	}
-	if err := l.store.Read(c); err != nil {
-		if errors.Is(err, ErrClosed) {
-			l.dropAll()
-		}
+	err := l.store.Read(c)
+	if l.noteClosed(errors.Is(err, ErrClosed)); err != nil {
 		return false
 	}
 	if c, ok = l.advance(d, sending); !ok {
@@ -208,6 +214,9 @@ func (l *Ledger[R]) send(d *Debt[R]) bool {
 	if delivery != NotDone {
 		l.setUnits(d, d.units-c.Units)
 	}
+	if delivery == NotDone {
+		l.passOn(d)
+	}
 	// What is left is the same change again, or the refund of what was reduced meanwhile, which needs a mark.
 	if d.state = pending; d.units == 0 || d.units < 0 && d.mark == nil {
 		if l.remove(d); d.mark == nil && delivery == InDoubt {
@@ -217,10 +226,35 @@ func (l *Ledger[R]) send(d *Debt[R]) bool {
 	return delivery == Done
 }
 
-// dropAll frees the ledger's memory and its timer.
-func (l *Ledger[R]) dropAll() {
+// passOn moves a bucket's units to a debt that was opened while they were being sent. A store
+// is given only what a bucket still has in use, and with two debts it would be given that twice.
+func (l *Ledger[R]) passOn(d *Debt[R]) {
+	if !d.id().counter.Kind.IsBucket() || d.mark != nil || d.units <= 0 {
+		return
+	}
+	for newer := range l.debtsOf(d.id()) {
+		if newer.state == pending && newer.mark == nil {
+			l.setUnits(newer, newer.units+d.units)
+			l.setUnits(d, 0)
+		}
+	}
+}
+
+// noteClosed drops all debts once the store has been closed for a while, which frees their memory and the timer.
+func (l *Ledger[R]) noteClosed(closed bool) {
 	l.mu.Lock()
 	defer l.unlock()
+	switch {
+	case !closed:
+		l.closedAt = time.Time{}
+	case l.closedAt.IsZero():
+		l.closedAt = time.Now()
+	case time.Since(l.closedAt) >= closedFor:
+		l.dropAll()
+	}
+}
+
+func (l *Ledger[R]) dropAll() {
 	for _, first := range l.debts {
 		for d := range l.live(first) {
 			l.closed = true

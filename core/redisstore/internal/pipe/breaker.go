@@ -80,14 +80,14 @@ func (n *Node) Failing() bool {
 	return until != nil && time.Now().Before(*until)
 }
 
-// Open reports whether the breaker is open.
-func (n *Node) Open() bool {
+// Unreachable reports whether the breaker is open, other than for a server that only refuses writes.
+func (n *Node) Unreachable() bool {
 	if !n.Failing() {
 		return false
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.breaker.failures == failuresToOpen
+	return n.breaker.failures == failuresToOpen && !n.breaker.unwritable
 }
 
 // Answering reports whether the server has just answered some command in time. A healthy
