@@ -14,7 +14,7 @@ import (
 
 const (
 	// All replicas together send a batch of this size so often, which makes 5,000 changes a second. That
-	// is a small part of what a Redis can do, and a batch holds up a live decision by about a millisecond.
+	// is a small part of what a Redis can do, and a batch is too small to hold up live decisions for long.
 	batchSize  = 100
 	batchEvery = 20 * time.Millisecond
 
@@ -23,11 +23,11 @@ const (
 	retryEvery = 250 * time.Millisecond
 	retryOneIn = 100
 
-	// A client says that it is closed for a moment too, while it replaces one of its shards.
-	closedFor = time.Second
-
 	// Each such try also looks for lapsed debts, among few enough counters to hold the lock only briefly.
 	pruneSample = 4096
+
+	// A client says that it is closed for a moment too, while it replaces one of its shards.
+	closedFor = time.Second
 )
 
 // Store is where debts are paid. Its calls must return in a bounded time.
@@ -211,11 +211,10 @@ func (l *Ledger[R]) send(d *Debt[R]) bool {
 	if delivery == Done {
 		d.mark = &mark
 	}
-	if delivery != NotDone {
-		l.setUnits(d, d.units-c.Units)
-	}
 	if delivery == NotDone {
 		l.passOn(d)
+	} else {
+		l.setUnits(d, d.units-c.Units)
 	}
 	// What is left is the same change again, or the refund of what was reduced meanwhile, which needs a mark.
 	if d.state = pending; d.units == 0 || d.units < 0 && d.mark == nil {
