@@ -474,7 +474,7 @@ func TestAnswerFromBeforeAWriteBackDoesNotPassForHavingIt(t *testing.T) {
 		l, store := overtakenLimiter(core.Monthly(1000, nil))
 		store.fail(errNotSent)
 		decide(t, l, "k", 900)
-		time.Sleep(100 * time.Millisecond)
+		idleFor(100 * time.Millisecond)
 		store.heal()
 		store.by = func() { require.NoError(t, l.Flush(t.Context())) }
 		decide(t, l, "k", 1)
@@ -563,7 +563,7 @@ func TestAnswerThatOverlapsTheWriteBackOfARefundCountsItOnce(t *testing.T) {
 			ticket := ticketFor(t, l, 1000)
 			store.fail(errNotSent)
 			require.NoError(t, ticket.Settle(t.Context(), 500))
-			time.Sleep(100 * time.Millisecond)
+			idleFor(100 * time.Millisecond)
 			store.heal()
 			if refundIsFirst {
 				store.by = func() { store.by = func() { decide(t, l, "k", 0) } } // The write-back reads, and then writes.
