@@ -199,6 +199,7 @@ func TestOutagesCostNobody(t *testing.T) {
 		injectFault(t, server, proxies)
 		time.Sleep(rand.N(2500 * time.Millisecond))
 	}
+	time.Sleep(27 * time.Second) // A replica whose renewal lost its reply counts twice, until that unit is forgotten as a dead replica's is.
 	stop()
 	wg.Wait()
 	checkBills(t, server, bills)
