@@ -26,12 +26,12 @@ import (
 const (
 	replicaCount = 5
 	faultCount   = 50
-	accountCount = 3000
+	accountCount = 12_000 // so many that about half have no call in doubt, and must be exact
 
 	// Every third account settles only upwards and is never refused. Redis can have more than
 	// its true use only by counting something twice. Of the others, half have a quota that runs out.
 	onlyUp, upAndDown, runsOut = 0, 1, 2
-	smallQuota                 = 1500
+	smallQuota                 = 400
 )
 
 // bill is what one replica knows of each account.
