@@ -109,28 +109,31 @@ func TestFailLocalAdmitsACostAboveItsPartAsDebt(t *testing.T) {
 }
 
 func TestUnitsInDoubtCountInTheFallbackUntilTheStoreDecidesAgain(t *testing.T) {
-	l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
-	decide(t, l, "k", 2)
-	store.fail(io.EOF)
-	assert.EqualValues(t, 3, decide(t, l, "k", 5).Remaining, "they count on top of what the store last said")
+	// The store's clock stands still, so ours must too, or its answers would seem older than the calls before them.
+	synctest.Test(t, func(t *testing.T) {
+		l, store := failingOver(core.FailLocal, 1, hourlyLimits(1)...)
+		decide(t, l, "k", 2)
+		store.fail(io.EOF)
+		assert.EqualValues(t, 3, decide(t, l, "k", 5).Remaining, "they count on top of what the store last said")
 
-	store.heal()
-	unitsLeft(t, l, "k")
-	store.fail(io.EOF)
-	assert.EqualValues(t, 3, decide(t, l, "k", 0).Remaining, "a store may answer reads, and lose all that is written")
+		store.heal()
+		unitsLeft(t, l, "k")
+		store.fail(io.EOF)
+		assert.EqualValues(t, 3, decide(t, l, "k", 0).Remaining, "a store may answer reads, and lose all that is written")
 
-	store.heal()
-	d := decide(t, l, "k", 1)
-	assert.False(t, d.Degraded)
-	assert.EqualValues(t, 7, d.Remaining, "the store may have them, so they are not written back")
+		store.heal()
+		d := decide(t, l, "k", 1)
+		assert.False(t, d.Degraded)
+		assert.EqualValues(t, 7, d.Remaining, "the store may have them, so they are not written back")
 
-	store.fail(io.EOF)
-	plan, err := l.Plan(core.FixedWindow(100, time.Hour))
-	require.NoError(t, err)
-	assert.EqualValues(t, 100-3-1, decide(t, plan, "k", 1).Remaining, "by now it has all that it will ever have")
+		store.fail(io.EOF)
+		plan, err := l.Plan(core.FixedWindow(100, time.Hour))
+		require.NoError(t, err)
+		assert.EqualValues(t, 100-3-1, decide(t, plan, "k", 1).Remaining, "by now it has all that it will ever have")
 
-	assert.ErrorIs(t, l.Reset(t.Context(), "k"), core.ErrUnavailable)
-	assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")
+		assert.ErrorIs(t, l.Reset(t.Context(), "k"), core.ErrUnavailable)
+		assert.EqualValues(t, 9, decide(t, l, "k", 1).Remaining, "Reset reaches them all the same")
+	})
 }
 
 func TestAReloadKeepsItsFallbackOnlyThroughPlan(t *testing.T) {
