@@ -15,7 +15,10 @@
 //     net/http can, tell the pass, or late headers are lost. Give the handler the writer
 //     from [Pass.Watch], or call [Pass.Sending] yourself. Set Exchange.Writer too.
 //  6. If the framework goes on with a request after the handler has returned, as Fiber
-//     does with a stream, call [Pass.Prolong], or the request ends too early.
+//     does with a stream, call [Pass.Prolong], or the request ends too early. If it
+//     hijacks a connection without that writer, call [Pass.Hijacked].
+//  7. So that a request which a gate sheds spends no quota, keep a [Pass.Refundable] pass
+//     with the request, and set Config.Kept.
 //
 // To offer all that our adapters do, also wrap [NewCheck] and [KeyFunc], and on net/http
 // call the user's OnRefused through [WithStatus]. Package nethttp is the shortest model.

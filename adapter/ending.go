@@ -22,6 +22,14 @@ func (p *Pass) runToEnd(handler func() (status int)) int {
 	return status
 }
 
+// Hijacked tells the pass that the handler has taken over the connection. That frees a gate's slot,
+// since an open socket costs the backend nothing. Any goroutine may call it during [Pass.Run].
+func (p *Pass) Hijacked() {
+	if p.limiter == nil && p.release != nil {
+		p.release() // A second call does nothing.
+	}
+}
+
 // Holds reports whether the request holds something until it ends: a gate's slot, or InFlight permits.
 func (p *Pass) Holds() bool { return p.release != nil }
 

@@ -23,6 +23,7 @@ type Config[C any] struct {
 	Skip       func(C) bool
 	Cost       func(C) int64
 	LimiterFor func(C) *core.Limiter
+	Priority   func(C) int
 	Count      func(status int) bool
 	KeepTicket bool
 	Headers    reply.Headers
@@ -31,6 +32,10 @@ type Config[C any] struct {
 	// Forked reports whether the server runs as several processes. If it does, the
 	// engine warns once of a limiter whose counters are in memory.
 	Forked func(C) bool
+
+	// Kept returns the request's value for [PassKey]. Without it, a request that a gate sheds stays
+	// counted against the quotas further out.
+	Kept func(C) any
 }
 
 // Exchange is a request and its reply, in terms that every framework can give.
@@ -53,6 +58,7 @@ type Engine[C any] struct {
 	peerKey     keyfuncs.Func
 	needsTicket bool
 	needsPass   bool
+	refundsShed bool // a gate further in gives quotas back
 	warnings    warnings
 }
 
@@ -65,6 +71,9 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 	if err != nil {
 		panic(err)
 	}
+	if cfg.Priority != nil {
+		panic(errors.New("sluice: a limit takes no Config.Priority, since it has no slots to hand out: set that on a Gate"))
+	}
 	const styles = reply.XRateLimit | reply.XRateLimitDelta | reply.IETF | reply.PerLimit | reply.Late
 	if cfg.Headers != reply.NoHeaders && cfg.Headers&^styles != 0 {
 		panic(fmt.Errorf("sluice: Config.Headers is %d, but must be NoHeaders alone, "+
@@ -75,12 +84,13 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 		cfg: cfg, limiter: limiter, name: limiter.Name(), peerKey: keyfuncs.IP(),
 		needsTicket: usesTicket || cfg.Headers&reply.PerLimit != 0,
 		needsPass:   usesTicket || cfg.Headers&reply.Late != 0,
+		refundsShed: cfg.Kept != nil && cfg.Count == nil,
 	}
 }
 
 // Admit is the middleware's step. It decides, waits out any delay, and sets the
 // headers. With a refusal the handler must not run. Otherwise the Pass is nil, unless there is
-// something to do around the handler: a permit or slot to free, KeepTicket, Count or [reply.Late].
+// something to do around the handler: a permit or slot to free, a quota to give back, KeepTicket, Count or [reply.Late].
 func (e *Engine[C]) Admit(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	return e.admit(c, x, new(reply.Refusal)) // Admit is inlined, so this lies on its caller's stack.
 }
@@ -103,8 +113,8 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	case !e.decide(x, key, cost, &v, spare):
 		tellOuterLimiters(x.Writer, spare, false)
 		return nil, spare
-	case e.needsPass || v.holdsPermits():
-		return e.newPass(x, &v), nil
+	case e.needsPass || v.Refund != nil || v.holdsPermits():
+		return e.newPass(c, x, &v), nil
 	}
 	return nil, nil
 }
@@ -125,7 +135,7 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 	if cfg.Headers&reply.Late != 0 {
 		panic(errors.New("sluice: NewCheck takes no reply.Late in Config.Headers, since it cannot see the reply go out: use middleware"))
 	}
-	cfg.KeepTicket = true
+	cfg.KeepTicket, cfg.Kept = true, nil // No gate comes after a check.
 	e := New(policy, cfg)
 	return func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
 		if cfg.Skip != nil && cfg.Skip(c) {
@@ -143,8 +153,9 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 
 // verdict is a request's limiter, and what that said.
 type verdict struct {
-	limiter *core.Limiter
-	member  string // if it is empty, Limiter.Member is not called
+	limiter    *core.Limiter
+	member     string // if it is empty, Limiter.Member is not called
+	refundable bool   // its quotas are given back if a gate sheds it
 	core.Admission
 }
 
@@ -199,7 +210,7 @@ const noKey = "!peer:"
 
 // decide reports whether the request is admitted. If not, it fills in refusal.
 func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refusal *reply.Refusal) bool {
-	opts := core.AdmitOptions{Ticket: e.needsTicket, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context), Wait: true}
+	opts := core.AdmitOptions{Ticket: e.needsTicket, Refund: e.refundsShed, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context), Wait: true}
 	var err error
 	if v.member == "" {
 		v.Admission, err = v.limiter.Admit(x.Context, key, cost, opts)

@@ -41,9 +41,16 @@ func newForGate[C any](gate *core.Gate, cfg Config[C]) *Engine[C] {
 
 // enter is Admit for a gate.
 func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
-	release, err := e.gate.Enter(x.Context, e.identify(c, x, "", new(verdict)))
+	key, priority := e.identify(c, x, "", new(verdict)), 0
+	if e.cfg.Priority != nil {
+		priority = e.cfg.Priority(c)
+	}
+	release, err := e.gate.EnterAt(x.Context, key, priority)
 	if err == nil {
-		return &Pass{ctx: x.Context, release: release}, nil
+		return &Pass{ctx: x.Context, release: release, mayHijack: x.Writer != nil && asksForUpgrade(x.Request)}, nil
+	}
+	for outer := e.kept(c); outer != nil; outer = outer.outer {
+		outer.refundQuotas(x.Header)
 	}
 	refusal := &reply.Refusal{Status: http.StatusServiceUnavailable, Err: err}
 	if errors.Is(err, core.ErrOverloaded) {
@@ -54,4 +61,9 @@ func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	forbidCaching(x.Header)
 	tellOuterLimiters(x.Writer, refusal, false)
 	return nil, refusal
+}
+
+// asksForUpgrade reports whether a request wants its connection for something other than HTTP.
+func asksForUpgrade(r keyfuncs.Request) bool {
+	return len(r.HeaderLines("Upgrade")) > 0 || r.Method() == http.MethodConnect
 }

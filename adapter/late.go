@@ -12,20 +12,21 @@ import (
 
 // lateHeaders writes the headers of an admitted request under [reply.Late].
 type lateHeaders struct {
-	style reply.Headers // without Late
-	to    reply.Header
-	sets  []headers.Names // the plain set, and those that the style adds
-	outer http.Header     // what limiters further out had written of those
-	since time.Time       // when the handler began
-	sent  bool
+	verdict verdict
+	style   reply.Headers // without Late
+	to      reply.Header
+	sets    []headers.Names // the plain set, and those that the style adds
+	outer   http.Header     // what limiters further out had written of those
+	since   time.Time       // when the handler began
+	sent    bool
 }
 
 // holdHeaders takes outer limiters' sets out of the reply until that goes out. Whatever
 // is found there then must have come from further in.
-func holdHeaders(style reply.Headers, limiter *core.Limiter, to reply.Header) *lateHeaders {
-	l := &lateHeaders{style: style &^ reply.Late, to: to, sets: []headers.Names{headers.Plain()}, outer: http.Header{}, since: time.Now()}
+func holdHeaders(style reply.Headers, v *verdict, to reply.Header) *lateHeaders {
+	l := &lateHeaders{verdict: *v, style: style &^ reply.Late, to: to, sets: []headers.Names{headers.Plain()}, outer: http.Header{}, since: time.Now()}
 	if style&reply.PerLimit != 0 {
-		for _, rule := range limiter.Rules() {
+		for _, rule := range v.limiter.Rules() {
 			l.sets = append(l.sets, headers.Named(rule.Name))
 		}
 	}
@@ -50,7 +51,8 @@ func (r innerRefusal) mayOwn(names headers.Names) bool {
 }
 
 // write may be called again.
-func (l *lateHeaders) write(v *verdict, refusal innerRefusal) {
+func (l *lateHeaders) write(refusal innerRefusal) {
+	v := &l.verdict
 	a, ours := v.Admission, maps.Clone(l.outer)
 	a.Delay += time.Since(l.since) // "seconds from now" are counted from the end of the delay
 	if l.style != reply.IETF {

@@ -12,27 +12,35 @@ import (
 // Pass is what is left to do for an admitted request: to hand over its ticket, to write
 // late headers, to apply Config.Count, and to free what it holds. It belongs to that one request.
 type Pass struct {
-	verdict    verdict
 	ctx        context.Context
+	limiter    *core.Limiter // nil at a gate
+	ticket     *core.Ticket
 	late       *lateHeaders // nil without reply.Late
 	count      func(status int) bool
+	release    func()       // nil if the request holds nothing
+	refund     *core.Refund // nil if it has spent no quota that a gate could give back
+	outer      *Pass        // the next one further out that has a refund, if this has one
 	keepTicket bool
-	release    func() // nil if the request holds nothing
+	mayHijack  bool // it has a gate's slot, and asks for an upgrade
 
-	sent       int  // the final status, once it is going out
 	clientLeft bool // the client had hung up when the handler returned
+	sent       int  // the final status, once it is going out
 
 	refusedWithin atomic.Bool            // a limiter or gate further in kept the request from its handler
+	refunded      atomic.Bool            // a gate further in has given its quotas back
 	overLimit     atomic.Pointer[string] // the limit under which a limiter or check further in refused with 429
 }
 
-func (e *Engine[C]) newPass(x *Exchange, v *verdict) *Pass {
-	p := &Pass{verdict: *v, ctx: x.Context, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
+func (e *Engine[C]) newPass(c C, x *Exchange, v *verdict) *Pass {
+	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, refund: v.Refund, keepTicket: e.cfg.KeepTicket}
 	if v.holdsPermits() {
 		p.release = v.Ticket.Release
 	}
+	if p.refund != nil {
+		p.outer = e.kept(c)
+	}
 	if e.cfg.Headers&reply.Late != 0 {
-		p.late = holdHeaders(e.cfg.Headers, v.limiter, x.Header)
+		p.late = holdHeaders(e.cfg.Headers, v, x.Header)
 	}
 	return p
 }
@@ -42,7 +50,7 @@ func (p *Pass) Ticket() *core.Ticket {
 	if !p.keepTicket {
 		return nil
 	}
-	return p.verdict.Ticket
+	return p.ticket
 }
 
 // Run calls handler, which runs the rest of the chain and returns the reply's status.
@@ -64,7 +72,7 @@ func (p *Pass) Run(handler func() (status int)) {
 // Count applies Config.Count to a status that became known after [Pass.Run].
 func (p *Pass) Count(status int) {
 	switch {
-	case p.count == nil, p.verdict.Ticket.Settled():
+	case p.count == nil, p.ticket.Settled():
 		return
 	case p.clientLeft && !p.refusedWithin.Load():
 		return // hanging up must not decide what a client is charged for a handler's work
@@ -74,7 +82,7 @@ func (p *Pass) Count(status int) {
 		status = http.StatusTooManyRequests
 	}
 	if !p.count(status) {
-		_ = p.verdict.Ticket.Settle(p.ctx, 0) // if the store fails, the request stays counted
+		_ = p.ticket.Settle(p.ctx, 0) // if the store fails, the request stays counted
 	}
 }
 
@@ -100,19 +108,19 @@ func (p *Pass) NoteRefusal(refusal *reply.Refusal) {
 func (p *Pass) Sent() int { return p.sent }
 
 // Watch returns a writer for the handler that calls [Pass.Sending] at the right moment,
-// with 101 for a connection that is hijacked. It can do all that w can. If neither
-// Count nor [reply.Late] is set, there is nothing to watch, and it returns w and false.
+// with 101 for a connection that is hijacked. It calls [Pass.Hijacked] too, and can do all that w can.
+// Without Count, [reply.Late] or an upgrade at a gate, there is nothing to watch, and it returns w and false.
 func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching bool) {
-	if p.count == nil && p.late == nil {
+	if p.count == nil && p.late == nil && !p.mayHijack {
 		return w, false
 	}
 	return watch(&watcher{w: w, implied: http.StatusOK, pass: p}), true
 }
 
 func (p *Pass) writeHeaders(status int) {
-	if p.late != nil && !p.late.sent {
+	if p.late != nil && !p.late.sent && !p.refunded.Load() {
 		limit := p.overLimit.Load()
-		p.late.write(&p.verdict, innerRefusal{status == http.StatusTooManyRequests || limit != nil, limit})
+		p.late.write(innerRefusal{status == http.StatusTooManyRequests || limit != nil, limit})
 	}
 }
 
@@ -120,7 +128,7 @@ func (p *Pass) writeHeaders(status int) {
 // it has hijacked the connection.
 func (p *Pass) rewriteHeaders() {
 	if p.late != nil {
-		p.late.write(&p.verdict, innerRefusal{})
+		p.late.write(innerRefusal{})
 	}
 }
 

@@ -131,7 +131,9 @@ func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	conn, rw, err := http.NewResponseController(w.r.w).Hijack()
 	if err == nil {
 		w.r.sending(http.StatusSwitchingProtocols)
-		w.r.hijacked = true
+		if w.r.hijacked = true; w.r.pass != nil {
+			w.r.pass.Hijacked()
+		}
 	}
 	return conn, rw, err
 }

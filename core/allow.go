@@ -44,7 +44,7 @@ func (l *Limiter) allow(ctx context.Context, key string, cost int64, d *Decision
 
 func (l *Limiter) allowOtherwise(ctx context.Context, key string, cost int64, d *Decision) error {
 	if l.direct && l.plan.holds(cost) {
-		l.decideDirectly(key, cost, d)
+		l.decideDirectly(key, cost, d, nil)
 		return nil
 	}
 	var r result
@@ -53,8 +53,9 @@ func (l *Limiter) allowOtherwise(ctx context.Context, key string, cost int64, d 
 	return err
 }
 
-// decideDirectly decides a request that needs nothing but the counters in memory.
-func (l *Limiter) decideDirectly(key string, cost int64, d *Decision) (at int64, nextAfter time.Duration) {
+// decideDirectly decides a request that needs nothing but the counters in memory. If it
+// admits the request, it sets any refund.
+func (l *Limiter) decideDirectly(key string, cost int64, d *Decision, refund **Refund) (at int64, nextAfter time.Duration) {
 	p := l.plan.plan
 	var out []memory.Outcome
 	if len(p.rules) <= 2 { // Slices of a fixed size stay on the stack, and small ones are quicker to clear.
@@ -63,7 +64,9 @@ func (l *Limiter) decideDirectly(key string, cost int64, d *Decision) (at int64,
 		out = make([]memory.Outcome, maxLimits)
 	}
 	at, blocks := p.takeInMemory(l.owner(key), cost, memory.Terms{MaxDelay: anyDelay}, out)
-	d.conclude(p.rules, cost, out, blocks.Wait())
+	if d.conclude(p.rules, cost, out, blocks.Wait()); d.Allowed && refund != nil {
+		*refund = p.newRefund(l.owner(key), out, &l.plan.queues.refused)
+	}
 	return at, d.nextAfter(p.rules, out)
 }
 
@@ -161,6 +164,9 @@ type AdmitOptions struct {
 	// That one gets ctx's error with its Admission. Its permits are released, and its other limits
 	// stay spent, or leaving would be a way to try for free.
 	Wait bool
+
+	// Refund asks for [Admission.Refund].
+	Refund bool
 }
 
 // Admission is the answer of [Limiter.Admit].
@@ -172,6 +178,9 @@ type Admission struct {
 	// NextAfter is set when an admitted request leaves nothing Remaining. It is how long
 	// it will be until the next request can have a unit, which is often before ResetAfter.
 	NextAfter time.Duration
+
+	// Refund is set if it was asked for, and a quota has counted the request.
+	Refund *Refund
 }
 
 // Admit is AllowN for middleware, which will wait out the Delay: it also
@@ -186,8 +195,10 @@ func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitO
 	case !l.direct || opts.Ticket || p.pace >= 0 || !p.holds(cost):
 		err = l.admit(ctx, key, cost, &opts, &a)
 		return a, err
+	case opts.Refund && p.quotas:
+		at, a.NextAfter = l.decideDirectly(key, cost, &a.Decision, &a.Refund)
 	case l.single == nil || p.rules[0].Kind == KindSliding: // TakeOne cannot tell a sliding window's next unit.
-		at, a.NextAfter = l.decideDirectly(key, cost, &a.Decision)
+		at, a.NextAfter = l.decideDirectly(key, cost, &a.Decision, nil)
 	default:
 		out, now, blocked := p.memory.TakeOne(key, cost)
 		if a.describe(&p.rules[0], out); blocked > 0 {
@@ -202,9 +213,10 @@ func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitO
 }
 
 func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *AdmitOptions, a *Admission) error {
+	refundable := opts.Refund && l.plan.quotas
 	req := request{
 		owner: l.owner(key), cost: cost, Terms: memory.Terms{MaxDelay: anyDelay}, logger: opts.Logger, timed: l.family.observe != nil,
-		wantsTicket: opts.Ticket, canRelease: true, meetsDeadline: true, takesTurn: opts.Wait,
+		wantsTicket: opts.Ticket || refundable, canRelease: true, meetsDeadline: true, takesTurn: opts.Wait,
 	}
 	if opts.MaxDelay > 0 {
 		req.MaxDelay = opts.MaxDelay
@@ -224,8 +236,14 @@ func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *Admit
 	if r.turn != nil {
 		err = l.plan.awaitTurn(&req, &r)
 	}
-	if a.Decision, a.At, a.Ticket = r.Decision, time.UnixMicro(r.at), r.ticket; r.by != nil {
+	if a.Decision, a.At = r.Decision, time.UnixMicro(r.at); opts.Ticket || l.plan.leases && r.Allowed {
+		a.Ticket = r.ticket
+	}
+	if r.by != nil {
 		a.NextAfter = r.nextAfter(r.by.rules, r.outcomes[:])
+	}
+	if refundable && r.by != nil && r.Allowed {
+		a.Refund = &Refund{ticket: r.ticket}
 	}
 	return err
 }

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/fair"
+	"github.com/sluice/sluice/core/internal/sizing"
 )
 
 // ErrOverloaded means that a [Gate] shed a request: it had waited too long for a
@@ -19,24 +21,35 @@ var ErrOverloaded = errors.New("sluice: overloaded")
 const (
 	defaultMaxWait = 500 * time.Millisecond
 	defaultQueue   = 1000
+	slotsPerSpare  = 8
 )
 
 // GateConfig configures a [Gate]. Only Slots is required.
 type GateConfig struct {
-	// Slots is how many requests run at once. Take it from the scarcest thing behind
-	// the handler, such as a database's pool of connections.
+	// Slots is how many requests run at once. With a Target, it is the size that the gate starts
+	// at and never goes below. Without, take it from the scarcest thing behind the handler,
+	// such as a database's pool of connections.
 	Slots int
 
-	// MaxWait is the longest wait for a slot. Keep it well below the time after which
-	// clients give up. Default: 500 ms.
+	// MaxWait is the longest wait for a slot. Default: 500 ms.
 	MaxWait time.Duration
 
 	// Queue is the most requests that wait, of all keys together. Default: 1,000.
 	Queue int
+
+	// Spare is how many slots are kept for keys that have nothing running, so that one client
+	// cannot fill the gate. Negative means none. Default: an eighth of the present size, rounded down.
+	Spare int
+
+	// Target makes the gate size itself: it grows beyond Slots while handlers finish within this
+	// on average, and shrinks when they do not. Take about a third of the time after which
+	// clients give up. Default: none, so the size stays at Slots.
+	Target time.Duration
 }
 
 // GateStats is a snapshot of a [Gate].
 type GateStats struct {
+	// Slots is the present size, which changes under a [GateConfig.Target].
 	Slots, Running, Waiting int
 
 	// Admitted counts the requests that got a slot, and Shed those that got
@@ -47,20 +60,25 @@ type GateStats struct {
 // Gate bounds how many requests run at once in this process, and shares those slots
 // fairly between keys. Unlike a rate, it goes on protecting a backend that slows down.
 //
-//   - No slot is idle while a request waits, so one key may use them all.
-//   - A freed slot goes to the waiting key that has the fewest running. Equal keys take
-//     turns, and a key's requests go in order.
-//   - When the queue is full, the key with the most waiting loses its oldest.
+//   - A freed slot goes to the highest priority, and then to the waiting key that has the fewest running.
+//   - Requests go in order of arrival. But once one has waited in vain, the newest go first
+//     until the queue is empty, since their clients are the likeliest still to be there.
+//   - One key alone gets seven eighths of the slots: see [GateConfig.Spare].
+//   - A full queue sheds the lowest priority. Within that, the key with the most waiting loses its oldest.
 //
 // A *Gate is a [Policy], and is one set of slots wherever it is mounted. Make one with
 // [NewGate]. It is safe for concurrent use. It remembers a key, as a hash, only while
 // that has something running or waiting. It has no goroutine, and there is nothing to close.
 type Gate struct {
 	maxWait time.Duration
+	spare   int
 	seed    maphash.Seed // secret, so that no client can choose keys that collide
+	made    time.Time
 
 	mu             sync.Mutex
 	queue          *fair.Queue[*entrant]
+	sizer          *sizing.Sizer // nil without a Target
+	least          int
 	admitted, shed int64
 }
 
@@ -82,12 +100,19 @@ func NewGate(cfg GateConfig) (*Gate, error) {
 		return nil, fmt.Errorf("sluice: GateConfig.MaxWait is %v, but cannot be negative: leave it 0 for %v", cfg.MaxWait, defaultMaxWait)
 	case cfg.Queue < 0:
 		return nil, fmt.Errorf("sluice: GateConfig.Queue is %d, but cannot be negative: leave it 0 for %d", cfg.Queue, defaultQueue)
+	case cfg.Target < 0:
+		return nil, fmt.Errorf("sluice: GateConfig.Target is %v, but cannot be negative: "+
+			"set it to about a third of the time after which clients give up, or leave it 0 for a fixed size", cfg.Target)
 	}
-	return &Gate{
-		maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait),
-		seed:    maphash.MakeSeed(),
-		queue:   fair.New[*entrant](cfg.Slots, cmp.Or(cfg.Queue, defaultQueue)),
-	}, nil
+	g := &Gate{
+		maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait), spare: cfg.Spare, seed: maphash.MakeSeed(), made: time.Now(),
+		queue: fair.New[*entrant](cmp.Or(cfg.Queue, defaultQueue)), least: cfg.Slots,
+	}
+	if cfg.Target > 0 {
+		g.sizer, g.queue.Elastic = sizing.New(cfg.Target), true
+	}
+	g.resize(cfg.Slots)
+	return g, nil
 }
 
 // MustNewGate is [NewGate] for a configuration in the source: it panics on an error.
@@ -99,45 +124,81 @@ func MustNewGate(cfg GateConfig) *Gate {
 	return g
 }
 
-// Enter waits for a slot, which is key's until release is called. Calling that again
-// does nothing. The end of ctx ends the wait, but frees no slot.
+// Enter is [Gate.EnterAt] with a priority of 0.
+func (g *Gate) Enter(ctx context.Context, key string) (release func(), err error) {
+	return g.EnterAt(ctx, key, 0)
+}
+
+// EnterAt waits for a slot, which is key's until release is called. Calling that again
+// does nothing. The end of ctx ends the wait, but frees no slot. A higher priority is
+// served sooner and shed later; any number will do, negative ones too.
 //
 // The error is [ErrOverloaded] or ctx's, and then release does nothing.
-func (g *Gate) Enter(ctx context.Context, key string) (release func(), err error) {
+func (g *Gate) EnterAt(ctx context.Context, key string, priority int) (release func(), err error) {
 	if err := ctx.Err(); err != nil {
 		return func() {}, err
 	}
 	id := fair.Key(maphash.String(g.seed, key))
-	if e := g.arrive(ctx, id); e != nil {
+	if e := g.arrive(ctx, id, priority); e != nil {
 		if err := g.await(id, e); err != nil {
 			return func() {}, err
 		}
 	}
-	released := false
+	start, released := g.now(), false
+	// A handler that only computes would otherwise end before Go had read the next request. Requests
+	// would then queue for the processor, where nothing is fair or shed, and not here.
+	runtime.Gosched()
 	return func() {
+		now := g.now()
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if !released {
 			released = true
-			g.queue.End(id)
-			g.handOver()
+			g.end(id, start, now)
 		}
 	}, nil
 }
 
+// now reads the clock only for a gate that sizes itself.
+func (g *Gate) now() time.Duration {
+	if g.sizer == nil {
+		return 0
+	}
+	return time.Since(g.made)
+}
+
 // arrive returns nil if the request has a slot at once.
-func (g *Gate) arrive(ctx context.Context, key fair.Key) *entrant {
+func (g *Gate) arrive(ctx context.Context, key fair.Key, priority int) *entrant {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.queue.Start(key) {
 		g.admitted++
 		return nil
 	}
+	if g.sizer != nil {
+		g.sizer.Waited()
+	}
 	e := &entrant{ctx, make(chan error, 1)}
-	if loser, full := g.queue.Wait(key, e); full {
+	if loser, full := g.queue.Wait(key, priority, e); full {
 		g.turnAway(loser)
 	}
 	return e
+}
+
+func (g *Gate) end(key fair.Key, start, now time.Duration) {
+	if g.sizer != nil {
+		if g.queue.Waiting > 0 { // They may have come in an earlier round.
+			g.sizer.Waited()
+		}
+		g.resize(g.sizer.Ended(start, now, g.queue.Slots, g.queue.Running))
+	}
+	g.queue.End(key)
+	g.handOver()
+}
+
+func (g *Gate) resize(slots int) {
+	g.queue.Slots = max(slots, g.least)
+	g.queue.Spare = max(cmp.Or(g.spare, g.queue.Slots/slotsPerSpare), 0)
 }
 
 func (g *Gate) await(key fair.Key, e *entrant) error {
@@ -165,6 +226,8 @@ func (g *Gate) handOver() {
 		if err == nil {
 			g.queue.Start(key)
 			g.admitted++
+		} else {
+			g.queue.Lost()
 		}
 		e.answer <- err
 	}
@@ -181,10 +244,15 @@ func (g *Gate) turnAway(e *entrant) {
 
 // SetSlots changes how many requests run at once; less than 1 means 1. More slots go to
 // waiting requests at once. With fewer, running requests are never stopped.
+// Under a [GateConfig.Target], n is both the present size and the least, and the gate may grow again.
 func (g *Gate) SetSlots(n int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.queue.Slots = max(n, 1)
+	g.least = max(n, 1)
+	g.resize(g.least)
+	if g.sizer != nil {
+		g.sizer.Restart(g.now())
+	}
 	g.handOver()
 }
 

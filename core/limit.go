@@ -312,6 +312,9 @@ func (r *rule) isPlain() bool {
 	return !r.Shadow && !r.perRequest && !r.PerMember && r.Ban == 0 && r.Kind != KindLeaky
 }
 
+// isQuota reports whether the rule's units take so long to come back that a client would miss one.
+func (r *rule) isQuota() bool { return r.Kind.calendar() || r.Period >= time.Hour }
+
 // paces reports whether the rule delays requests.
 func (r *rule) paces() bool { return r.Kind == KindLeaky && !r.Shadow }
 

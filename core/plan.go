@@ -28,6 +28,7 @@ type plan struct {
 	enforces bool  // some limit is no shadow
 	members  bool  // some limit is PerMember
 	leases   bool  // some limit is InFlight
+	quotas   bool  // some limit is a quota
 	pace     int   // the index of the enforced leaky bucket, or -1
 
 	announced atomic.Bool // an observer has been told of the rules
@@ -79,6 +80,7 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 		p.enforces = p.enforces || !r.Shadow
 		p.members = p.members || r.PerMember
 		p.leases = p.leases || r.InFlight
+		p.quotas = p.quotas || r.isQuota()
 		if r.paces() {
 			p.pace = i
 		}

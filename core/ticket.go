@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sluice/sluice/core/internal/algorithm"
@@ -151,13 +152,32 @@ func (t *Ticket) Settle(ctx context.Context, cost int64) error {
 		return nil
 	}
 	t.settled, t.cost = true, -1
+	err := t.adjustFully(ctx, cost)
+	if err == nil {
+		t.cost = cost
+	}
+	return err
+}
+
+func (t *Ticket) refundQuotas(ctx context.Context) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for i := range t.counters {
+		t.counters[i].waived = t.plan.rules[i].isQuota()
+	}
+	_ = t.adjustFully(ctx, sameCost) // If it fails, the cost merely stays spent.
+}
+
+// sameCost changes only the accounts that are waived.
+const sameCost = -1
+
+func (t *Ticket) adjustFully(ctx context.Context, cost int64) error {
 	for {
 		again, err := t.adjust(ctx, cost)
 		if err != nil {
 			return unavailable(err)
 		}
 		if !again {
-			t.cost = cost
 			return nil
 		}
 	}
@@ -189,9 +209,48 @@ func (t *Ticket) adjust(ctx context.Context, cost int64) (again bool, err error)
 	return refunded, err
 }
 
+// Refund is a request's claim to have its quotas back, should the server shed it. Those are the
+// calendar limits, and any whose period is an hour or more. It is safe for concurrent use.
+type Refund struct {
+	ticket *Ticket // if the request has one; otherwise the other fields are set
+
+	// Every request under a quota makes one of these, so counters in memory do without a ticket's size.
+	plan    *plan
+	queues  waker
+	owner   memory.Owner
+	changes []receipt
+	first   [1]receipt // where changes begins, which spares an allocation
+	done    atomic.Bool
+}
+
+func (p *plan) newRefund(o memory.Owner, out []memory.Outcome, queues waker) *Refund {
+	r := &Refund{plan: p, queues: queues, owner: o.Clone()}
+	r.changes = slices.Grow(r.first[:0], len(p.rules))[:len(p.rules)]
+	for i := range r.changes {
+		if p.rules[i].isQuota() {
+			r.changes[i] = receipt{units: -out[i].Charged, mark: Mark(out[i].Mark)}
+		}
+	}
+	return r
+}
+
+// Apply gives the quotas back, once and for good: no later [Ticket.Settle] charges them again. Rates keep their
+// cost, so that a flood is still refused. A store that fails is dealt with as by Settle, and may leave them spent.
+func (r *Refund) Apply(ctx context.Context) {
+	switch {
+	case r == nil || r.done.Swap(true):
+	case r.ticket != nil:
+		r.ticket.refundQuotas(ctx)
+	case r.plan != nil:
+		r.plan.adjustInMemory(r.owner, r.changes)
+		r.queues.Wake(r.owner.Key, r.owner.Member, true)
+	}
+}
+
 // account is what a ticket has charged to one counter.
 type account struct {
 	open     bool      // the request's cost counts here
+	waived   bool      // but it is 0, whatever the ticket's
 	receipts []receipt // oldest first; they may lie in different windows
 
 	first [1]receipt // where receipts begins, which spares an allocation
@@ -200,7 +259,10 @@ type account struct {
 // next returns the change that brings the account nearer to cost. It has no
 // units once the account is there.
 func (a *account) next(r *rule, cost int64) receipt {
-	if !a.open {
+	if a.waived {
+		cost = 0
+	}
+	if !a.open || cost == sameCost {
 		return receipt{}
 	}
 	if r.perRequest {

@@ -12,7 +12,7 @@ import (
 )
 
 // Config configures [NewWithConfig] and [NewCheck]. Every field is optional.
-// A [core.Gate] takes only Key, Skip, OnRefused and Logger.
+// A [core.Gate] takes only Key, Priority, Skip, OnRefused and Logger.
 type Config struct {
 	// Key says who a request is counted against. Default: [keyfuncs.IP]. A
 	// request with an empty key is counted by its peer's address.
@@ -32,6 +32,10 @@ type Config struct {
 	// LimiterFor picks a request's limiter, such as its account's
 	// [core.Limiter.Plan]. A nil result means the Policy.
 	LimiterFor func(echo.Context) *core.Limiter
+
+	// Priority is only for a [core.Gate], which serves a higher one sooner and sheds it
+	// later. Take it from what a client cannot choose freely, such as its route or its plan. Default: 0.
+	Priority func(echo.Context) int
 
 	// Count is given the reply's status. If it returns false the cost is given
 	// back, unless the handler settled the ticket. A panic always counts, as does
@@ -59,6 +63,7 @@ type Config struct {
 func (cfg Config) engine() adapter.Config[echo.Context] {
 	return adapter.Config[echo.Context]{
 		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
-		KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+		Priority: cfg.Priority, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
+		Kept: func(c echo.Context) any { return Request(c).Value(adapter.PassKey) },
 	}
 }

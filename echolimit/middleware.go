@@ -50,6 +50,9 @@ func serve(c echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err error
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Set(ticketKey, ticket)
 	}
+	if pass.Refundable() {
+		c.Set(adapter.PassKey, pass)
+	}
 	res := c.Response()
 	original := res.Writer
 	w, watching := pass.Watch(original)

@@ -11,6 +11,9 @@ import (
 // nothing after a timeout, and under Fiber's adaptor for net/http there is no such server.
 func prolong(c *fiber.Ctx, pass *adapter.Pass) {
 	native := c.Context()
+	if native.Hijacked() {
+		pass.Hijacked()
+	}
 	goesOn := pass.Holds() && (native.IsBodyStream() || native.Hijacked())
 	if goesOn && native.ConnRequestNum() > 0 && native.LastTimeoutErrorResponse() == nil {
 		rest := pass.Prolong()

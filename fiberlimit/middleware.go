@@ -53,6 +53,9 @@ func (cfg *Config) serve(c *fiber.Ctx, pass *adapter.Pass) (err error) {
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Locals(ticketKey{}, ticket)
 	}
+	if pass.Refundable() {
+		c.Locals(adapter.PassKey, pass)
+	}
 	if cfg.Headers&reply.Late != 0 {
 		watchInnerLimiters(c, pass)
 	}

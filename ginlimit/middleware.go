@@ -38,6 +38,9 @@ func NewWithConfig(policy core.Policy, cfg Config) gin.HandlerFunc {
 			if ticket := pass.Ticket(); ticket != nil {
 				c.Set(ticketKey, ticket)
 			}
+			if pass.Refundable() {
+				c.Set(adapter.PassKey, pass)
+			}
 			pass.Run(func() int { return next(c, pass) })
 		}
 	}

@@ -46,7 +46,8 @@ func handBack(r, before, after *http.Request) {
 	if !slices.Equal(before.TransferEncoding, after.TransferEncoding) {
 		r.TransferEncoding = after.TransferEncoding
 	}
-	if !reflect.ValueOf(before.Body).Comparable() || before.Body != after.Body {
+	// Reflection is slow for a struct, and most requests have this one.
+	if before.Body != http.NoBody && !reflect.ValueOf(before.Body).Comparable() || before.Body != after.Body {
 		r.Body = after.Body
 	}
 	if before.Pattern != after.Pattern {

@@ -50,8 +50,8 @@ func NewWithConfig(policy core.Policy, cfg Config) func(http.Handler) http.Handl
 func serve(pass *adapter.Pass, next http.Handler, w http.ResponseWriter, r *http.Request) {
 	w, _ = pass.Watch(w)
 	pass.Run(func() int {
-		if ticket := pass.Ticket(); ticket != nil {
-			serveInContext(context.WithValue(r.Context(), ticketKey{}, ticket), next, w, r)
+		if pass.Ticket() != nil || pass.Refundable() {
+			serveInContext(&passContext{r.Context(), pass}, next, w, r)
 		} else {
 			next.ServeHTTP(w, r)
 		}
@@ -79,6 +79,22 @@ func NewCheck(policy core.Policy, cfg Config) func(w http.ResponseWriter, r *htt
 }
 
 type ticketKey struct{}
+
+// passContext carries what a request needs of its pass further in.
+type passContext struct {
+	context.Context
+	pass *adapter.Pass
+}
+
+func (c *passContext) Value(key any) any {
+	switch {
+	case key == ticketKey{} && c.pass.Ticket() != nil:
+		return c.pass.Ticket()
+	case key == adapter.PassKey && c.pass.Refundable():
+		return c.pass
+	}
+	return c.Context.Value(key)
+}
 
 // Ticket returns the ticket of the innermost middleware with KeepTicket that
 // admitted the request, or nil.

@@ -50,6 +50,9 @@ func serve(c *echo.Context, pass *adapter.Pass, next echo.HandlerFunc) (err erro
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Set(ticketKey, ticket)
 	}
+	if pass.Refundable() {
+		c.Set(adapter.PassKey, pass)
+	}
 	original := c.Response()
 	res, _ := echo.UnwrapResponse(original) // nil behind a wrapper without Unwrap
 	if original == http.ResponseWriter(res) {

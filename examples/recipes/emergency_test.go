@@ -133,7 +133,7 @@ func TestStaffShrinkTheGate(t *testing.T) {
 	inEmergency(t, func(t *testing.T, api http.Handler, post func(path, form string) int) {
 		assert.Equal(t, map[int]int{200: 20}, together(20, api, acme))
 		require.Equal(t, 200, post("/slots", "n=16"))
-		assert.Equal(t, map[int]int{200: 16, 503: 4}, together(20, api, acme))
+		assert.Equal(t, map[int]int{200: 14, 503: 6}, together(20, api, acme), "one key gets seven eighths")
 	})
 }
 
@@ -148,10 +148,10 @@ func TestStaffSwitchALimitOff(t *testing.T) {
 		inEmergency(t, func(t *testing.T, api http.Handler, post func(path, form string) int) {
 			require.Equal(t, 200, post("/block", "key=bigco&for=1h"))
 			require.Equal(t, 200, post(way.path, way.off))
-			assert.Equal(t, map[int]int{200: 64, 503: 86}, together(150, api, acme), "only the gate is left")
+			assert.Equal(t, map[int]int{200: 56, 503: 94}, together(150, api, acme), "only the gate is left")
 			assert.Equal(t, way.blocked, serve(api, as("bigco", "")).Code)
 			require.Equal(t, 200, post(way.path, way.on))
-			assert.Equal(t, map[int]int{200: 64, 503: 36, 429: 50}, together(150, api, acme))
+			assert.Equal(t, map[int]int{200: 56, 503: 44, 429: 50}, together(150, api, acme))
 		})
 	}
 }
@@ -169,6 +169,6 @@ func TestAMistypedChangeChangesNothing(t *testing.T) {
 				assert.Equal(t, 400, post(path, form), "%s %s", path, form)
 			}
 		}
-		assert.Equal(t, map[int]int{200: 64, 503: 16, 429: 70}, together(150, api, acme))
+		assert.Equal(t, map[int]int{200: 56, 503: 24, 429: 70}, together(150, api, acme))
 	})
 }

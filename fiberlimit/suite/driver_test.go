@@ -93,6 +93,7 @@ func config(cfg adaptertest.Config) fiberlimit.Config {
 		Key: cfg.Key, Member: cfg.Member, Count: cfg.Count, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
 		Skip:       adaptertest.Native(cfg.Skip, wrap),
 		Cost:       adaptertest.Native(cfg.Cost, wrap),
+		Priority:   adaptertest.Native(cfg.Priority, wrap),
 		LimiterFor: adaptertest.Native(cfg.LimiterFor, wrap),
 	}
 	if cfg.OnRefused != nil {

@@ -26,6 +26,9 @@ func prolong(ctx context.Context, c fiber.Ctx, native *fasthttp.RequestCtx, pass
 			closeAfterHandler(weak.Make(own), native, pass.Prolong())
 		}
 	case (native.IsBodyStream() || native.Hijacked()) && native.ConnRequestNum() > 0 && !timedOut():
+		if native.Hijacked() {
+			pass.Hijacked()
+		}
 		// A fasthttp server closes the values in Locals when either has ended. But it closes nothing
 		// after a timeout, and under Fiber's adaptor for net/http there is no such server.
 		rest := pass.Prolong()

@@ -58,6 +58,9 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 	if ticket := pass.Ticket(); ticket != nil {
 		c.Locals(ticketKey{}, ticket)
 	}
+	if pass.Refundable() {
+		c.Locals(adapter.PassKey, pass)
+	}
 	if late != nil {
 		watchInnerLimiters(c, pass)
 	}

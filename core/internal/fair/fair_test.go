@@ -9,11 +9,12 @@ import (
 
 // The rules are tested through core.Gate. This checks what cannot be seen from there.
 func TestKeyIsForgottenHoweverItsRequestsEnd(t *testing.T) {
-	q := New[string](1, 2)
+	q := New[string](2)
+	q.Slots = 1
 	require.True(t, q.Start(1))
-	q.Wait(2, "is shed")
-	q.Wait(3, "gives up")
-	shed, _ := q.Wait(4, "is served")
+	q.Wait(2, 0, "is shed")
+	q.Wait(3, 0, "gives up")
+	shed, _ := q.Wait(4, 0, "is served")
 	require.Equal(t, "is shed", shed)
 	require.True(t, q.Leave(3, "gives up"))
 	q.End(1)
@@ -24,6 +25,39 @@ func TestKeyIsForgottenHoweverItsRequestsEnd(t *testing.T) {
 
 	assert.Empty(t, q.running)
 	assert.Empty(t, q.queues)
-	assert.Empty(t, q.toServe.queues)
+	assert.Empty(t, q.idle.queues)
+	assert.Empty(t, q.busy.queues)
 	assert.Empty(t, q.toShed.queues)
+}
+
+// The keys that come first have something running, and so cannot have the spare slot that is handed over.
+func TestHandOverDoesNotScanTheWaitingKeys(t *testing.T) {
+	const keys = 10_000
+	q := New[int](2 * keys)
+	q.Slots, q.Spare = keys+1, keys
+	for key := range Key(keys + 1) {
+		require.True(t, q.Start(key))
+	}
+	for i := range 2 * keys {
+		q.Wait(Key(i+1), -i/keys, i)
+	}
+	q.Lost()
+	comparisons := 0
+	for _, r := range []*ranking[int]{&q.idle, &q.busy, &q.toShed} {
+		before := r.before
+		r.before = func(a, b *keyQueue[int]) bool {
+			comparisons++
+			return before(a, b)
+		}
+	}
+	for running, i := Key(0), 0; i < 100; i++ {
+		comparisons = 0
+		q.End(running)
+		key, request, ok := q.Next()
+		require.True(t, ok && q.Start(key))
+		require.Equal(t, 2*keys-1-i, request)
+		q.Lost()
+		require.Less(t, comparisons, 100)
+		running = key
+	}
 }

@@ -13,6 +13,7 @@ func (r *ranking[W]) first() *keyQueue[W]   { return r.queues[0] }
 func (r *ranking[W]) add(l *keyQueue[W])    { heap.Push(r, l) }
 func (r *ranking[W]) move(l *keyQueue[W])   { heap.Fix(r, l.ranks[r.id]) }
 func (r *ranking[W]) remove(l *keyQueue[W]) { heap.Remove(r, l.ranks[r.id]) }
+func (r *ranking[W]) reorder()              { heap.Init(r) }
 
 // The other methods are for package heap.
 

@@ -64,6 +64,7 @@ type Config struct {
 	Skip       func(Context) bool
 	Cost       func(Context) int64
 	LimiterFor func(Context) *core.Limiter
+	Priority   func(Context) int
 	Count      func(status int) bool
 	KeepTicket bool
 	Headers    reply.Headers

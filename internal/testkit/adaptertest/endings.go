@@ -125,14 +125,6 @@ func (s suite) endings(t *testing.T, newHolder func(*testing.T) holder) {
 		})
 	}
 
-	rule(t, "a WebSocket runs until it is closed", func(t *testing.T) {
-		h := newHolder(t)
-		socket, _ := s.serve(t, func(c Context) error { return c.Upgrade("hello") }, limit(h.policy)).openWebSocket("/")
-		h.goesOnHolding(t)
-		socket.Close()
-		h.becomesFree(t)
-	})
-
 	rule(t, "a request ends though its upgrade fails", func(t *testing.T) {
 		h := newHolder(t)
 		outermost, done := finishing()

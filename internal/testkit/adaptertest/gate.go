@@ -81,6 +81,44 @@ func (s suite) gate(t *testing.T) {
 		assert.Equal(t, []string{"heavy", "light", "heavy", "heavy"}, served.all())
 	})
 
+	rule(t, "a higher Priority gets ahead", func(t *testing.T) {
+		gate, release := fullGate(t, patience)
+		var served record[string]
+		c := s.serve(t, func(c Context) error {
+			served.add(c.Body())
+			return hello(c)
+		}, limitWith(gate, Config{Priority: func(c Context) int { return len(c.Header("Urgent")) }}))
+		browsing := c.together(2, "browse")
+		awaitWaiting(t, gate, 2)
+		checkout := c.together(1, "checkout", "Urgent: yes")
+		awaitWaiting(t, gate, 3)
+		release()
+		assert.Equal(t, map[int]int{200: 2}, tally(t, browsing, 2))
+		assert.Equal(t, 200, receive(t, checkout))
+		assert.Equal(t, []string{"checkout", "browse", "browse"}, served.all())
+	})
+
+	rule(t, "a WebSocket holds no slot, in any gate that it passed, and keeps its permit", func(t *testing.T) {
+		first, second, permits := core.MustNewGate(core.GateConfig{Slots: 2}), core.MustNewGate(core.GateConfig{Slots: 2}), frozen(core.InFlight(9))
+		c := s.start(t, listen(t), App{Use: []Middleware{limit(first), limit(permits), limit(second)}, Routes: []Route{
+			{Path: "/", Handler: hello}, {Path: "/socket", Handler: func(c Context) error { return c.Upgrade("hello") }},
+		}})
+		for range 4 {
+			socket, _ := c.openWebSocket("/socket")
+			defer socket.Close()
+		}
+		assert.Equal(t, []int{0, 0, 5}, []int{first.Stats().Running, second.Stats().Running, int(left(t, permits))})
+		c.expect("/", 200)
+	})
+
+	rule(t, "a request that only asks for an upgrade keeps its slot", func(t *testing.T) {
+		gate := core.MustNewGate(core.GateConfig{Slots: 1})
+		res := s.serve(t, func(c Context) error {
+			return c.Write(strconv.Itoa(gate.Stats().Running))
+		}, limit(gate)).get("/", "Connection: Upgrade", "Upgrade: websocket")
+		assert.Equal(t, "1", res.body)
+	})
+
 	rule(t, "an outer limiter's Count can give a shed request back", func(t *testing.T) {
 		gate, release := fullGate(t, time.Microsecond)
 		l := frozen(perMinute(1))
@@ -129,6 +167,9 @@ func (s suite) gate(t *testing.T) {
 		} {
 			assert.Contains(t, panicOf(func() { s.Build(oneRoute(hello, limitWith(gate, cfg))) }), "a Gate takes no Config."+field+", since")
 		}
+		urgent := Config{Priority: func(Context) int { return 1 }}
+		assert.Contains(t, panicOf(func() { s.Build(oneRoute(hello, limitWith(perMinute(1), urgent))) }), "a limit takes no Config.Priority, since")
+		assert.Contains(t, panicOf(func() { s.NewCheck(perMinute(1), urgent) }), "a limit takes no Config.Priority, since")
 		assert.Contains(t, panicOf(func() { s.NewCheck(gate, Config{}) }), "NewCheck takes no Gate, since")
 		for _, unmade := range []*core.Gate{nil, {}} {
 			assert.Contains(t, panicOf(func() { s.Build(oneRoute(hello, limit(unmade))) }), "core.NewGate")

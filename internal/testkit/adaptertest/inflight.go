@@ -23,6 +23,14 @@ func takePermit(t *testing.T, l *core.Limiter) {
 }
 
 func (s suite) inFlight(t *testing.T) {
+	rule(t, "a WebSocket holds its permit until it is closed", func(t *testing.T) {
+		h := permitHolder(t)
+		socket, _ := s.serve(t, func(c Context) error { return c.Upgrade("hello") }, limit(h.policy)).openWebSocket("/")
+		h.goesOnHolding(t)
+		socket.Close()
+		h.becomesFree(t)
+	})
+
 	rule(t, "a request beyond those in flight is 429 with Retry-After 1, until one ends", func(t *testing.T) {
 		finish, letFinish := context.WithCancel(t.Context())
 		defer letFinish()

@@ -28,6 +28,19 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		c.expect("/?error=500", 500, 429)
 	})
 
+	rule(t, "a shed request's quota is given back to the store, and its rate is not", func(t *testing.T) {
+		gate, release := fullGate(t, time.Microsecond)
+		l, err := on(newBackend(t), core.FailLocal, hour(1)).Plan(hour(1), core.FixedWindow(5, 59*time.Minute))
+		require.NoError(t, err)
+		c := s.serve(t, hello, limit(l), limit(gate))
+		c.expect("/", 503, 503, 503)
+		release()
+		c.expect("/", 200, 429)
+		usage, err := l.Usage(t.Context(), "127.0.0.1")
+		require.NoError(t, err)
+		assert.EqualValues(t, 4, usage[1].Used)
+	})
+
 	rule(t, "FailLocal renews no sliding window", func(t *testing.T) {
 		b := newBackend(t)
 		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, core.SlidingWindow(3, time.Hour)), Config{Logger: quiet()}))

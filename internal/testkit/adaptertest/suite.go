@@ -29,6 +29,7 @@ func Run(t *testing.T, d Driver) {
 	t.Run("startup", s.startup)
 	t.Run("hang-ups", s.hangUps)
 	t.Run("gate", s.gate)
+	t.Run("shed requests", s.shedRequests)
 	t.Run("endings at a gate", func(t *testing.T) { s.endings(t, gateHolder) })
 	t.Run("in flight", s.inFlight)
 	t.Run("endings in flight", func(t *testing.T) { s.endings(t, permitHolder) })
