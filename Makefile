@@ -66,7 +66,7 @@ bench: redis
 
 figures:
 	go run ./internal/figures docs
-	go -C benchmarks/overload test -plot $(CURDIR)/docs/overload.svg
+	go -C benchmarks/overload test -run Plot -plot $(CURDIR)/docs/overload.svg
 
 redis:
 	@scripts/need.sh $(SLUICE_REDIS_SERVER) redis-server

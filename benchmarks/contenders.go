@@ -29,6 +29,8 @@ func (q quota) rate() rate.Limit { return rate.Limit(float64(q.n) / q.per.Second
 
 func (q quota) tokenBucket() core.Limit { return core.TokenBucket(int64(q.n), q.per) }
 
+func (q quota) daily() core.Limit { return core.TokenBucket(int64(q.n), day) }
+
 // limiter is a contender's keyed limiter.
 type limiter struct {
 	allow func(key string) bool

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-chi/chi/v5/middleware"
 
+	"github.com/sluice/sluice/benchmarks/overload"
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/nethttp"
 )
@@ -29,7 +30,10 @@ func (b bench) gate() {
 		{bare, empty},
 		{"Sluice: Enter and release", entering},
 		{"Sluice: the middleware, which also finds the key", nethttp.New(gate)(empty)},
+		{"Sluice: the same, with a Target", nethttp.New(core.MustNewGate(core.GateConfig{Slots: slots, Target: time.Second}))(empty)},
+		{"Of which the yield", http.HandlerFunc(func(http.ResponseWriter, *http.Request) { runtime.Gosched() })},
 		{"chi's Throttle", middleware.Throttle(slots)(empty)},
+		{"failsafe-go's adaptive limiter", overload.Failsafe().Wrap(empty)},
 	} {
 		// A server's requests have contexts that can end, which are slower to ask.
 		ctx, cancel := context.WithCancel(context.Background())

@@ -17,7 +17,7 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 9, "rounds to take the median of")
-	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, gate, overload, tickets, crowd, quotas, redis-near, redis-far, redis-flood, redis-busy, outage, members, keys, sweep")
+	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, gate, overload, processor, sleeping, tickets, crowd, quotas, redis-near, redis-far, redis-flood, redis-busy, outage, members, keys, sweep")
 	only := flag.String("only", "", "run only the contenders that match")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	serve := flag.Bool("serve", false, "only serve the net/http contenders, for a load generator")
@@ -25,7 +25,12 @@ func main() {
 	proxy := flag.String("proxy", "", "only be a proxy for the server at this address; the benchmark starts these itself")
 	lag := flag.Duration("lag", 0, "with -proxy: how much longer a round trip takes")
 	replica := flag.String("replica", "", "only be a busy replica of the contender named by -only, on the server at this address; the benchmark starts these itself")
+	busy := flag.String("busy", "", "only be the server that this JSON describes; the benchmark starts these itself")
 	flag.Parse()
+	if *busy != "" {
+		serveBusy(*busy)
+		return
+	}
 	if *replica != "" {
 		serveReplica(*replica, *only)
 		return
@@ -59,7 +64,8 @@ func main() {
 		run  func()
 	}{
 		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.inShortRounds().middleware},
-		{"gate", b.gate}, {"overload", b.overload}, {"tickets", b.tickets}, {"crowd", b.crowd}, {"quotas", b.inShortRounds().quotas},
+		{"gate", b.gate}, {"overload", b.overload}, {"processor", b.processor}, {"sleeping", b.sleeping},
+		{"tickets", b.tickets}, {"crowd", b.crowd}, {"quotas", b.inShortRounds().quotas},
 		{"redis-near", b.redisNear}, {"redis-far", b.redisFar}, {"redis-flood", b.redisFlood}, {"redis-busy", b.redisBusy},
 		{"outage", b.outage}, {"members", b.members}, {"keys", b.flood}, {"sweep", b.sweep},
 	} {

@@ -3,6 +3,7 @@ package main
 import (
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"github.com/go-chi/httprate"
@@ -28,6 +29,10 @@ const (
 	clients  = 100
 	requests = 50_000
 	bare     = "no limiter"
+
+	// A limit with a longer period is a quota, which has rows of its own.
+	underAnHour = 59 * time.Minute
+	aQuota      = "Sluice, a quota"
 )
 
 // app serves client i's request without a socket, and reports whether it passed.
@@ -49,7 +54,7 @@ func (b bench) middleware() {
 			admitted bool
 		}{{"Admitted", requests * b.rounds, true}, {"Refused", 1, false}} {
 			var entries []entry
-			for _, a := range framework.apps(quota{work.n, day}) {
+			for _, a := range framework.apps(quota{work.n, underAnHour}) {
 				if a.name != bare && !b.only.MatchString(framework.name+": "+a.name) {
 					continue
 				}
@@ -92,6 +97,7 @@ func httpHandlers(q quota) []namedHandler {
 	return []namedHandler{
 		{bare, empty},
 		{"Sluice", nethttp.New(q.tokenBucket())(empty)},
+		{aQuota, nethttp.New(q.daily())(empty)},
 		{"httprate", httprate.LimitBy(q.n, q.per, byAddress)(empty)},
 		{"sethvargo/go-limiter", must(httplimit.NewMiddleware(store, httplimit.IPKeyFunc())).Handle(empty)},
 		{"throttled", gcra.RateLimit(empty)},
@@ -110,6 +116,7 @@ func ginApps(q quota) []app {
 	return []app{
 		{bare, with()},
 		{"Sluice", with(ginlimit.New(q.tokenBucket()))},
+		{aQuota, with(ginlimit.New(q.daily()))},
 		{"ulule/limiter", with(ululegin.NewMiddleware(newUlule(q)))},
 	}
 }
@@ -125,6 +132,7 @@ func echoApps(q quota) []app {
 		{bare, with()},
 		{"Sluice, headers off", with(echolimit.NewWithConfig(q.tokenBucket(), echolimit.Config{Headers: reply.NoHeaders}))},
 		{"Sluice", with(echolimit.New(q.tokenBucket()))},
+		{aQuota, with(echolimit.New(q.daily()))},
 		{"its own (no headers)", with(echomiddleware.RateLimiter(newEchoStore(q)))},
 	}
 }
@@ -141,6 +149,7 @@ func fiberApps(q quota) []app {
 	return []app{
 		{bare, with()},
 		{"Sluice", with(fiberlimit.New(q.tokenBucket()))},
+		{aQuota, with(fiberlimit.New(q.daily()))},
 		{"Sluice, reset in seconds like its own", with(fiberlimit.NewWithConfig(q.tokenBucket(), fiberlimit.Config{Headers: reply.XRateLimitDelta}))},
 		{"its own", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per}))},
 		{"its own, refusing with Sluice's reply", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per, LimitReached: func(c *fiber.Ctx) error {

@@ -23,6 +23,7 @@ func echo5Apps(q quota) []app {
 	return []app{
 		{bare, with()},
 		{"Sluice", with(echolimit.New(q.tokenBucket()))},
+		{aQuota, with(echolimit.New(q.daily()))},
 		{"its own", with(echomiddleware.RateLimiter(store))},
 	}
 }
@@ -39,6 +40,7 @@ func fiber3Apps(q quota) []app {
 	return []app{
 		{bare, with()},
 		{"Sluice", with(fiberlimit.New(q.tokenBucket()))},
+		{aQuota, with(fiberlimit.New(q.daily()))},
 		{"Sluice, reset in seconds like its own", with(fiberlimit.NewWithConfig(q.tokenBucket(), fiberlimit.Config{Headers: reply.XRateLimitDelta}))},
 		{"its own", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per}))},
 		{"its own, refusing with Sluice's reply", with(fiberlimiter.New(fiberlimiter.Config{Max: q.n, Expiration: q.per, LimitReached: func(c fiber.Ctx) error {

@@ -148,13 +148,14 @@ func (g *Gate) EnterAt(ctx context.Context, key string, priority int) (release f
 	// A handler that only computes would otherwise end before Go had read the next request. Requests
 	// would then queue for the processor, where nothing is fair or shed, and not here.
 	runtime.Gosched()
+	yielded := g.now() - start
 	return func() {
-		now := g.now()
+		stay := sizing.Stay{Start: start, End: g.now(), Yielded: yielded}
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if !released {
 			released = true
-			g.end(id, start, now)
+			g.end(id, stay)
 		}
 	}, nil
 }
@@ -185,12 +186,12 @@ func (g *Gate) arrive(ctx context.Context, key fair.Key, priority int) *entrant 
 	return e
 }
 
-func (g *Gate) end(key fair.Key, start, now time.Duration) {
+func (g *Gate) end(key fair.Key, stay sizing.Stay) {
 	if g.sizer != nil {
 		if g.queue.Waiting > 0 { // They may have come in an earlier round.
 			g.sizer.Waited()
 		}
-		g.resize(g.sizer.Ended(start, now, g.queue.Slots, g.queue.Running))
+		g.resize(g.sizer.Ended(stay, g.queue.Slots, g.queue.Running))
 	}
 	g.queue.End(key)
 	g.handOver()

@@ -7,7 +7,10 @@ import (
 )
 
 // Log is what became of every request of a run.
-type Log []request
+type Log struct {
+	scenario Scenario
+	requests []request
+}
 
 type request struct {
 	sent, took    time.Duration
@@ -22,15 +25,14 @@ type Figures struct {
 	lightP99     time.Duration
 }
 
-// Figures are those of the time in which the overload has settled. It ends early enough
-// that no request is saved by the backend's recovery.
-func (l Log) Figures() Figures { return l.between(settled, recovers-patience) }
+// Figures are those of the time that the scenario is about.
+func (l Log) Figures() Figures { return l.between(l.scenario.from, l.scenario.to) }
 
 func (l Log) between(from, to time.Duration) (f Figures) {
 	within := func(at time.Duration) bool { return at >= from && at < to }
 	var light int
 	var times, lightTimes []time.Duration
-	for _, r := range l {
+	for _, r := range l.requests {
 		if r.useful && within(r.sent+r.took) {
 			times = append(times, r.took)
 		}
@@ -57,3 +59,6 @@ func (f Figures) String() string {
 	}
 	return fmt.Sprintf("%.0f in %.0f ms; %.1f%% in %.0f ms", f.useful, f.median.Seconds()*1000, f.lightSuccess, f.lightP99.Seconds()*1000)
 }
+
+// Rates returns the useful replies a second, and the percentage of the light keys' requests that got one.
+func (f Figures) Rates() (useful, light float64) { return f.useful, f.lightSuccess }

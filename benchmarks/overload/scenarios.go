@@ -1,66 +1,77 @@
 // Package overload sends more traffic at a backend than it can serve, under each kind of
-// protection. Its test runs every scenario on simulated time, and the benchmark runs one
-// of them over real HTTP.
+// protection. Its tests run the scenarios on simulated time, and the benchmark runs some
+// of them on real servers.
 package overload
 
 import (
-	"net/http"
+	"math/rand/v2"
 	"time"
-
-	"github.com/go-chi/chi/v5/middleware"
-
-	"github.com/sluice/sluice/core"
-	"github.com/sluice/sluice/keyfuncs"
-	"github.com/sluice/sluice/nethttp"
 )
 
-const (
-	// The backend can serve 800 requests a second: each takes a worker for 10 to 30 ms.
-	workers  = 16
-	meanWork = 20 * time.Millisecond
+// lightKeys are in every scenario.
+const lightKeys = 50
 
-	// Light keys are in every scenario, and send lightRate a second in all.
-	lightKeys = 50
-	lightRate = 100
-
-	patience = time.Second // of every client
-
-	// The times of a run.
-	slowsDown = 4 * time.Second
-	settled   = 6 * time.Second
-	recovers  = 14 * time.Second
-	length    = 20 * time.Second
-
-	keyHeader = "Account"
-)
-
-// Scenario is what happens besides the light keys' traffic.
+// Scenario is a backend and its traffic.
 type Scenario struct {
-	Name      string
-	heavyKeys int // 0 gives each request a new key
-	rate      int // of all of them, a second
-	slow      bool
+	Name string
+
+	workers  int
+	work     time.Duration            // how long a request takes a worker, on average
+	cost     func(*rand.Rand) float64 // a request's work, as a multiple of that; default: from a half to one and a half
+	slowness curve                    // multiplies all work
+	thrashes bool                     // work takes longer the more requests wait for a worker
+	cached   int64                    // so many requests are answered at once, for each that needs a worker
+	replicas int                      // each has its own protection; default: 1
+
+	heavyKeys            int     // 0 gives each request a new key
+	heavyRate, lightRate float64 // requests a second, of all those keys together
+	ramp                 curve   // multiplies the heavy rate
+	patience             time.Duration
+
+	length   time.Duration
+	from, to time.Duration // the figures are of this time
+}
+
+// curve is a factor at each point of a run, from 0 to 1. Nil is 1 throughout.
+type curve func(progress float64) float64
+
+func (c curve) at(progress float64) float64 {
+	if c == nil {
+		return 1
+	}
+	return c(progress)
+}
+
+// during is factor from one point to another, and otherwise 1.
+func during(from, to, factor float64) curve {
+	return func(progress float64) float64 {
+		if progress >= from && progress < to {
+			return factor
+		}
+		return 1
+	}
+}
+
+// The part of a run in which a backend is slow.
+const slowsDown, recovers = 0.2, 0.7
+
+// flood has a backend that serves 800 a second. Its figures are of the time in which the
+// overload has settled, and end early enough that no request is saved by a recovery.
+func flood(name string, heavyKeys int, rate float64) Scenario {
+	return Scenario{
+		Name: name, workers: 16, work: 20 * time.Millisecond, heavyKeys: heavyKeys, heavyRate: rate, lightRate: 100, patience: time.Second,
+		length: 20 * time.Second, from: 6 * time.Second, to: 13 * time.Second,
+	}
 }
 
 // SlowBackend is a scenario that a rate limit was tuned for, until the backend slows down.
 func SlowBackend() Scenario {
-	return Scenario{"One key, 600/s; the backend is five times slower", 1, 600, true}
+	s := flood("One key, 600/s; the backend is five times slower", 1, 600)
+	s.slowness = during(slowsDown, recovers, 5)
+	return s
 }
 
-// Protection is middleware in front of the backend.
-type Protection struct {
-	Name string
-	wrap func(http.Handler) http.Handler
-}
-
-// Protections returns new ones, which have seen no traffic.
-func Protections() []Protection {
-	byAccount := nethttp.Config{Key: keyfuncs.Header(keyHeader)}
-	return []Protection{
-		{"No protection", func(h http.Handler) http.Handler { return h }},
-		{"A rate limit", nethttp.NewWithConfig(core.TokenBucket(600, time.Second).WithBurst(60), byAccount)},
-		{"chi's ThrottleBacklog", middleware.ThrottleBacklog(workers, 4*workers, 500*time.Millisecond)},
-		{"The gate", nethttp.NewWithConfig(core.MustNewGate(core.GateConfig{Slots: workers}), byAccount)},
-		{"The gate, with chi's queue", nethttp.NewWithConfig(core.MustNewGate(core.GateConfig{Slots: workers, Queue: 4 * workers}), byAccount)},
-	}
+// BusyProcessor is so many requests a second for a server of its own.
+func BusyProcessor(rate float64) Scenario {
+	return Scenario{heavyKeys: 1, heavyRate: rate*0.92, lightRate: rate*0.08, patience: time.Second, length: 9 * time.Second, from: 4 * time.Second, to: 9 * time.Second}
 }

@@ -1,20 +1,16 @@
 package overload
 
 import (
-	"flag"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
-
-var plotFile = flag.String("plot", "", "draw the scenario of a slow backend into this file")
 
 func withoutSockets(h http.Handler) func(*http.Request) int {
 	return func(r *http.Request) int {
@@ -24,46 +20,43 @@ func withoutSockets(h http.Handler) func(*http.Request) int {
 	}
 }
 
-// simulate returns a log for each of the Protections.
-func simulate(t *testing.T, s Scenario) (logs []Log) {
-	synctest.Test(t, func(*testing.T) {
-		for _, p := range Protections() {
-			logs = append(logs, Run(s, p, withoutSockets))
-		}
-	})
-	return logs
+func simulate(t *testing.T, s Scenario, p Protection) (log Log) {
+	synctest.Test(t, func(*testing.T) { log = Run(s, p, withoutSockets) })
+	return log
 }
 
-// TestSimulation prints a table, and holds the gate to its targets. It is a test because only a test gets simulated time.
-func TestSimulation(t *testing.T) {
-	fmt.Print("\n| Simulated: useful replies a second and their median; the light keys' success and p99 |")
-	for _, p := range Protections() {
+func printHeading(title string, columns []Protection) {
+	fmt.Print("\n| ", title, " |")
+	for _, p := range columns {
 		fmt.Print(" ", p.Name, " |")
 	}
-	fmt.Println("\n|---|" + strings.Repeat("--:|", len(Protections())))
+	fmt.Println("\n|---|" + strings.Repeat("--:|", len(columns)))
+}
 
-	calm, tenfold := Scenario{Name: "Calm: only the light keys"}, Scenario{Name: "One key, 7,900/s", heavyKeys: 1, rate: 7900}
-	gate := map[Scenario]Figures{}
+// TestFloods prints a table, and holds the gate to its targets. It is a test because only a test gets simulated time.
+func TestFloods(t *testing.T) {
+	printHeading("Simulated: useful replies a second and their median; the light keys' success and p99", SlowBackend().Protections())
+	impatient := flood("One key, 1,500/s; clients give up after 300 ms", 1, 1500)
+	impatient.patience = 300 * time.Millisecond
+	var lightP99 []time.Duration
 	for _, s := range []Scenario{
-		calm, {Name: "One key, 1,500/s", heavyKeys: 1, rate: 1500}, tenfold, {Name: "20 keys, 1,500/s in all", heavyKeys: 20, rate: 1500},
-		SlowBackend(), {Name: "A new key for each request, 1,500/s", rate: 1500},
+		flood("Calm: only the light keys", 0, 0), flood("One key, 7,900/s", 1, 7900), flood("One key, 1,500/s", 1, 1500), impatient,
+		flood("20 keys, 1,500/s in all", 20, 1500), SlowBackend(), flood("A new key for each request, 1,500/s", 0, 1500),
 	} {
-		logs := simulate(t, s)
+		figures := map[string]Figures{}
 		fmt.Print("| ", s.Name, " |")
-		for _, log := range logs {
-			fmt.Print(" ", log.Figures(), " |")
+		for _, p := range s.Protections() {
+			figures[p.Name] = simulate(t, s, p).Figures()
+			fmt.Print(" ", figures[p.Name], " |")
 		}
 		fmt.Println()
 
-		chi := logs[2].Figures()
-		gate[s] = logs[3].Figures()
-		assert.GreaterOrEqual(t, gate[s].useful, 0.95*chi.useful, "%s: useful replies, against chi's", s.Name)
+		chi, gate := figures[Chi(0).Name], figures["A gate of 16"]
+		assert.GreaterOrEqual(t, gate.useful, 0.95*chi.useful, "%s: useful replies, against chi's", s.Name)
 		if s.heavyKeys > 0 {
-			assert.GreaterOrEqual(t, gate[s].lightSuccess, 99.0, "%s: the light keys' success", s.Name)
+			assert.GreaterOrEqual(t, gate.lightSuccess, 99.0, "%s: the light keys' success", s.Name)
 		}
-		if s.slow && *plotFile != "" {
-			require.NoError(t, os.WriteFile(*plotFile, []byte(plot(logs[:4])), 0o666))
-		}
+		lightP99 = append(lightP99, gate.lightP99)
 	}
-	assert.LessOrEqual(t, gate[tenfold].lightP99, gate[calm].lightP99*3/2, "the light keys' p99 at ten times the capacity")
+	assert.LessOrEqual(t, lightP99[1], lightP99[0]*3/2, "the light keys' p99 at ten times the capacity")
 }

@@ -15,6 +15,10 @@ const (
 
 	// A request counts for no more than this many targets, so that a few streams cannot outweigh all the others.
 	longest = 3
+
+	// A wait for the processor counts this many times, since a request has about three more
+	// outside its slot: to be accepted, read and answered. More slots make all of them longer.
+	processorWeight = 4
 )
 
 // Sizer keeps the mean time that requests spend in a slot near a target, by multiplicative
@@ -39,20 +43,25 @@ func (s *Sizer) Waited() { s.waited = true }
 // Restart begins a new round.
 func (s *Sizer) Restart(now time.Duration) { *s = Sizer{target: s.target, began: now} }
 
-// Ended notes a request that had its slot from start to now, and returns the size to go on with.
-// Running includes that request.
-func (s *Sizer) Ended(start, now time.Duration, size, running int) int {
+// Stay is a request's time in its slot.
+type Stay struct {
+	Start, End time.Duration
+	Yielded    time.Duration // how much of it the request waited for the processor, when it yielded
+}
+
+// Ended notes a request's stay, and returns the size to go on with. Running includes that request.
+func (s *Sizer) Ended(stay Stay, size, running int) int {
 	if s.requests == 0 {
-		s.began = max(s.began, start) // The time in which the gate was idle is no part of a round.
+		s.began = max(s.began, stay.Start) // The time in which the gate was idle is no part of a round.
 	}
 	s.requests++
-	s.total += min(float64(now-start), longest*s.target)
-	mean, length := s.total/float64(s.requests), now-s.began
+	s.total += min(float64(stay.End-stay.Start+(processorWeight-1)*stay.Yielded), longest*s.target)
+	mean, length := s.total/float64(s.requests), stay.End-s.began
 	if s.requests < roundRequests || length < roundTime || float64(length) < 2*mean {
 		return size
 	}
 	waited := s.waited
-	s.Restart(now)
+	s.Restart(stay.End)
 	switch {
 	case mean > s.target:
 		// The cut is from what is running, so it is not repeated before the last one has taken hold.

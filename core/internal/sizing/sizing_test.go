@@ -13,10 +13,10 @@ const ms = time.Millisecond
 // round starts five requests together after a long pause, and returns the size after the last has ended.
 func round(s *Sizer, took time.Duration, size, running int) int {
 	for range 4 {
-		s.Ended(time.Hour, time.Hour+took, size, running)
+		s.Ended(Stay{Start: time.Hour, End: time.Hour + took}, size, running)
 	}
 	end := time.Hour + max(100*ms, 2*took)
-	return s.Ended(end-took, end, size, running)
+	return s.Ended(Stay{Start: end - took, End: end}, size, running)
 }
 
 func TestSizeAfterARound(t *testing.T) {
@@ -53,7 +53,7 @@ func TestARoundNeedsFiveRequestsATenthOfASecondAndTwiceTheirMean(t *testing.T) {
 		s.Waited()
 		for size := 10; size == 10; n++ {
 			start := time.Hour + time.Duration(n)*tc.apart
-			size = s.Ended(start, start+tc.took, size, size)
+			size = s.Ended(Stay{Start: start, End: start + tc.took}, size, size)
 		}
 		assert.Equal(t, tc.endsWith, n, "%+v", tc)
 	}
@@ -63,11 +63,11 @@ func TestAStreamCountsForThreeTargets(t *testing.T) {
 	s := New(100 * ms)
 	s.Waited()
 	s.Restart(time.Hour)
-	s.Ended(0, time.Hour, 100, 100)
+	s.Ended(Stay{Start: 0, End: time.Hour}, 100, 100)
 	for range 3 {
-		s.Ended(time.Hour, time.Hour+75*ms, 100, 100)
+		s.Ended(Stay{Start: time.Hour, End: time.Hour + 75*ms}, 100, 100)
 	}
-	assert.Equal(t, 75, s.Ended(time.Hour+time.Second, time.Hour+1075*ms, 101, 101), "the mean is 120 ms")
+	assert.Equal(t, 75, s.Ended(Stay{Start: time.Hour + time.Second, End: time.Hour + 1075*ms}, 101, 101), "the mean is 120 ms")
 	assert.Equal(t, 75, round(s, ms, 75, 75), "and nobody has waited in the next round")
 }
 
@@ -76,5 +76,16 @@ func TestAnyTargetWillDo(t *testing.T) {
 		s := New(target)
 		s.Waited()
 		assert.Equal(t, want, round(s, ms, 100, 100), target)
+	}
+}
+
+func TestAGateDoesNotGrowIntoTheQueueForTheProcessor(t *testing.T) {
+	for yielded, want := range map[time.Duration]int{0: 159, 40 * ms: 56} {
+		s, size := New(100*ms), 100
+		s.Waited()
+		for start := range time.Duration(5) {
+			size = s.Ended(Stay{Start: start * time.Second, End: start*time.Second + 40*ms, Yielded: yielded}, 100, 100)
+		}
+		assert.Equal(t, want, size)
 	}
 }
