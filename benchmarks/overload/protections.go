@@ -57,10 +57,12 @@ func Chi(size int) Protection {
 	return Protection{"chi's Throttle", func(h http.Handler) http.Handler { return middleware.ThrottleBacklog(size, 4*size, maxWait)(h) }}
 }
 
-// Failsafe is failsafe-go's adaptive limiter. It starts at 16 and goes no lower, as the gate does, and may queue.
+// Failsafe is failsafe-go's adaptive limiter. It starts at 16 and goes no lower, as the gate does, and may
+// queue. Its window is the best of four that were tried: with the default of a second it grows much more slowly.
 func Failsafe() Protection {
 	return Protection{"failsafe-go", func(h http.Handler) http.Handler {
-		limiter := adaptivelimiter.NewBuilder[struct{}]().WithLimits(16, 10_000, 16).WithQueueing(2, 3).Build()
+		limiter := adaptivelimiter.NewBuilder[struct{}]().WithLimits(16, 10_000, 16).WithQueueing(2, 3).
+			WithRecentWindow(10*time.Millisecond, 30*time.Second, 10).Build()
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			permit, err := limiter.AcquirePermitWithMaxWait(r.Context(), maxWait)
 			if err != nil {

@@ -73,5 +73,5 @@ func SlowBackend() Scenario {
 
 // BusyProcessor is so many requests a second for a server of its own.
 func BusyProcessor(rate float64) Scenario {
-	return Scenario{heavyKeys: 1, heavyRate: rate*0.92, lightRate: rate*0.08, patience: time.Second, length: 9 * time.Second, from: 4 * time.Second, to: 9 * time.Second}
+	return Scenario{heavyKeys: 1, heavyRate: rate * 0.92, lightRate: rate * 0.08, patience: time.Second, length: 9 * time.Second, from: 4 * time.Second, to: 9 * time.Second}
 }

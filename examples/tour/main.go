@@ -1,6 +1,6 @@
 // The tour sends the same real requests through each algorithm in each
 // framework, on loopback, and draws what passed, waited and was refused. Then come
-// a backend that slows down, behind a rate limit and behind a gate, and an outage of Redis.
+// a backend that slows down and recovers, behind a rate limit and behind a gate, and an outage of Redis.
 package main
 
 import (

@@ -19,6 +19,7 @@ func TestEveryServerPassesSomeAndRefusesSome(t *testing.T) {
 	assert.Len(t, row.FindAllString(out.String(), -1), 16, out.String())
 	assert.Regexp(t, `(?m)^Rate limit  ([.1] ){15}(\. ){5} +\d+ of 20$`, out.String(), "in the last second, nobody is answered")
 	assert.Regexp(t, `(?m)^Gate        ([.1] ){15,19}1 ([.1] )* +\d+ of 20$`, out.String(), "but behind a gate, the light client is")
+	assert.Regexp(t, `(?m)^  its slots \d +(\d+ +)*([3-9]|\d\d+) `, out.String(), "which has grown")
 	if _, err := testredis.Program(); err == nil {
 		assert.Regexp(t, `(?m)^It is cut off.* 600 +600 +1\d\d\nIt is back.* 0 +0 +7\d\d$`, out.String(), "the outage's use reaches Redis")
 	}

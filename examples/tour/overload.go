@@ -15,23 +15,31 @@ import (
 )
 
 const (
-	workers  = 4
-	slowsAt  = time.Second
-	patience = time.Second // of both clients
+	workers             = 4
+	slowsAt, recoversAt = 2 * time.Second, 5 * time.Second
+	wideColumn          = 2 * column
+	patience            = time.Second // of both clients
 )
 
-// overloadScene sends a heavy and a light client to a backend that slows down.
+// overloadScene sends a heavy and a light client to a backend that slows down and recovers.
 func overloadScene(out io.Writer) {
-	fmt.Fprintf(out, "\nA backend that serves 200 requests a second slows to 40 at %v. A heavy client sends 100 a second,\n"+
-		"within its rate limit. A light one sends 5, and these are the ones that are answered within %v:\n\n", slowsAt, patience)
-	fmt.Fprintf(out, "%s answered\n", axis())
+	fmt.Fprintf(out, "\nA backend that serves 200 requests a second slows to 40 from %v to %v. A heavy client sends 250 a second, and a\n"+
+		"rate limit lets 150 through. These are the requests of a light client that are answered within %v:\n\n", slowsAt, recoversAt, patience)
+	fmt.Fprintf(out, "%s answered\n", axis(wideColumn))
+	gate := core.MustNewGate(core.GateConfig{Slots: 2, Target: patience / 3})
 	var limited, gated []time.Duration
 	var wg sync.WaitGroup
-	wg.Go(func() { limited = lightAnswers(core.TokenBucket(150, time.Second)) })
-	wg.Go(func() { gated = lightAnswers(core.MustNewGate(core.GateConfig{Slots: workers})) })
+	wg.Go(func() { limited = lightAnswers(core.TokenBucket(150, time.Second).WithBurst(15)) })
+	wg.Go(func() { gated = lightAnswers(gate) })
+	var sizes string
+	for range columns * wideColumn / time.Second {
+		sizes += fmt.Sprintf("%-5d", gate.Stats().Slots)
+		time.Sleep(time.Second)
+	}
 	wg.Wait()
-	fmt.Fprintf(out, "%-12s%s %3d of %d\n", "Rate limit", timeline(limited), len(limited), columns)
-	fmt.Fprintf(out, "%-12s%s %3d of %d\n", "Gate", timeline(gated), len(gated), columns)
+	fmt.Fprintf(out, "%-12s%s %3d of %d\n", "Rate limit", timeline(limited, wideColumn), len(limited), columns)
+	fmt.Fprintf(out, "%-12s%s %3d of %d\n", "Gate", timeline(gated, wideColumn), len(gated), columns)
+	fmt.Fprintf(out, "%-12s%s\n", "  its slots", sizes)
 }
 
 // lightAnswers returns when the light client sent each request that was answered in time.
@@ -45,10 +53,10 @@ func lightAnswers(policy core.Policy) (answered []time.Duration) {
 
 	var mu sync.Mutex
 	var wg sync.WaitGroup
-	for at := time.Duration(0); at < columns*column; at += 10 * time.Millisecond {
+	for at := time.Duration(0); at < columns*wideColumn; at += 4 * time.Millisecond {
 		time.Sleep(at - time.Since(start))
 		wg.Go(func() { isAnswered(server.URL + "?client=heavy") })
-		if at%column == 0 {
+		if at%wideColumn == 0 {
 			wg.Go(func() {
 				if isAnswered(server.URL + "?client=light") {
 					mu.Lock()
@@ -70,7 +78,7 @@ func slowingBackend(over context.Context, start time.Time) http.Handler {
 		case <-over.Done():
 		case busy <- struct{}{}:
 			work := 20 * time.Millisecond
-			if time.Since(start) >= slowsAt {
+			if now := time.Since(start); now >= slowsAt && now < recoversAt {
 				work *= 5
 			}
 			time.Sleep(work)

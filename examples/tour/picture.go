@@ -13,11 +13,13 @@ const (
 	columns = 20
 )
 
-func axis() string { return fmt.Sprintf("%12s%-10s%-10s%-10s%-10s", "", "0s", "1s", "2s", "3s") }
+func axis(column time.Duration) string {
+	return fmt.Sprintf("%12s%-10v%-10v%-10v%-10v", "", 0*column, 5*column, 10*column, 15*column)
+}
 
 func drawHeading(out io.Writer) {
-	fmt.Fprintf(out, "%s passed  waited  refused\n", axis())
-	fmt.Fprintf(out, "%-12s%s\n", "Sent", timeline(schedule()))
+	fmt.Fprintf(out, "%s passed  waited  refused\n", axis(column))
+	fmt.Fprintf(out, "%-12s%s\n", "Sent", timeline(schedule(), column))
 }
 
 func drawRun(out io.Writer, r run) {
@@ -31,11 +33,11 @@ func drawRun(out io.Writer, r run) {
 			}
 		}
 	}
-	fmt.Fprintf(out, "  %-10s%s %7d %7d %8d\n", r.framework, timeline(passed), len(passed), waited, len(r.requests)-len(passed))
+	fmt.Fprintf(out, "  %-10s%s %7d %7d %8d\n", r.framework, timeline(passed, column), len(passed), waited, len(r.requests)-len(passed))
 }
 
 // timeline shows how many of times fall in each column.
-func timeline(times []time.Duration) string {
+func timeline(times []time.Duration, column time.Duration) string {
 	var counts [columns]int
 	for _, t := range times {
 		counts[min(t/column, columns-1)]++
