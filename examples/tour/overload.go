@@ -16,9 +16,9 @@ import (
 
 const (
 	workers             = 4
-	slowsAt, recoversAt = 2 * time.Second, 5 * time.Second
+	slowsAt, recoversAt = 2 * time.Second, 6 * time.Second
 	wideColumn          = 2 * column
-	patience            = time.Second // of both clients
+	patience            = 600 * time.Millisecond // of both clients
 )
 
 // overloadScene sends a heavy and a light client to a backend that slows down and recovers.
