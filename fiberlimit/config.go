@@ -67,7 +67,7 @@ func (cfg Config) engine() adapter.Config[*fiber.Ctx] {
 	return adapter.Config[*fiber.Ctx]{
 		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
 		Priority: cfg.Priority, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
-		Kept:   func(c *fiber.Ctx) any { return Request(c).Value(adapter.PassKey) },
+		Kept:   func(c *fiber.Ctx) any { return request{c: c}.Value(adapter.PassKey) },
 		Forked: func(c *fiber.Ctx) bool { return fiber.IsChild() || c.App().Config().Prefork },
 	}
 }

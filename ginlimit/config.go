@@ -64,6 +64,6 @@ func (cfg Config) engine() adapter.Config[*gin.Context] {
 	return adapter.Config[*gin.Context]{
 		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
 		Priority: cfg.Priority, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
-		Kept: func(c *gin.Context) any { return Request(c).Value(adapter.PassKey) },
+		Kept: func(c *gin.Context) any { return request{adapter.HTTPRequest{R: c.Request}, c}.Value(adapter.PassKey) },
 	}
 }

@@ -44,6 +44,7 @@ type Config struct {
 	// KeepTicket makes the request's ticket available to [Ticket], on a copy of
 	// the request. What the handler changes in that, such as its form or its
 	// Pattern, is copied back afterwards, for the server and outer middleware.
+	// Under a quota the handler gets such a copy anyway, so that a gate can give the quota back.
 	KeepTicket bool
 
 	// Headers is the style of the rate-limit headers. Default: [reply.XRateLimit].

@@ -59,7 +59,7 @@ func (cfg *Config) serve(c fiber.Ctx, pass *adapter.Pass, late *header) (err err
 		c.Locals(ticketKey{}, ticket)
 	}
 	if pass.Refundable() {
-		c.Locals(adapter.PassKey, pass)
+		c.RequestCtx().SetUserValue(adapter.PassKey, pass) // as Locals does, without its allocation
 	}
 	if late != nil {
 		watchInnerLimiters(c, pass)
