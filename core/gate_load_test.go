@@ -161,3 +161,34 @@ func TestFixedGateStartsNothingAboveItsSize(t *testing.T) {
 		assert.Equal(t, "b1", l.in("waiting"))
 	})
 }
+
+// Each request here takes 50 ms, so a round is five of them, and one in which somebody has waited doubles the size.
+func TestGateGrowsAfterAnyRoundInWhichARequestWaited(t *testing.T) {
+	cfg := core.GateConfig{Slots: 2, Spare: 99, MaxWait: time.Hour, Target: time.Second}
+	serve := func(l *lobby, requests int) {
+		for range requests {
+			l.come(0, "b1")
+			time.Sleep(50 * time.Millisecond)
+			l.end("b1")
+		}
+	}
+	inLobby(t, cfg, func(t *testing.T, l *lobby) {
+		l.come(0, "a1 a2")
+		serve(l, 10)
+		assert.Equal(t, 11, l.Stats().Slots, "a2 has waited through two rounds")
+		l.guests["a2"].cancel()
+	})
+	inLobby(t, cfg, func(t *testing.T, l *lobby) {
+		l.come(0, "a1 a2")
+		l.guests["a2"].cancel()
+		serve(l, 10)
+		assert.Equal(t, 5, l.Stats().Slots, "a2 left before any request had ended")
+
+		l.come(0, "a3")
+		serve(l, 4)
+		l.guests["a3"].cancel()
+		l.SetSlots(3)
+		serve(l, 5)
+		assert.Equal(t, 3, l.Stats().Slots, "SetSlots begins a new round")
+	})
+}

@@ -5,10 +5,12 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/adaptor"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/fiberlimit"
@@ -31,4 +33,16 @@ func TestStreamEndsUnderTheAdaptorForNetHTTP(t *testing.T) {
 	adaptor.FiberApp(app)(w, httptest.NewRequest(http.MethodGet, "/", nil))
 	assert.Equal(t, "a stream", w.Body.String())
 	assert.Zero(t, gate.Stats().Running)
+}
+
+func TestShedRequestIsRefundedThoughItsKeysBufferIsReused(t *testing.T) {
+	app, gate := fiber.New(), core.MustNewGate(core.GateConfig{Slots: 1, MaxWait: time.Microsecond})
+	_, err := gate.Enter(t.Context(), "another client")
+	require.NoError(t, err)
+	byPath := fiberlimit.Config{Key: fiberlimit.KeyFunc(func(c *fiber.Ctx) string { return c.Path() })}
+	app.Use(fiberlimit.NewWithConfig(core.FixedWindow(1, time.Hour), byPath), func(c *fiber.Ctx) error {
+		c.Path("/new")
+		return c.Next()
+	}, fiberlimit.New(gate))
+	assert.Equal(t, []int{503, 503}, statuses(t, app, "/old", "/old"))
 }

@@ -61,3 +61,13 @@ func TestHandOverDoesNotScanTheWaitingKeys(t *testing.T) {
 		running = key
 	}
 }
+
+func TestElasticQueueKeepsOnlyItsSpareSlotsOpenAfterACut(t *testing.T) {
+	q := New[string](1)
+	q.Slots, q.Elastic = 100, true
+	for range 50 {
+		require.True(t, q.Start(0))
+	}
+	q.Slots, q.Spare = 16, 2
+	assert.Equal(t, []bool{false, true, false, true, false}, []bool{q.Start(0), q.Start(1), q.Start(1), q.Start(2), q.Start(3)})
+}

@@ -1,8 +1,11 @@
 package adaptertest
 
 import (
+	"bufio"
 	"context"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"testing"
 	"time"
@@ -22,6 +25,10 @@ func fullGate(t *testing.T, maxWait time.Duration) (*core.Gate, func()) {
 	require.NoError(t, err)
 	return gate, release
 }
+
+type hijackable struct{ http.ResponseWriter }
+
+func (hijackable) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, nil, nil }
 
 func awaitWaiting(t *testing.T, gate *core.Gate, n int) {
 	t.Helper()
@@ -100,7 +107,7 @@ func (s suite) gate(t *testing.T) {
 
 	rule(t, "a WebSocket holds no slot, in any gate that it passed, and keeps its permit", func(t *testing.T) {
 		first, second, permits := core.MustNewGate(core.GateConfig{Slots: 2}), core.MustNewGate(core.GateConfig{Slots: 2}), frozen(core.InFlight(9))
-		c := s.start(t, listen(t), App{Use: []Middleware{limit(first), limit(permits), limit(second)}, Routes: []Route{
+		c := s.start(t, listen(t), App{Use: []Middleware{limit(first), limitWith(permits, Config{Count: failures}), limit(second)}, Routes: []Route{
 			{Path: "/", Handler: hello}, {Path: "/socket", Handler: func(c Context) error { return c.Upgrade("hello") }},
 		}})
 		for range 4 {
@@ -117,6 +124,21 @@ func (s suite) gate(t *testing.T) {
 			return c.Write(strconv.Itoa(gate.Stats().Running))
 		}, limit(gate)).get("/", "Connection: Upgrade", "Upgrade: websocket")
 		assert.Equal(t, "1", res.body)
+	})
+
+	rule(t, "a gate wraps the writer only for an upgrade or a tunnel", func(t *testing.T) {
+		s.needNetHTTP(t)
+		gate := core.MustNewGate(core.GateConfig{Slots: 1})
+		var running []int
+		h := s.handler(oneRoute(func(c Context) error {
+			_, _, err := http.NewResponseController(c.(HTTPContext).Writer()).Hijack()
+			running = append(running, gate.Stats().Running)
+			return err
+		}, limit(gate)))
+		for _, method := range []string{http.MethodGet, http.MethodConnect} {
+			h.ServeHTTP(hijackable{httptest.NewRecorder()}, httptest.NewRequest(method, "/", nil))
+		}
+		assert.Equal(t, []int{1, 0}, running)
 	})
 
 	rule(t, "an outer limiter's Count can give a shed request back", func(t *testing.T) {
