@@ -14,6 +14,9 @@ func (p *Pass) runToEnd(handler func() (status int)) int {
 		if p.release != nil {
 			p.release()
 		}
+		if p.Refundable() {
+			p.end()
+		}
 	}()
 	status := handler()
 	// A deadline is the server's own doing, so only a cancellation counts. The context is

@@ -135,7 +135,7 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 	if cfg.Headers&reply.Late != 0 {
 		panic(errors.New("sluice: NewCheck takes no reply.Late in Config.Headers, since it cannot see the reply go out: use middleware"))
 	}
-	cfg.KeepTicket, cfg.Kept = true, nil // No gate comes after a check.
+	cfg.KeepTicket, cfg.Kept = true, nil // A check cannot see whether its request is shed.
 	e := New(policy, cfg)
 	return func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
 		if cfg.Skip != nil && cfg.Skip(c) {
@@ -153,9 +153,8 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 
 // verdict is a request's limiter, and what that said.
 type verdict struct {
-	limiter    *core.Limiter
-	member     string // if it is empty, Limiter.Member is not called
-	refundable bool   // its quotas are given back if a gate sheds it
+	limiter *core.Limiter
+	member  string // if it is empty, Limiter.Member is not called
 	core.Admission
 }
 

@@ -3,10 +3,13 @@ package adapter_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
@@ -37,4 +40,35 @@ func TestAdmitDoesNotAllocateARefusal(t *testing.T) {
 			t.Error(refusal.Status)
 		}
 	}))
+}
+
+// Echo's timeout middleware returns its context to a pool while a request still waits in a gate.
+func TestRefundGoesToTheShedRequestThoughItsContextIsReused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var kept atomic.Pointer[adapter.Pass]
+		cfg := adapter.Config[string]{Kept: func(string) any { return kept.Load() }}
+		quota, gate := core.MustNew(core.Config{Limits: []core.Limit{core.Daily(9, time.UTC)}}), core.MustNewGate(core.GateConfig{Slots: 1})
+		_, err := gate.Enter(t.Context(), "another client")
+		require.NoError(t, err)
+		serve := func(peer string, handler func(*adapter.Exchange)) {
+			x := &adapter.Exchange{Context: t.Context(), Request: adapter.HTTPRequest{R: &http.Request{RemoteAddr: peer}}, Header: http.Header{}}
+			kept.Store(nil)
+			pass, _ := adapter.New(quota, cfg).Admit("", x)
+			kept.Store(pass)
+			pass.Run(func() int {
+				handler(x)
+				return 0
+			})
+		}
+		serve("192.0.2.1", func(x *adapter.Exchange) {
+			go adapter.New(gate, cfg).Admit("", x)
+			synctest.Wait()
+		})
+		serve("192.0.2.2", func(*adapter.Exchange) { time.Sleep(time.Second) })
+		for peer, want := range map[string]int64{"192.0.2.1": 0, "192.0.2.2": 1} {
+			usage, err := quota.Usage(t.Context(), peer)
+			require.NoError(t, err)
+			assert.Equal(t, want, usage[0].Used, peer)
+		}
+	})
 }

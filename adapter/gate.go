@@ -45,12 +45,19 @@ func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	if e.cfg.Priority != nil {
 		priority = e.cfg.Priority(c)
 	}
+	outer := e.kept(c) // Now, since after a timeout further out the framework may give c to another request.
+	outer.begin()
 	release, err := e.gate.EnterAt(x.Context, key, priority)
 	if err == nil {
-		return &Pass{ctx: x.Context, release: release, mayHijack: x.Writer != nil && asksForUpgrade(x.Request)}, nil
+		p := &Pass{ctx: x.Context, release: release, mayHijack: x.Writer != nil && asksForUpgrade(x.Request)}
+		if outer != nil {
+			p.claim.outer = outer
+			p.claim.open.Store(1)
+		}
+		return p, nil
 	}
-	for outer := e.kept(c); outer != nil; outer = outer.outer {
-		outer.refundQuotas(x.Header)
+	if outer != nil {
+		outer.endShed(x.Header)
 	}
 	refusal := &reply.Refusal{Status: http.StatusServiceUnavailable, Err: err}
 	if errors.Is(err, core.ErrOverloaded) {

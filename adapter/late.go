@@ -18,6 +18,7 @@ type lateHeaders struct {
 	sets    []headers.Names // the plain set, and those that the style adds
 	outer   http.Header     // what limiters further out had written of those
 	since   time.Time       // when the handler began
+	quota   *Pass           // the innermost refundable pass up to here, or nil
 	sent    bool
 }
 
@@ -52,6 +53,9 @@ func (r innerRefusal) mayOwn(names headers.Names) bool {
 
 // write may be called again.
 func (l *lateHeaders) write(refusal innerRefusal) {
+	if l.quota != nil && l.quota.claim.shed.Load() && !l.quota.claim.served.Load() {
+		return // Its counts would say that the quota is spent.
+	}
 	v := &l.verdict
 	a, ours := v.Admission, maps.Clone(l.outer)
 	a.Delay += time.Since(l.since) // "seconds from now" are counted from the end of the delay

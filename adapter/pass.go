@@ -17,9 +17,8 @@ type Pass struct {
 	ticket     *core.Ticket
 	late       *lateHeaders // nil without reply.Late
 	count      func(status int) bool
-	release    func()       // nil if the request holds nothing
-	refund     *core.Refund // nil if it has spent no quota that a gate could give back
-	outer      *Pass        // the next one further out that has a refund, if this has one
+	release    func() // nil if the request holds nothing
+	claim      claim  // in use only if the pass is refundable
 	keepTicket bool
 	mayHijack  bool // it has a gate's slot, and asks for an upgrade
 
@@ -27,20 +26,23 @@ type Pass struct {
 	sent       int  // the final status, once it is going out
 
 	refusedWithin atomic.Bool            // a limiter or gate further in kept the request from its handler
-	refunded      atomic.Bool            // a gate further in has given its quotas back
 	overLimit     atomic.Pointer[string] // the limit under which a limiter or check further in refused with 429
 }
 
 func (e *Engine[C]) newPass(c C, x *Exchange, v *verdict) *Pass {
-	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, refund: v.Refund, keepTicket: e.cfg.KeepTicket}
+	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
 	if v.holdsPermits() {
 		p.release = v.Ticket.Release
 	}
-	if p.refund != nil {
-		p.outer = e.kept(c)
+	if v.Refund != nil {
+		p.claim.refund, p.claim.outer = v.Refund, e.kept(c)
+		p.begin()
 	}
 	if e.cfg.Headers&reply.Late != 0 {
 		p.late = holdHeaders(e.cfg.Headers, v, x.Header)
+		if p.late.quota = p; !p.Refundable() {
+			p.late.quota = e.kept(c)
+		}
 	}
 	return p
 }
@@ -118,7 +120,7 @@ func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching boo
 }
 
 func (p *Pass) writeHeaders(status int) {
-	if p.late != nil && !p.late.sent && !p.refunded.Load() {
+	if p.late != nil && !p.late.sent {
 		limit := p.overLimit.Load()
 		p.late.write(innerRefusal{status == http.StatusTooManyRequests || limit != nil, limit})
 	}

@@ -63,7 +63,7 @@ type GateStats struct {
 //   - A freed slot goes to the highest priority, and then to the waiting key that has the fewest running.
 //   - Requests go in order of arrival. But once one has waited in vain, the newest go first
 //     until the queue is empty, since their clients are the likeliest still to be there.
-//   - One key alone gets seven eighths of the slots: see [GateConfig.Spare].
+//   - One key cannot have the spare slots, which by default are an eighth: see [GateConfig.Spare].
 //   - A full queue sheds the lowest priority. Within that, the key with the most waiting loses its oldest.
 //
 // A *Gate is a [Policy], and is one set of slots wherever it is mounted. Make one with
@@ -191,7 +191,7 @@ func (g *Gate) end(key fair.Key, stay sizing.Stay) {
 		if g.queue.Waiting > 0 { // They may have come in an earlier round.
 			g.sizer.Waited()
 		}
-		g.resize(g.sizer.Ended(stay, g.queue.Slots, g.queue.Running))
+		g.resize(g.sizer.Ended(stay, sizing.Load{Size: g.queue.Slots, Running: g.queue.Running, OneKey: g.queue.MostRunning() - g.least}))
 	}
 	g.queue.End(key)
 	g.handOver()

@@ -98,11 +98,21 @@ func TestGateServesCheckoutsBeforeBrowsing(t *testing.T) {
 	})
 }
 
-// Under a Target the stalled requests make the gate shrink as they end, to below what their key still holds.
+// Under a Target the stalled requests must not make the gate grow until they have the whole pool. As they
+// end they make it shrink, to below what their key still holds.
 func TestStalledUploadsShutNobodyElseOut(t *testing.T) {
 	for _, cfg := range []core.GateConfig{{Slots: 64}, {Slots: 16, Target: 333 * time.Millisecond}} {
 		synctest.Test(t, func(t *testing.T) {
-			stalled, others := &traffic{perSecond: 200, keys: 1, work: func() { time.Sleep(time.Minute) }}, &traffic{perSecond: 100, keys: 50}
+			pool := make(chan struct{}, 250)
+			holding := func(d time.Duration) func() {
+				return func() {
+					pool <- struct{}{}
+					time.Sleep(d)
+					<-pool
+				}
+			}
+			stalled := &traffic{perSecond: 200, keys: 1, work: holding(time.Minute)}
+			others := &traffic{perSecond: 100, keys: 50, work: holding(20 * time.Millisecond)}
 			sendTo(core.MustNewGate(cfg), time.Second, 150*time.Second, stalled, others)
 			assert.Greater(t, others.served(), 0.99, "%+v", cfg)
 		})

@@ -47,6 +47,7 @@ type Queue[W comparable] struct {
 	room       int
 	overloaded bool
 	running    map[Key]int          // without the keys that have none
+	keysWith   []int                // how many keys have at least 1, 2, … running; it ends with the last that is not 0
 	queues     map[Key]*keyQueue[W] // without the keys that have nobody waiting
 	events     uint64               // counts up, and so tells which of two things came first
 
@@ -107,6 +108,10 @@ func (q *Queue[W]) Start(key Key) bool {
 	}
 	q.Running++
 	q.running[key] = running + 1
+	if running == len(q.keysWith) {
+		q.keysWith = append(q.keysWith, 0)
+	}
+	q.keysWith[running]++
 	q.recount(key, running+1)
 	return true
 }
@@ -115,6 +120,9 @@ func (q *Queue[W]) Start(key Key) bool {
 func (q *Queue[W]) End(key Key) {
 	q.Running--
 	running := q.running[key] - 1
+	if q.keysWith[running]--; q.keysWith[running] == 0 {
+		q.keysWith = q.keysWith[:running]
+	}
 	if running > 0 {
 		q.running[key] = running
 	} else {
@@ -122,6 +130,9 @@ func (q *Queue[W]) End(key Key) {
 	}
 	q.recount(key, running)
 }
+
+// MostRunning returns the most requests that one key has running.
+func (q *Queue[W]) MostRunning() int { return len(q.keysWith) }
 
 // Wait queues a request that could not start. If the queue was full, it returns the request
 // that has to go. That is the new one only if no other of its key has so low a priority.

@@ -71,3 +71,18 @@ func TestElasticQueueKeepsOnlyItsSpareSlotsOpenAfterACut(t *testing.T) {
 	q.Slots, q.Spare = 16, 2
 	assert.Equal(t, []bool{false, true, false, true, false}, []bool{q.Start(0), q.Start(1), q.Start(1), q.Start(2), q.Start(3)})
 }
+
+func TestMostRunningFollowsTheKeys(t *testing.T) {
+	q := New[string](1)
+	q.Slots = 9
+	var most []int
+	for _, key := range []Key{1, 2, 2, 1, 1} {
+		require.True(t, q.Start(key))
+		most = append(most, q.MostRunning())
+	}
+	for _, key := range []Key{1, 1, 2, 2, 1} {
+		q.End(key)
+		most = append(most, q.MostRunning())
+	}
+	assert.Equal(t, []int{1, 1, 2, 2, 3, 2, 2, 1, 1, 0}, most)
+}

@@ -19,6 +19,10 @@ const (
 	// A wait for the processor counts this many times, since a request has about three more
 	// outside its slot: to be accepted, read and answered. More slots make all of them longer.
 	processorWeight = 4
+
+	// Requests that never end are in no mean, so a key that stalls them could make a gate grow for ever. It stops
+	// once the key holds this many times the slots that ended requests have used. The spare eighth then has room for those.
+	mostStalled = 8
 )
 
 // Sizer keeps the mean time that requests spend in a slot near a target, by multiplicative
@@ -49,8 +53,15 @@ type Stay struct {
 	Yielded    time.Duration // how much of it the request waited for the processor, when it yielded
 }
 
-// Ended notes a request's stay, and returns the size to go on with. Running includes that request.
-func (s *Sizer) Ended(stay Stay, size, running int) int {
+// Load is how full a gate is as a request ends, with that request.
+type Load struct {
+	Size, Running int
+	OneKey        int // the most that one key has running beyond the gate's least size
+}
+
+// Ended notes a request's stay, and returns the size to go on with.
+func (s *Sizer) Ended(stay Stay, load Load) int {
+	size := load.Size
 	if s.requests == 0 {
 		s.began = max(s.began, stay.Start) // The time in which the gate was idle is no part of a round.
 	}
@@ -60,13 +71,13 @@ func (s *Sizer) Ended(stay Stay, size, running int) int {
 	if s.requests < roundRequests || length < roundTime || float64(length) < 2*mean {
 		return size
 	}
-	waited := s.waited
+	needsMore := s.waited && float64(load.OneKey) <= mostStalled*s.total/float64(length)
 	s.Restart(stay.End)
 	switch {
 	case mean > s.target:
 		// The cut is from what is running, so it is not repeated before the last one has taken hold.
-		return min(size, int(float64(running)*max(0.5, 0.9*s.target/mean)))
-	case waited:
+		return min(size, int(float64(load.Running)*max(0.5, 0.9*s.target/mean)))
+	case needsMore:
 		return int(float64(size)*min(2, math.Sqrt(s.target/mean))) + 1
 	}
 	return size

@@ -75,6 +75,32 @@ func (s suite) shedRequests(t *testing.T) {
 		assert.EqualValues(t, 8, left(t, l))
 	})
 
+	rule(t, "Late headers between a quota and a gate do not bring the quota's counts back", func(t *testing.T) {
+		gate, _ := fullGate(t, time.Microsecond)
+		res := s.serve(t, hello, limit(monthly(3)), limitWith(perMinute(9), Config{Headers: reply.Late}), limit(gate)).get("/")
+		res.is(t, 503, fields{"retry-after": res.header.Get("Retry-After")})
+	})
+
+	rule(t, "a batch or a retry spends its quota if any of its attempts is served", func(t *testing.T) {
+		s.needNetHTTP(t)
+		full, _ := fullGate(t, time.Microsecond)
+		free := core.MustNewGate(core.GateConfig{Slots: 1})
+		shed, served := s.handler(oneRoute(hello, limit(free), limit(full))), s.handler(oneRoute(hello, limit(free)))
+		for i, tc := range []struct {
+			attempts []http.Handler
+			left     int64
+		}{{[]http.Handler{shed, shed}, 9}, {[]http.Handler{shed, served}, 8}, {[]http.Handler{served, shed}, 8}} {
+			l, r := frozen(monthly(9)), httptest.NewRequest(http.MethodGet, "/", nil)
+			r.RemoteAddr = "127.0.0.1:50001"
+			nethttp.New(l)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+				for _, attempt := range tc.attempts {
+					attempt.ServeHTTP(httptest.NewRecorder(), r)
+				}
+			})).ServeHTTP(httptest.NewRecorder(), r)
+			assert.Equal(t, tc.left, left(t, l), i)
+		}
+	})
+
 	rule(t, "a ticket is still found behind a quota", func(t *testing.T) {
 		s.serve(t, func(c Context) error {
 			assert.Equal(t, "1m", c.Ticket().Decision().Name)
