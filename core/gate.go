@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"math"
 	"runtime"
 	"sync"
 	"time"
@@ -176,22 +177,22 @@ func (g *Gate) arrive(ctx context.Context, key fair.Key, priority int) *entrant 
 		g.admitted++
 		return nil
 	}
-	if g.sizer != nil {
-		g.sizer.Waited()
-	}
 	e := &entrant{ctx, make(chan error, 1)}
 	if loser, full := g.queue.Wait(key, priority, e); full {
 		g.turnAway(loser)
+	}
+	if g.sizer != nil && g.queue.NeedsSlots() {
+		g.sizer.Waited()
 	}
 	return e
 }
 
 func (g *Gate) end(key fair.Key, stay sizing.Stay) {
 	if g.sizer != nil {
-		if g.queue.Waiting > 0 { // They may have come in an earlier round.
+		if g.queue.NeedsSlots() { // The request may have come in an earlier round.
 			g.sizer.Waited()
 		}
-		g.resize(g.sizer.Ended(stay, sizing.Load{Size: g.queue.Slots, Running: g.queue.Running, OneKey: g.queue.MostRunning() - g.least}))
+		g.resize(g.sizer.Ended(stay, g.queue.Slots, g.queue.Running))
 	}
 	g.queue.End(key)
 	g.handOver()
@@ -200,6 +201,9 @@ func (g *Gate) end(key fair.Key, stay sizing.Stay) {
 func (g *Gate) resize(slots int) {
 	g.queue.Slots = max(slots, g.least)
 	g.queue.Spare = max(cmp.Or(g.spare, g.queue.Slots/slotsPerSpare), 0)
+	if g.sizer != nil {
+		g.queue.SetPerKey(g.least + min(g.sizer.PerKey(), math.MaxInt-g.least))
+	}
 }
 
 func (g *Gate) await(key fair.Key, e *entrant) error {

@@ -98,12 +98,11 @@ func TestGateServesCheckoutsBeforeBrowsing(t *testing.T) {
 	})
 }
 
-// Under a Target the stalled requests must not make the gate grow until they have the whole pool. As they
-// end they make it shrink, to below what their key still holds.
+// Under a Target the stalled requests must not make the gate grow until they have the whole pool.
 func TestStalledUploadsShutNobodyElseOut(t *testing.T) {
 	for _, cfg := range []core.GateConfig{{Slots: 64}, {Slots: 16, Target: 333 * time.Millisecond}} {
 		synctest.Test(t, func(t *testing.T) {
-			pool := make(chan struct{}, 250)
+			pool := make(chan struct{}, 100)
 			holding := func(d time.Duration) func() {
 				return func() {
 					pool <- struct{}{}
@@ -117,6 +116,28 @@ func TestStalledUploadsShutNobodyElseOut(t *testing.T) {
 			assert.Greater(t, others.served(), 0.99, "%+v", cfg)
 		})
 	}
+}
+
+// The key has shown that it can use the slots, and then stalls. As those requests end they make the gate shrink, to below what the key still holds.
+func TestGateThatShrinksKeepsItsSpareSlotsOpen(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := core.MustNewGate(core.GateConfig{Slots: 16, Target: 333 * time.Millisecond})
+		sendTo(g, time.Second, 2*time.Second, &traffic{perSecond: 4000, keys: 1, work: func() { time.Sleep(200 * time.Millisecond) }})
+		stalled, others := &traffic{perSecond: 200, keys: 1, work: func() { time.Sleep(20 * time.Second) }}, &traffic{perSecond: 100, keys: 50}
+		sendTo(g, time.Second, time.Minute, stalled, others)
+		assert.Greater(t, others.served(), 0.99)
+	})
+}
+
+func TestGateWithoutSpareSlotsGrowsForOneKey(t *testing.T) {
+	inLobby(t, core.GateConfig{Slots: 1, Target: time.Second}, func(t *testing.T, l *lobby) {
+		l.come(0, "a1 a2 a3 a4 a5 a6 a7 a8")
+		for range 5 {
+			time.Sleep(50 * time.Millisecond)
+			l.end(l.in("admitted"))
+		}
+		assert.Equal(t, "a6 a7 a8", l.in("admitted"))
+	})
 }
 
 func TestGateWithATargetFollowsItsBackend(t *testing.T) {

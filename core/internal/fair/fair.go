@@ -2,6 +2,8 @@
 // away. It has no lock and no clock: core.Gate adds those.
 package fair
 
+import "math"
+
 // Key stands for whoever sends a request.
 type Key uint64
 
@@ -45,9 +47,9 @@ type Queue[W comparable] struct {
 	Running, Waiting int // only to be read
 
 	room       int
+	perKey     int // see SetPerKey
 	overloaded bool
 	running    map[Key]int          // without the keys that have none
-	keysWith   []int                // how many keys have at least 1, 2, … running; it ends with the last that is not 0
 	queues     map[Key]*keyQueue[W] // without the keys that have nobody waiting
 	events     uint64               // counts up, and so tells which of two things came first
 
@@ -57,13 +59,28 @@ type Queue[W comparable] struct {
 
 // New returns a queue without slots, in which room requests can wait.
 func New[W comparable](room int) *Queue[W] {
-	q := &Queue[W]{room: room, running: map[Key]int{}, queues: map[Key]*keyQueue[W]{}}
+	q := &Queue[W]{room: room, perKey: math.MaxInt, running: map[Key]int{}, queues: map[Key]*keyQueue[W]{}}
 	q.idle.before, q.busy.before, q.toShed = q.servesBefore, q.servesBefore, ranking[W]{id: 1, before: shedsBefore[W]}
 	return q
 }
 
+// SetPerKey sets the most slots that one key may have, and must be followed by calls of Next. A change ranks the keys anew.
+func (q *Queue[W]) SetPerKey(slots int) {
+	if slots != q.perKey {
+		q.perKey = slots
+		q.busy.reorder()
+	}
+}
+
+// NeedsSlots reports whether a request waits that more slots would serve.
+func (q *Queue[W]) NeedsSlots() bool {
+	return q.idle.Len() > 0 || q.busy.Len() > 0 && q.busy.first().running < q.perKey
+}
+
 func (q *Queue[W]) servesBefore(a, b *keyQueue[W]) bool {
 	switch x, y := a.highest(), b.highest(); {
+	case (a.running < q.perKey) != (b.running < q.perKey):
+		return a.running < q.perKey
 	case x.priority != y.priority:
 		return x.priority > y.priority
 	case a.running != b.running:
@@ -92,6 +109,8 @@ func shedsBefore[W comparable](a, b *keyQueue[W]) bool {
 func (q *Queue[W]) hasSlotFor(running int) bool {
 	further, mostFurther := q.Running-len(q.running), max(q.Slots-q.Spare-1, 0)
 	switch {
+	case running >= q.perKey:
+		return false
 	case further < mostFurther:
 		return q.Running < q.Slots
 	case q.Elastic:
@@ -108,10 +127,6 @@ func (q *Queue[W]) Start(key Key) bool {
 	}
 	q.Running++
 	q.running[key] = running + 1
-	if running == len(q.keysWith) {
-		q.keysWith = append(q.keysWith, 0)
-	}
-	q.keysWith[running]++
 	q.recount(key, running+1)
 	return true
 }
@@ -120,9 +135,6 @@ func (q *Queue[W]) Start(key Key) bool {
 func (q *Queue[W]) End(key Key) {
 	q.Running--
 	running := q.running[key] - 1
-	if q.keysWith[running]--; q.keysWith[running] == 0 {
-		q.keysWith = q.keysWith[:running]
-	}
 	if running > 0 {
 		q.running[key] = running
 	} else {
@@ -130,9 +142,6 @@ func (q *Queue[W]) End(key Key) {
 	}
 	q.recount(key, running)
 }
-
-// MostRunning returns the most requests that one key has running.
-func (q *Queue[W]) MostRunning() int { return len(q.keysWith) }
 
 // Wait queues a request that could not start. If the queue was full, it returns the request
 // that has to go. That is the new one only if no other of its key has so low a priority.
@@ -164,7 +173,7 @@ func (q *Queue[W]) Next() (key Key, request W, ok bool) {
 	if q.idle.Len() > 0 && q.hasSlotFor(0) {
 		l = q.idle.first()
 	}
-	if q.busy.Len() > 0 && q.hasSlotFor(1) && (l == nil || q.servesBefore(q.busy.first(), l)) {
+	if q.busy.Len() > 0 && q.hasSlotFor(q.busy.first().running) && (l == nil || q.servesBefore(q.busy.first(), l)) {
 		l = q.busy.first()
 	}
 	if l == nil {

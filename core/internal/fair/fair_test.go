@@ -72,17 +72,21 @@ func TestElasticQueueKeepsOnlyItsSpareSlotsOpenAfterACut(t *testing.T) {
 	assert.Equal(t, []bool{false, true, false, true, false}, []bool{q.Start(0), q.Start(1), q.Start(1), q.Start(2), q.Start(3)})
 }
 
-func TestMostRunningFollowsTheKeys(t *testing.T) {
-	q := New[string](1)
+func TestKeyAtItsBoundHoldsUpNoLowerPriority(t *testing.T) {
+	q := New[string](9)
+	q.Slots = 3
+	require.True(t, q.Start(1) && q.Start(1) && q.Start(2))
+	q.Wait(1, 1, "urgent")
+	q.Wait(2, 0, "ordinary")
+	q.SetPerKey(2)
+	assert.True(t, q.NeedsSlots())
 	q.Slots = 9
-	var most []int
-	for _, key := range []Key{1, 2, 2, 1, 1} {
-		require.True(t, q.Start(key))
-		most = append(most, q.MostRunning())
-	}
-	for _, key := range []Key{1, 1, 2, 2, 1} {
-		q.End(key)
-		most = append(most, q.MostRunning())
-	}
-	assert.Equal(t, []int{1, 1, 2, 2, 3, 2, 2, 1, 1, 0}, most)
+	key, request, _ := q.Next()
+	assert.Equal(t, "ordinary", request)
+	require.True(t, q.Start(key))
+	_, _, ok := q.Next()
+	assert.False(t, ok || q.NeedsSlots() || q.Start(1))
+	q.SetPerKey(3)
+	_, request, _ = q.Next()
+	assert.Equal(t, "urgent", request)
 }

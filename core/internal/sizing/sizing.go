@@ -20,9 +20,9 @@ const (
 	// outside its slot: to be accepted, read and answered. More slots make all of them longer.
 	processorWeight = 4
 
-	// Requests that never end are in no mean, so a key that stalls them could make a gate grow for ever. It stops
-	// once the key holds this many times the slots that ended requests have used. The spare eighth then has room for those.
-	mostStalled = 8
+	// One key may have this many times the most slots that a round's requests have used and freed
+	// in time. That leaves room for the size to double.
+	perKeyFactor = 4
 )
 
 // Sizer keeps the mean time that requests spend in a slot near a target, by multiplicative
@@ -31,21 +31,32 @@ const (
 type Sizer struct {
 	target float64 // in nanoseconds, as total is
 
-	// The present round.
+	perKey int
+	round
+}
+
+type round struct {
 	began    time.Duration
 	requests int
 	total    float64 // of their times
+	inTime   float64 // of those that are below the longest
 	waited   bool
 }
 
 // New returns a sizer for a positive target.
-func New(target time.Duration) *Sizer { return &Sizer{target: float64(target), began: math.MinInt64} }
+func New(target time.Duration) *Sizer {
+	return &Sizer{target: float64(target), perKey: 1, round: round{began: math.MinInt64}}
+}
+
+// PerKey returns how many slots one key may have beyond the gate's least size. Requests that never end are in
+// no mean, so without this bound a key that stalls them would make the gate grow for ever.
+func (s *Sizer) PerKey() int { return s.perKey }
 
 // Waited notes that a request has to wait for a slot.
 func (s *Sizer) Waited() { s.waited = true }
 
 // Restart begins a new round.
-func (s *Sizer) Restart(now time.Duration) { *s = Sizer{target: s.target, began: now} }
+func (s *Sizer) Restart(now time.Duration) { s.round = round{began: now} }
 
 // Stay is a request's time in its slot.
 type Stay struct {
@@ -53,31 +64,28 @@ type Stay struct {
 	Yielded    time.Duration // how much of it the request waited for the processor, when it yielded
 }
 
-// Load is how full a gate is as a request ends, with that request.
-type Load struct {
-	Size, Running int
-	OneKey        int // the most that one key has running beyond the gate's least size
-}
-
-// Ended notes a request's stay, and returns the size to go on with.
-func (s *Sizer) Ended(stay Stay, load Load) int {
-	size := load.Size
+// Ended notes a request's stay, and returns the size to go on with. Running includes that request.
+func (s *Sizer) Ended(stay Stay, size, running int) int {
 	if s.requests == 0 {
 		s.began = max(s.began, stay.Start) // The time in which the gate was idle is no part of a round.
 	}
 	s.requests++
-	s.total += min(float64(stay.End-stay.Start+(processorWeight-1)*stay.Yielded), longest*s.target)
+	took := float64(stay.End - stay.Start + (processorWeight-1)*stay.Yielded)
+	if s.total += min(took, longest*s.target); took < longest*s.target {
+		s.inTime += took
+	}
 	mean, length := s.total/float64(s.requests), stay.End-s.began
 	if s.requests < roundRequests || length < roundTime || float64(length) < 2*mean {
 		return size
 	}
-	needsMore := s.waited && float64(load.OneKey) <= mostStalled*s.total/float64(length)
+	s.perKey = max(s.perKey, int(perKeyFactor*s.inTime/float64(length)))
+	waited := s.waited
 	s.Restart(stay.End)
 	switch {
 	case mean > s.target:
 		// The cut is from what is running, so it is not repeated before the last one has taken hold.
-		return min(size, int(float64(load.Running)*max(0.5, 0.9*s.target/mean)))
-	case needsMore:
+		return min(size, int(float64(running)*max(0.5, 0.9*s.target/mean)))
+	case waited:
 		return int(float64(size)*min(2, math.Sqrt(s.target/mean))) + 1
 	}
 	return size

@@ -10,13 +10,13 @@ import (
 
 const ms = time.Millisecond
 
-// round starts five requests together after a long pause, and returns the size after the last has ended.
-func round(s *Sizer, took time.Duration, size, running int) int {
+// afterRound starts five requests together after a long pause, and returns the size after the last has ended.
+func afterRound(s *Sizer, took time.Duration, size, running int) int {
 	for range 4 {
-		s.Ended(Stay{Start: time.Hour, End: time.Hour + took}, Load{Size: size, Running: running})
+		s.Ended(Stay{Start: time.Hour, End: time.Hour + took}, size, running)
 	}
 	end := time.Hour + max(100*ms, 2*took)
-	return s.Ended(Stay{Start: end - took, End: end}, Load{Size: size, Running: running})
+	return s.Ended(Stay{Start: end - took, End: end}, size, running)
 }
 
 func TestSizeAfterARound(t *testing.T) {
@@ -40,7 +40,7 @@ func TestSizeAfterARound(t *testing.T) {
 		if tc.waited {
 			s.Waited()
 		}
-		assert.Equal(t, tc.want, round(s, tc.took, tc.size, tc.running), name)
+		assert.Equal(t, tc.want, afterRound(s, tc.took, tc.size, tc.running), name)
 	}
 }
 
@@ -53,7 +53,7 @@ func TestARoundNeedsFiveRequestsATenthOfASecondAndTwiceTheirMean(t *testing.T) {
 		s.Waited()
 		for size := 10; size == 10; n++ {
 			start := time.Hour + time.Duration(n)*tc.apart
-			size = s.Ended(Stay{Start: start, End: start + tc.took}, Load{Size: size, Running: size})
+			size = s.Ended(Stay{Start: start, End: start + tc.took}, size, size)
 		}
 		assert.Equal(t, tc.endsWith, n, "%+v", tc)
 	}
@@ -63,19 +63,19 @@ func TestAStreamCountsForThreeTargets(t *testing.T) {
 	s := New(100 * ms)
 	s.Waited()
 	s.Restart(time.Hour)
-	s.Ended(Stay{Start: 0, End: time.Hour}, Load{Size: 100, Running: 100})
+	s.Ended(Stay{Start: 0, End: time.Hour}, 100, 100)
 	for range 3 {
-		s.Ended(Stay{Start: time.Hour, End: time.Hour + 75*ms}, Load{Size: 100, Running: 100})
+		s.Ended(Stay{Start: time.Hour, End: time.Hour + 75*ms}, 100, 100)
 	}
-	assert.Equal(t, 75, s.Ended(Stay{Start: time.Hour + time.Second, End: time.Hour + 1075*ms}, Load{Size: 101, Running: 101}), "the mean is 120 ms")
-	assert.Equal(t, 75, round(s, ms, 75, 75), "and nobody has waited in the next round")
+	assert.Equal(t, 75, s.Ended(Stay{Start: time.Hour + time.Second, End: time.Hour + 1075*ms}, 101, 101), "the mean is 120 ms")
+	assert.Equal(t, 75, afterRound(s, ms, 75, 75), "and nobody has waited in the next round")
 }
 
 func TestAnyTargetWillDo(t *testing.T) {
 	for target, want := range map[time.Duration]int{1: 50, math.MaxInt64: 201} {
 		s := New(target)
 		s.Waited()
-		assert.Equal(t, want, round(s, ms, 100, 100), target)
+		assert.Equal(t, want, afterRound(s, ms, 100, 100), target)
 	}
 }
 
@@ -84,20 +84,19 @@ func TestAGateDoesNotGrowIntoTheQueueForTheProcessor(t *testing.T) {
 		s, size := New(100*ms), 100
 		s.Waited()
 		for start := range time.Duration(5) {
-			size = s.Ended(Stay{Start: start * time.Second, End: start*time.Second + 40*ms, Yielded: yielded}, Load{Size: 100, Running: 100})
+			size = s.Ended(Stay{Start: start * time.Second, End: start*time.Second + 40*ms, Yielded: yielded}, 100, 100)
 		}
 		assert.Equal(t, want, size)
 	}
 }
 
-// The five requests use two slots for 100 ms.
-func TestAGateDoesNotGrowForAKeyWhoseRequestsDoNotEnd(t *testing.T) {
-	for oneKey, want := range map[int]int{16: 201, 17: 100} {
-		s, size := New(time.Second), 100
-		s.Waited()
-		for i := range time.Duration(5) {
-			size = s.Ended(Stay{Start: i * 15 * ms, End: i*15*ms + 40*ms}, Load{Size: 100, Running: 100, OneKey: oneKey})
-		}
-		assert.Equal(t, want, size)
+func TestOneKeyGetsFourTimesTheSlotsThatRequestsHaveFreedInTime(t *testing.T) {
+	for took, want := range map[time.Duration]int{0: 1, 10 * ms: 2, 200 * ms: 10, 300 * ms: 1} {
+		s := New(100 * ms)
+		afterRound(s, took, 100, 100)
+		assert.Equal(t, want, s.PerKey(), took)
+		s.Restart(time.Hour)
+		afterRound(s, 0, 100, 100)
+		assert.Equal(t, want, s.PerKey(), "a quiet round takes nothing away")
 	}
 }
