@@ -41,11 +41,11 @@ func newForGate[C any](gate *core.Gate, cfg Config[C]) *Engine[C] {
 
 // enter is Admit for a gate.
 func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
+	outer := e.kept(c) // First, since after a timeout further out the framework may give c to another request.
 	key, priority := e.identify(c, x, "", new(verdict)), 0
 	if e.cfg.Priority != nil {
 		priority = e.cfg.Priority(c)
 	}
-	outer := e.kept(c) // Now, since after a timeout further out the framework may give c to another request.
 	outer.begin()
 	release, err := e.gate.EnterAt(x.Context, key, priority)
 	if err == nil {

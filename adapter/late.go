@@ -53,7 +53,7 @@ func (r innerRefusal) mayOwn(names headers.Names) bool {
 
 // write may be called again.
 func (l *lateHeaders) write(refusal innerRefusal) {
-	if l.quota != nil && l.quota.claim.shed.Load() && !l.quota.claim.served.Load() {
+	if l.quota != nil && l.quota.claim.shed.Load() {
 		return // Its counts would say that the quota is spent.
 	}
 	v := &l.verdict

@@ -23,8 +23,9 @@ type claim struct {
 	refund *core.Refund // nil at a gate
 	outer  *Pass
 
-	open         atomic.Int32 // its own run, and the attempts further in that have not ended
-	shed, served atomic.Bool  // what those attempts have come to
+	open   atomic.Int32 // its own run, and the attempts further in that have not ended
+	shed   atomic.Bool  // an attempt has been shed, and none has begun since
+	served atomic.Bool  // an attempt has ended without being shed
 }
 
 // kept returns the request's innermost refundable pass, or nil.
@@ -36,10 +37,11 @@ func (e *Engine[C]) kept(c C) *Pass {
 	return pass
 }
 
-// begin notes an attempt. It does nothing for a nil pass.
+// begin notes an attempt. A claim that had none open is itself a new attempt of the next one out.
 func (p *Pass) begin() {
-	if p != nil && p.claim.open.Add(1) == 1 {
-		p.claim.outer.begin()
+	for opens := true; p != nil; p = p.claim.outer {
+		p.claim.shed.Store(false)
+		opens = opens && p.claim.open.Add(1) == 1
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"math"
 	"runtime"
 	"sync"
 	"time"
@@ -110,7 +109,8 @@ func NewGate(cfg GateConfig) (*Gate, error) {
 		queue: fair.New[*entrant](cmp.Or(cfg.Queue, defaultQueue)), least: cfg.Slots,
 	}
 	if cfg.Target > 0 {
-		g.sizer, g.queue.Elastic = sizing.New(cfg.Target), true
+		g.sizer = sizing.New(cfg.Target)
+		g.queue.SetLeast(g.least)
 	}
 	g.resize(cfg.Slots)
 	return g, nil
@@ -194,16 +194,13 @@ func (g *Gate) end(key fair.Key, stay sizing.Stay) {
 		}
 		g.resize(g.sizer.Ended(stay, g.queue.Slots, g.queue.Running))
 	}
-	g.queue.End(key)
+	g.queue.End(key, g.sizer != nil && g.sizer.InTime(stay))
 	g.handOver()
 }
 
 func (g *Gate) resize(slots int) {
 	g.queue.Slots = max(slots, g.least)
 	g.queue.Spare = max(cmp.Or(g.spare, g.queue.Slots/slotsPerSpare), 0)
-	if g.sizer != nil {
-		g.queue.SetPerKey(g.least + min(g.sizer.PerKey(), math.MaxInt-g.least))
-	}
 }
 
 func (g *Gate) await(key fair.Key, e *entrant) error {
@@ -257,6 +254,7 @@ func (g *Gate) SetSlots(n int) {
 	g.resize(g.least)
 	if g.sizer != nil {
 		g.sizer.Restart(g.now())
+		g.queue.SetLeast(g.least)
 	}
 	g.handOver()
 }

@@ -129,6 +129,19 @@ func TestGateThatShrinksKeepsItsSpareSlotsOpen(t *testing.T) {
 	})
 }
 
+func TestGateGrowsForAKeyOfWhichAFewRequestsAreLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n atomic.Int64
+		mixed := &traffic{perSecond: 500, keys: 1, work: func() {
+			if time.Sleep(20 * time.Millisecond); n.Add(1)%100 == 0 {
+				time.Sleep(30 * time.Second)
+			}
+		}}
+		sendTo(core.MustNewGate(core.GateConfig{Slots: 16, Target: 333 * time.Millisecond}), time.Second, 40*time.Second, mixed)
+		assert.Greater(t, mixed.served(), 0.98, "all but the long ones")
+	})
+}
+
 func TestGateWithoutSpareSlotsGrowsForOneKey(t *testing.T) {
 	inLobby(t, core.GateConfig{Slots: 1, Target: time.Second}, func(t *testing.T, l *lobby) {
 		l.come(0, "a1 a2 a3 a4 a5 a6 a7 a8")

@@ -11,15 +11,12 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// bestFixed tries gates of sizes around a replica's part of the workers, and ever larger ones for as long as those do better.
+// bestFixed tries gates of sizes around a replica's part of the workers, and one that never fills.
 func bestFixed(t *testing.T, s Scenario) (size int, useful float64) {
-	for factors := []float64{0.5, 1, 1.2, 1.5, 2, 4}; len(factors) > 0; factors = factors[1:] {
-		factor := factors[0]
+	for _, factor := range []float64{0.5, 1, 1.2, 1.5, 2, 4, 8, 10_000} {
 		slots := int(math.Ceil(factor * float64(s.workers) / float64(max(s.replicas, 1))))
 		if f := simulate(t, s, Gate("", core.GateConfig{Slots: slots})).Figures(); f.useful > useful {
-			if size, useful = slots, f.useful; len(factors) == 1 {
-				factors = append(factors, 2*factor)
-			}
+			size, useful = slots, f.useful
 		}
 	}
 	return size, useful

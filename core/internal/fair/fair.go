@@ -2,8 +2,6 @@
 // away. It has no lock and no clock: core.Gate adds those.
 package fair
 
-import "math"
-
 // Key stands for whoever sends a request.
 type Key uint64
 
@@ -40,16 +38,12 @@ type Queue[W comparable] struct {
 	// These may be changed at any time, followed by calls of Next.
 	Slots, Spare int
 
-	// Elastic keeps the spare slots open after Slots has fallen below what is running, although more than
-	// Slots then run. Without it, one key's stalled requests would shut everybody out until they end.
-	Elastic bool
-
 	Running, Waiting int // only to be read
 
 	room       int
-	perKey     int // see SetPerKey
+	least      int // 0 unless it is elastic: see SetLeast
 	overloaded bool
-	running    map[Key]int          // without the keys that have none
+	running    map[Key]holding      // without the keys that have none
 	queues     map[Key]*keyQueue[W] // without the keys that have nobody waiting
 	events     uint64               // counts up, and so tells which of two things came first
 
@@ -57,30 +51,41 @@ type Queue[W comparable] struct {
 	idle, busy, toShed ranking[W]
 }
 
+// holding is what one key has running, and its window: see [Queue.SetLeast].
+type holding struct{ running, window int }
+
 // New returns a queue without slots, in which room requests can wait.
 func New[W comparable](room int) *Queue[W] {
-	q := &Queue[W]{room: room, perKey: math.MaxInt, running: map[Key]int{}, queues: map[Key]*keyQueue[W]{}}
+	q := &Queue[W]{room: room, running: map[Key]holding{}, queues: map[Key]*keyQueue[W]{}}
 	q.idle.before, q.busy.before, q.toShed = q.servesBefore, q.servesBefore, ranking[W]{id: 1, before: shedsBefore[W]}
 	return q
 }
 
-// SetPerKey sets the most slots that one key may have, and must be followed by calls of Next. A change ranks the keys anew.
-func (q *Queue[W]) SetPerKey(slots int) {
-	if slots != q.perKey {
-		q.perKey = slots
-		q.busy.reorder()
-	}
+// SetLeast makes the queue elastic, for a caller that moves Slots by itself, though never below least. Calls of
+// Next must follow. Two more rules then keep a key that stalls its requests from exploiting the moves:
+//
+//   - As in TCP's slow start, a key has a window. That opens at the Slots of the moment at which it starts with nothing
+//     running, and widens by one for each of its requests that ends in time. So growth goes only to keys that finish their work.
+//   - The spare slots stay open when Slots falls below what is running, although more than Slots then run.
+func (q *Queue[W]) SetLeast(least int) {
+	q.least = least
+	q.busy.reorder()
+}
+
+// fillsWindow allows one more than the window, so that a key which has every slot still shows that more are needed.
+func (q *Queue[W]) fillsWindow(h holding) bool {
+	return q.least > 0 && h.running > max(h.window, q.least)
 }
 
 // NeedsSlots reports whether a request waits that more slots would serve.
 func (q *Queue[W]) NeedsSlots() bool {
-	return q.idle.Len() > 0 || q.busy.Len() > 0 && q.busy.first().running < q.perKey
+	return q.idle.Len() > 0 || q.busy.Len() > 0 && !q.fillsWindow(q.busy.first().holding)
 }
 
 func (q *Queue[W]) servesBefore(a, b *keyQueue[W]) bool {
 	switch x, y := a.highest(), b.highest(); {
-	case (a.running < q.perKey) != (b.running < q.perKey):
-		return a.running < q.perKey
+	case q.fillsWindow(a.holding) != q.fillsWindow(b.holding):
+		return q.fillsWindow(b.holding)
 	case x.priority != y.priority:
 		return x.priority > y.priority
 	case a.running != b.running:
@@ -105,42 +110,44 @@ func shedsBefore[W comparable](a, b *keyQueue[W]) bool {
 	}
 }
 
-// hasSlotFor reports whether a key that has so many running may start another.
-func (q *Queue[W]) hasSlotFor(running int) bool {
+// hasSlotFor reports whether a key may start another request.
+func (q *Queue[W]) hasSlotFor(h holding) bool {
 	further, mostFurther := q.Running-len(q.running), max(q.Slots-q.Spare-1, 0)
 	switch {
-	case running >= q.perKey:
+	case q.fillsWindow(h):
 		return false
 	case further < mostFurther:
 		return q.Running < q.Slots
-	case q.Elastic:
-		return running == 0 && len(q.running)+mostFurther < q.Slots
+	case q.least > 0:
+		return h.running == 0 && len(q.running)+mostFurther < q.Slots
 	}
-	return running == 0 && q.Running < q.Slots
+	return h.running == 0 && q.Running < q.Slots
 }
 
 // Start gives key a slot, if there is one that it may have.
 func (q *Queue[W]) Start(key Key) bool {
-	running := q.running[key]
-	if !q.hasSlotFor(running) {
+	h := q.running[key]
+	if !q.hasSlotFor(h) {
 		return false
 	}
+	if h.running == 0 {
+		h.window = q.Slots
+	}
 	q.Running++
-	q.running[key] = running + 1
-	q.recount(key, running+1)
+	h.running++
+	q.recount(key, h)
 	return true
 }
 
 // End frees one of key's slots. The caller must then offer it to [Queue.Next].
-func (q *Queue[W]) End(key Key) {
-	q.Running--
-	running := q.running[key] - 1
-	if running > 0 {
-		q.running[key] = running
-	} else {
-		delete(q.running, key)
+func (q *Queue[W]) End(key Key, inTime bool) {
+	h := q.running[key]
+	if inTime && h.window/2 < q.Slots { // That is room enough for Slots to double.
+		h.window++
 	}
-	q.recount(key, running)
+	q.Running--
+	h.running--
+	q.recount(key, h)
 }
 
 // Wait queues a request that could not start. If the queue was full, it returns the request
@@ -153,7 +160,7 @@ func (q *Queue[W]) Wait(key Key, priority int, request W) (shed W, full bool) {
 		l.insert(w)
 		q.move(l)
 	} else {
-		l = &keyQueue[W]{key: key, waiters: []waiter[W]{w}, running: q.running[key], since: q.events}
+		l = &keyQueue[W]{key: key, waiters: []waiter[W]{w}, holding: q.running[key], since: q.events}
 		q.queues[key] = l
 		q.toServe(l).add(l)
 		q.toShed.add(l)
@@ -170,10 +177,10 @@ func (q *Queue[W]) Wait(key Key, priority int, request W) (shed W, full bool) {
 // then calls [Queue.Start], or [Queue.Lost] if the request has given up.
 func (q *Queue[W]) Next() (key Key, request W, ok bool) {
 	var l *keyQueue[W]
-	if q.idle.Len() > 0 && q.hasSlotFor(0) {
+	if q.idle.Len() > 0 && q.hasSlotFor(holding{}) {
 		l = q.idle.first()
 	}
-	if q.busy.Len() > 0 && q.hasSlotFor(q.busy.first().running) && (l == nil || q.servesBefore(q.busy.first(), l)) {
+	if q.busy.Len() > 0 && q.hasSlotFor(q.busy.first().holding) && (l == nil || q.servesBefore(q.busy.first(), l)) {
 		l = q.busy.first()
 	}
 	if l == nil {
@@ -213,13 +220,18 @@ func (q *Queue[W]) toServe(l *keyQueue[W]) *ranking[W] {
 	return &q.busy
 }
 
-// recount puts a key whose running requests have changed behind its new equals.
-func (q *Queue[W]) recount(key Key, running int) {
+// recount notes what a key has running now, and puts it behind its new equals.
+func (q *Queue[W]) recount(key Key, h holding) {
+	if h.running > 0 {
+		q.running[key] = h
+	} else {
+		delete(q.running, key)
+	}
 	if l := q.queues[key]; l != nil {
 		q.events++
 		q.toServe(l).remove(l)
-		l.served = l.served || running > l.running
-		l.running, l.since = running, q.events
+		l.served = l.served || h.running > l.running
+		l.holding, l.since = h, q.events
 		q.toServe(l).add(l)
 	}
 }

@@ -17,11 +17,11 @@ func TestKeyIsForgottenHoweverItsRequestsEnd(t *testing.T) {
 	shed, _ := q.Wait(4, 0, "is served")
 	require.Equal(t, "is shed", shed)
 	require.True(t, q.Leave(3, "gives up"))
-	q.End(1)
+	q.End(1, true)
 	key, request, _ := q.Next()
 	require.Equal(t, "is served", request)
 	require.True(t, q.Start(key))
-	q.End(key)
+	q.End(key, true)
 
 	assert.Empty(t, q.running)
 	assert.Empty(t, q.queues)
@@ -52,7 +52,7 @@ func TestHandOverDoesNotScanTheWaitingKeys(t *testing.T) {
 	}
 	for running, i := Key(0), 0; i < 100; i++ {
 		comparisons = 0
-		q.End(running)
+		q.End(running, true)
 		key, request, ok := q.Next()
 		require.True(t, ok && q.Start(key))
 		require.Equal(t, 2*keys-1-i, request)
@@ -64,7 +64,8 @@ func TestHandOverDoesNotScanTheWaitingKeys(t *testing.T) {
 
 func TestElasticQueueKeepsOnlyItsSpareSlotsOpenAfterACut(t *testing.T) {
 	q := New[string](1)
-	q.Slots, q.Elastic = 100, true
+	q.Slots = 100
+	q.SetLeast(16)
 	for range 50 {
 		require.True(t, q.Start(0))
 	}
@@ -72,21 +73,49 @@ func TestElasticQueueKeepsOnlyItsSpareSlotsOpenAfterACut(t *testing.T) {
 	assert.Equal(t, []bool{false, true, false, true, false}, []bool{q.Start(0), q.Start(1), q.Start(1), q.Start(2), q.Start(3)})
 }
 
-func TestKeyAtItsBoundHoldsUpNoLowerPriority(t *testing.T) {
+func TestKeyThatFillsItsWindowHoldsUpNoLowerPriority(t *testing.T) {
 	q := New[string](9)
+	next := func() string {
+		key, request, ok := q.Next()
+		assert.True(t, !ok || q.Start(key))
+		return request
+	}
+	q.Slots = 1
+	q.SetLeast(1)
+	require.True(t, q.Start(1))
 	q.Slots = 3
-	require.True(t, q.Start(1) && q.Start(1) && q.Start(2))
+	require.True(t, q.Start(1) && q.Start(2))
 	q.Wait(1, 1, "urgent")
 	q.Wait(2, 0, "ordinary")
-	q.SetPerKey(2)
 	assert.True(t, q.NeedsSlots())
 	q.Slots = 9
-	key, request, _ := q.Next()
-	assert.Equal(t, "ordinary", request)
-	require.True(t, q.Start(key))
-	_, _, ok := q.Next()
-	assert.False(t, ok || q.NeedsSlots() || q.Start(1))
-	q.SetPerKey(3)
-	_, request, _ = q.Next()
-	assert.Equal(t, "urgent", request)
+	assert.Equal(t, []string{"ordinary", ""}, []string{next(), next()})
+	assert.False(t, q.NeedsSlots())
+	q.Wait(2, 0, "later")
+	q.SetLeast(3)
+	assert.Equal(t, []string{"urgent", "later"}, []string{next(), next()})
+}
+
+func TestWindowWidensOnlyForRequestsThatEndInTime(t *testing.T) {
+	q := New[string](1)
+	fill := func() int {
+		for q.Start(1) {
+			continue
+		}
+		return q.Running
+	}
+	q.Slots = 4
+	q.SetLeast(1)
+	assert.Equal(t, 4, fill())
+	q.Slots = 10
+	q.End(1, false)
+	assert.Equal(t, 5, fill())
+	q.End(1, true)
+	assert.Equal(t, 6, fill())
+	for range 100 {
+		q.End(1, true)
+		fill()
+	}
+	q.Slots = 1000
+	assert.Equal(t, 21, fill(), "it saves up no more than twice the slots")
 }

@@ -9,10 +9,10 @@ import (
 type keyQueue[W comparable] struct {
 	key     Key
 	waiters []waiter[W] // the lowest priority first, and within a priority the oldest first
-	running int
-	since   uint64 // when it began to wait with that many running
-	served  bool   // it has had a slot since it began to wait
-	ranks   [2]int // where it stands among those to serve, and among those to shed
+	holding
+	since  uint64 // when it began to wait with that many running
+	served bool   // it has had a slot since it began to wait
+	ranks  [2]int // where it stands among those to serve, and among those to shed
 }
 
 type waiter[W comparable] struct {

@@ -19,10 +19,6 @@ const (
 	// A wait for the processor counts this many times, since a request has about three more
 	// outside its slot: to be accepted, read and answered. More slots make all of them longer.
 	processorWeight = 4
-
-	// One key may have this many times the most slots that a round's requests have used and freed
-	// in time. That leaves room for the size to double.
-	perKeyFactor = 4
 )
 
 // Sizer keeps the mean time that requests spend in a slot near a target, by multiplicative
@@ -31,32 +27,21 @@ const (
 type Sizer struct {
 	target float64 // in nanoseconds, as total is
 
-	perKey int
-	round
-}
-
-type round struct {
+	// The present round.
 	began    time.Duration
 	requests int
 	total    float64 // of their times
-	inTime   float64 // of those that are below the longest
 	waited   bool
 }
 
 // New returns a sizer for a positive target.
-func New(target time.Duration) *Sizer {
-	return &Sizer{target: float64(target), perKey: 1, round: round{began: math.MinInt64}}
-}
-
-// PerKey returns how many slots one key may have beyond the gate's least size. Requests that never end are in
-// no mean, so without this bound a key that stalls them would make the gate grow for ever.
-func (s *Sizer) PerKey() int { return s.perKey }
+func New(target time.Duration) *Sizer { return &Sizer{target: float64(target), began: math.MinInt64} }
 
 // Waited notes that a request has to wait for a slot.
 func (s *Sizer) Waited() { s.waited = true }
 
 // Restart begins a new round.
-func (s *Sizer) Restart(now time.Duration) { s.round = round{began: now} }
+func (s *Sizer) Restart(now time.Duration) { *s = Sizer{target: s.target, began: now} }
 
 // Stay is a request's time in its slot.
 type Stay struct {
@@ -64,21 +49,20 @@ type Stay struct {
 	Yielded    time.Duration // how much of it the request waited for the processor, when it yielded
 }
 
+// InTime reports whether a stay was short enough to be of use to a client, who waits for about three targets.
+func (s *Sizer) InTime(stay Stay) bool { return float64(stay.End-stay.Start) < longest*s.target }
+
 // Ended notes a request's stay, and returns the size to go on with. Running includes that request.
 func (s *Sizer) Ended(stay Stay, size, running int) int {
 	if s.requests == 0 {
 		s.began = max(s.began, stay.Start) // The time in which the gate was idle is no part of a round.
 	}
 	s.requests++
-	took := float64(stay.End - stay.Start + (processorWeight-1)*stay.Yielded)
-	if s.total += min(took, longest*s.target); took < longest*s.target {
-		s.inTime += took
-	}
+	s.total += min(float64(stay.End-stay.Start+(processorWeight-1)*stay.Yielded), longest*s.target)
 	mean, length := s.total/float64(s.requests), stay.End-s.began
 	if s.requests < roundRequests || length < roundTime || float64(length) < 2*mean {
 		return size
 	}
-	s.perKey = max(s.perKey, int(perKeyFactor*s.inTime/float64(length)))
 	waited := s.waited
 	s.Restart(stay.End)
 	switch {

@@ -10,8 +10,8 @@ import (
 
 const ms = time.Millisecond
 
-// afterRound starts five requests together after a long pause, and returns the size after the last has ended.
-func afterRound(s *Sizer, took time.Duration, size, running int) int {
+// round starts five requests together after a long pause, and returns the size after the last has ended.
+func round(s *Sizer, took time.Duration, size, running int) int {
 	for range 4 {
 		s.Ended(Stay{Start: time.Hour, End: time.Hour + took}, size, running)
 	}
@@ -40,7 +40,7 @@ func TestSizeAfterARound(t *testing.T) {
 		if tc.waited {
 			s.Waited()
 		}
-		assert.Equal(t, tc.want, afterRound(s, tc.took, tc.size, tc.running), name)
+		assert.Equal(t, tc.want, round(s, tc.took, tc.size, tc.running), name)
 	}
 }
 
@@ -68,14 +68,14 @@ func TestAStreamCountsForThreeTargets(t *testing.T) {
 		s.Ended(Stay{Start: time.Hour, End: time.Hour + 75*ms}, 100, 100)
 	}
 	assert.Equal(t, 75, s.Ended(Stay{Start: time.Hour + time.Second, End: time.Hour + 1075*ms}, 101, 101), "the mean is 120 ms")
-	assert.Equal(t, 75, afterRound(s, ms, 75, 75), "and nobody has waited in the next round")
+	assert.Equal(t, 75, round(s, ms, 75, 75), "and nobody has waited in the next round")
 }
 
 func TestAnyTargetWillDo(t *testing.T) {
 	for target, want := range map[time.Duration]int{1: 50, math.MaxInt64: 201} {
 		s := New(target)
 		s.Waited()
-		assert.Equal(t, want, afterRound(s, ms, 100, 100), target)
+		assert.Equal(t, want, round(s, ms, 100, 100), target)
 	}
 }
 
@@ -87,16 +87,5 @@ func TestAGateDoesNotGrowIntoTheQueueForTheProcessor(t *testing.T) {
 			size = s.Ended(Stay{Start: start * time.Second, End: start*time.Second + 40*ms, Yielded: yielded}, 100, 100)
 		}
 		assert.Equal(t, want, size)
-	}
-}
-
-func TestOneKeyGetsFourTimesTheSlotsThatRequestsHaveFreedInTime(t *testing.T) {
-	for took, want := range map[time.Duration]int{0: 1, 10 * ms: 2, 200 * ms: 10, 300 * ms: 1} {
-		s := New(100 * ms)
-		afterRound(s, took, 100, 100)
-		assert.Equal(t, want, s.PerKey(), took)
-		s.Restart(time.Hour)
-		afterRound(s, 0, 100, 100)
-		assert.Equal(t, want, s.PerKey(), "a quiet round takes nothing away")
 	}
 }

@@ -101,6 +101,18 @@ func (s suite) shedRequests(t *testing.T) {
 		}
 	})
 
+	rule(t, "a retry that is served has its Late headers", func(t *testing.T) {
+		s.needNetHTTP(t)
+		full, _ := fullGate(t, time.Microsecond)
+		shed, served := s.handler(oneRoute(hello, limit(full))), s.handler(oneRoute(hello, limit(core.MustNewGate(core.GateConfig{Slots: 1}))))
+		res := httptest.NewRecorder()
+		nethttp.NewWithConfig(monthly(9), nethttp.Config{Headers: reply.Late})(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			shed.ServeHTTP(httptest.NewRecorder(), r)
+			served.ServeHTTP(w, r)
+		})).ServeHTTP(res, httptest.NewRequest(http.MethodGet, "/", nil))
+		assert.Equal(t, "8", res.Header().Get("X-RateLimit-Remaining"))
+	})
+
 	rule(t, "a ticket is still found behind a quota", func(t *testing.T) {
 		s.serve(t, func(c Context) error {
 			assert.Equal(t, "1m", c.Ticket().Decision().Name)
