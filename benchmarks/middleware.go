@@ -31,8 +31,8 @@ const (
 	bare     = "no limiter"
 
 	// A limit with a longer period is a quota, which has rows of its own.
-	underAnHour = 59 * time.Minute
-	aQuota      = "Sluice, a quota"
+	ratePeriod = 59 * time.Minute
+	aQuota     = "Sluice, a quota"
 )
 
 // app serves client i's request without a socket, and reports whether it passed.
@@ -54,7 +54,7 @@ func (b bench) middleware() {
 			admitted bool
 		}{{"Admitted", requests * b.rounds, true}, {"Refused", 1, false}} {
 			var entries []entry
-			for _, a := range framework.apps(quota{work.n, underAnHour}) {
+			for _, a := range framework.apps(quota{work.n, ratePeriod}) {
 				if a.name != bare && !b.only.MatchString(framework.name+": "+a.name) {
 					continue
 				}

@@ -176,6 +176,6 @@ func compute(steps int) (x uint64) {
 func stepsIn(d time.Duration) int {
 	const steps = 100_000_000
 	start := time.Now()
-	compute(steps)
+	runtime.KeepAlive(compute(steps))
 	return int(steps * float64(d) / float64(time.Since(start)))
 }

@@ -14,7 +14,7 @@ import (
 // listen serves each net/http contender on a loopback port, and prints its URL.
 func listen() {
 	failed := make(chan error)
-	for _, h := range httpHandlers(quota{100 * million, underAnHour}) {
+	for _, h := range httpHandlers(quota{100 * million, ratePeriod}) {
 		listener := must(net.Listen("tcp", "127.0.0.1:0"))
 		fmt.Printf("http://%s/ %s\n", listener.Addr(), h.name)
 		go func() { failed <- http.Serve(listener, h) }()

@@ -142,6 +142,24 @@ func TestGateGrowsForAKeyOfWhichAFewRequestsAreLong(t *testing.T) {
 	})
 }
 
+func TestKeyWhoseRequestsComeTooLateGetsNoneOfTheGrowth(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := core.MustNewGate(core.GateConfig{Slots: 16, Target: 333 * time.Millisecond})
+		var before, after core.GateStats
+		time.AfterFunc(30*time.Second, func() {
+			before = g.Stats()
+			g.SetSlots(1000)
+			after = g.Stats()
+		})
+		sendTo(g, time.Second, 30*time.Second,
+			&traffic{perSecond: 200, keys: 1, work: func() { time.Sleep(2 * time.Second) }}, &traffic{perSecond: 1000, keys: 1000, work: func() {}})
+		assert.Equal(t, 17, before.Running)
+		assert.Less(t, before.Slots, 100)
+		assert.Positive(t, before.Waiting)
+		assert.Zero(t, after.Waiting, "but it may have what SetSlots gives")
+	})
+}
+
 func TestGateWithoutSpareSlotsGrowsForOneKey(t *testing.T) {
 	inLobby(t, core.GateConfig{Slots: 1, Target: time.Second}, func(t *testing.T, l *lobby) {
 		l.come(0, "a1 a2 a3 a4 a5 a6 a7 a8")
