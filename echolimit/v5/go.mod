@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v5 v5.4.7
-	github.com/sluice/sluice v0.0.0-20261229125655-00c58bc1f927
+	github.com/sluice/sluice v0.0.0-20261231041956-ec7bd95199af
 	github.com/stretchr/testify v1.11.1
 )
 
