@@ -72,7 +72,8 @@ func (s *StandIn) Lag(d time.Duration) { s.with(func() { s.lag = d }) }
 // Slow makes the server take so long for each command, one after the other.
 func (s *StandIn) Slow(each time.Duration) { s.with(func() { s.each = each }) }
 
-// DelayNext makes the next batch slower on its way to the server, and on its way back.
+// DelayNext makes the next batch slower on its way to the server, and on its way back. A batch
+// that only counts the replicas is passed over, since a test cannot tell when one is sent.
 func (s *StandIn) DelayNext(out, back time.Duration) {
 	s.with(func() { s.next = extraDelay{out, back} })
 }
@@ -194,7 +195,10 @@ func (p *pool) send(cmds []redis.Cmder) error {
 	s.with(func() {
 		s.pipelines++
 		thawed, proxyError = s.thawed, s.proxyError
-		lag, generation, handshake, extra, s.next = s.lag, s.generation, 3*s.lag, s.next, extraDelay{}
+		lag, generation, handshake = s.lag, s.generation, 3*s.lag
+		if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return !slices.ContainsFunc(cmd.Args(), IsCensus) }) {
+			extra, s.next = s.next, extraDelay{}
+		}
 		if last := len(p.idle) - 1; last >= 0 {
 			thawed = nil
 			generation, handshake, blackholed, p.idle = p.idle[last], 0, p.idle[last] != s.generation, p.idle[:last]
