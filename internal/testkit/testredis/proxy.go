@@ -26,13 +26,14 @@ type Proxy struct {
 
 // LaunchProxy forwards connections to addr until it is cut.
 func LaunchProxy(addr string) (*Proxy, error) {
-	port, err := FreePort()
+	listener, err := listenOnFreePort()
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Addr: "127.0.0.1:" + port, clients: map[net.Conn]bool{}}
+	p := &Proxy{Addr: listener.Addr().String(), clients: map[net.Conn]bool{}}
 	p.Redirect(addr)
-	return p, p.Mend()
+	p.serve(listener)
+	return p, nil
 }
 
 // NewProxy forwards connections to s until the test ends.
@@ -68,16 +69,23 @@ func (p *Proxy) Mend() error {
 		return nil
 	}
 	listener, err := net.Listen("tcp", p.Addr)
-	if err != nil {
-		return err
+	// A process that another test is starting holds copies of our sockets for a moment, even of one that we have closed.
+	for start := time.Now(); err != nil && time.Since(start) < time.Second; listener, err = net.Listen("tcp", p.Addr) {
+		time.Sleep(time.Millisecond)
 	}
+	if err == nil {
+		p.serve(listener)
+	}
+	return err
+}
+
+func (p *Proxy) serve(listener net.Listener) {
 	p.listener = listener
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go p.forward(client, *p.target.Load())
 		}
 	}()
-	return nil
 }
 
 // track adds or removes a connection, and reports whether the proxy is not cut.

@@ -56,14 +56,20 @@ func Launch(dir string, config ...string) (*Server, error) {
 // FreePort returns a port on loopback that nothing listens on. It lies below those that the
 // system gives out, so that no other socket gets it while a test has its server stopped.
 func FreePort() (port string, err error) {
+	listener, err := listenOnFreePort()
+	if err != nil {
+		return "", err
+	}
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
+}
+
+func listenOnFreePort() (listener net.Listener, err error) {
 	for range 100 {
-		var listener net.Listener
-		port = strconv.Itoa(10_000 + rand.IntN(22_000))
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			return port, listener.Close()
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(10_000+rand.IntN(22_000))); err == nil {
+			break
 		}
 	}
-	return "", err
+	return listener, err
 }
 
 // Restart starts the server anew, and waits until it answers.
