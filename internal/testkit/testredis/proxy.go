@@ -21,7 +21,7 @@ type Proxy struct {
 
 	mu       sync.Mutex
 	listener net.Listener // nil while it is cut
-	clients  map[net.Conn]bool
+	clients  map[*net.TCPConn]bool
 }
 
 // LaunchProxy forwards connections to addr until it is cut.
@@ -30,7 +30,7 @@ func LaunchProxy(addr string) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Addr: listener.Addr().String(), clients: map[net.Conn]bool{}}
+	p := &Proxy{Addr: listener.Addr().String(), clients: map[*net.TCPConn]bool{}}
 	p.Redirect(addr)
 	p.serve(listener)
 	return p, nil
@@ -53,6 +53,9 @@ func (p *Proxy) Cut() {
 	}
 	p.listener = nil
 	for client := range p.clients {
+		// A process that another test is starting holds a copy of the socket for a moment. Close
+		// alone would then not tell the client, whose next command would be in doubt.
+		_ = client.CloseWrite()
 		_ = client.Close()
 	}
 }
@@ -69,7 +72,7 @@ func (p *Proxy) Mend() error {
 		return nil
 	}
 	listener, err := net.Listen("tcp", p.Addr)
-	// A process that another test is starting holds copies of our sockets for a moment, even of one that we have closed.
+	// A process that another test is starting may still hold a copy of the old listener.
 	for start := time.Now(); err != nil && time.Since(start) < time.Second; listener, err = net.Listen("tcp", p.Addr) {
 		time.Sleep(time.Millisecond)
 	}
@@ -83,13 +86,14 @@ func (p *Proxy) serve(listener net.Listener) {
 	p.listener = listener
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go p.forward(client, *p.target.Load())
+			conn, _ := client.(*net.TCPConn)
+			go p.forward(conn, *p.target.Load())
 		}
 	}()
 }
 
 // track adds or removes a connection, and reports whether the proxy is not cut.
-func (p *Proxy) track(client net.Conn, open bool) bool {
+func (p *Proxy) track(client *net.TCPConn, open bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.clients[client] = true; !open {
@@ -117,7 +121,7 @@ type packet struct {
 	due  time.Time
 }
 
-func (p *Proxy) forward(client net.Conn, addr string) {
+func (p *Proxy) forward(client *net.TCPConn, addr string) {
 	defer client.Close()
 	defer p.track(client, false)
 	if !p.track(client, true) {
