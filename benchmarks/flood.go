@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"fmt"
 	"runtime"
 	"slices"
 	"strings"
@@ -45,6 +47,37 @@ func (b bench) flood() {
 		t.set(e.name, "Heap at its end, MB", "%.0f", medians[e.name][0])
 		t.set(e.name, "p99.99, µs", "%.1f", medians[e.name][1])
 		t.set(e.name, "Worst call, ms", "%.1f", medians[e.name][2])
+	}
+	t.print()
+}
+
+// full times a decision on a new key, in a store that such keys have filled. Keys that use up their limit
+// are the worst case, since the search for a lighter one to evict then finds none.
+func (b bench) full() {
+	const calls = 200_000
+	t := newTable("ns for a new key, in a full store")
+	for _, work := range []struct {
+		name string
+		cost int64
+	}{{"Each key spends one unit of ten", 1}, {"Each key uses up its limit", 10}} {
+		var entries []entry
+		for _, maxKeys := range []int{1 << 20, 10 << 20} {
+			store := core.NewMemoryStore(core.MemoryConfig{MaxKeys: maxKeys})
+			l := core.MustNew(core.Config{Name: "full", Store: store, Limits: []core.Limit{core.FixedWindow(10, day)}})
+			all, sent, name := newKeys(maxKeys+(b.rounds+1)*calls, 1), 0, fmt.Sprintf("MaxKeys %d", maxKeys)
+			send := func(n int) []float64 {
+				defer func() { sent += n }()
+				return timed(name, 1, n, true, func(i int) bool {
+					return must(l.AllowN(context.Background(), all.at(sent+i), work.cost)).Allowed
+				})
+			}
+			send(maxKeys + calls)
+			entries = append(entries, entry{name, func() []float64 { return send(calls) }})
+		}
+		medians := b.medians(entries)
+		for _, e := range entries {
+			t.set(work.name, e.name, "%.0f", medians[e.name][0])
+		}
 	}
 	t.print()
 }

@@ -180,11 +180,26 @@ func (l *localPlan) settle(o memory.Owner, changes []receipt, missed bool) {
 			c.mark, c.until = Mark(mark), until
 			l.owe(o, i, c, missed)
 		case c.units < 0:
-			wereSent := c.debt == nil || l.ledger.Reduce(c.debt, -c.units)
-			if l.part.Refund(o, i, -c.units, algorithm.Mark(c.mark), c.until, wereSent); c.debt == nil && missed {
-				l.add(o, i, c)
-			}
+			l.refund(o, i, c, missed)
 		}
+	}
+}
+
+// refund makes a change that has negative units, and leaves it as the receipt for the rest of its charge.
+func (l *localPlan) refund(o memory.Owner, rule int, c *receipt, missed bool) {
+	back := *c
+	if r := &l.whole[rule]; r.Kind == KindToken { // Only a store can read its mark, so the receipt's time stands in for it.
+		if c.debt != nil { // A loan comes back at this replica's rate.
+			r = &l.rules[rule]
+		}
+		units, until := new(r.rate()).Refundable(l.clock.Now().UnixMicro(), -c.units, c.until)
+		if back.units, c.until = -units, until; units == 0 {
+			return
+		}
+	}
+	wereSent := c.debt == nil || l.ledger.Reduce(c.debt, -back.units)
+	if l.part.Refund(o, rule, -back.units, algorithm.Mark(c.mark), back.until, wereSent); c.debt == nil && missed {
+		l.add(o, rule, &back)
 	}
 }
 

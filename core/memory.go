@@ -19,7 +19,7 @@ var errZeroStore = errors.New("the MemoryStore is zero: make it with NewMemorySt
 type MemoryConfig struct {
 	// MaxKeys is a hard bound on the number of counters; a key or member has one
 	// for each limit, and a block counts as one. At the bound a new counter replaces an
-	// expired one or else the least used of a small sample. Zero or less means 2^20.
+	// expired one, or else the least used idle one of a small sample. Zero or less means 2^20.
 	MaxKeys int
 
 	// Now is the store's clock, for tests and replays. It must be safe to call

@@ -98,7 +98,7 @@ func TestFloodOfBansLeavesRoomForCounting(t *testing.T) {
 func TestExhaustedKeyOutlastsAFloodInATinyStore(t *testing.T) {
 	underEveryKind(t, 2, time.Hour, func(t *testing.T, limit core.Limit) {
 		clock := testclock.New(noon())
-		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{MaxKeys: 2, Now: clock.Now}), limit)
+		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{MaxKeys: 4, Now: clock.Now}), limit)
 		decide(t, l, "exhausted", 2)
 		clock.Advance(29 * time.Minute) // a bucket has nearly a unit back
 		flood(t, l, "", 100)
@@ -116,10 +116,11 @@ func TestFloodUnderALimitOfOneFreesNoOtherLimitersKey(t *testing.T) {
 
 func TestEvictionTakesTheLeastUsed(t *testing.T) {
 	underEveryKind(t, 10, time.Hour, func(t *testing.T, limit core.Limit) {
-		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{MaxKeys: 3, Now: noon}), limit)
+		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{MaxKeys: 5, Now: noon}), limit)
 		decide(t, l, "heavy", 9)
 		decide(t, l, "light", 2)
 		decide(t, l, "medium", 5)
+		flood(t, l, "still asking", 2)
 		decide(t, l, "newcomer", 1)
 		for key, want := range map[string]int64{"heavy": 1, "light": 10, "medium": 5, "newcomer": 9} {
 			assert.Equal(t, want, unitsLeft(t, l, key), key)

@@ -218,6 +218,8 @@ func (p *plan) adjustInStore(ctx context.Context, o memory.Owner, changes []rece
 		c, out := &changes[i], &a.outcomes[i]
 		if c.units > 0 {
 			c.units, c.until = out.Charged, a.at+out.ResetAfter.Microseconds()
+		} else if r := &p.rules[i]; r.Kind == KindToken { // The rest of the charge is back sooner.
+			_, c.until = new(r.rate()).Refundable(a.at, -c.units, c.until)
 		}
 		c.mark = Mark(out.Mark)
 	}

@@ -94,8 +94,8 @@ type Charge struct {
 	Mark Mark  // with a negative Cost: from the Outcome that charged it
 }
 
-// Mark is a store's own note of where it put a charge, so that a refund never
-// reaches a later window or the middle of a queue. Limiters only hand it back.
+// Mark is a store's own note of where it put a charge, so that a refund never reaches a later
+// window, the middle of a queue, or units that a token bucket has refilled since. Limiters only hand it back.
 type Mark [3]int64
 
 // Result is what a [Step] came to.

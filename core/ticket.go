@@ -129,8 +129,8 @@ func (t *Ticket) Settled() bool {
 // request; on a nil ticket it is an error. It works after ctx is cancelled.
 //
 // More is charged now, even past the limit. Less is given back, but never
-// above the capacity, never to a later window, and to a leaky bucket only from
-// the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
+// to a later window, to a token bucket only what would not have refilled by now, and to a leaky
+// bucket only from the last in its queue. Only a cost of 0 gives back a [Limit.PerRequest] unit.
 // No cost frees an [InFlight] permit.
 //
 // Under [FailLocal], a change that the store has missed is written back later, and is no error. In the other modes,

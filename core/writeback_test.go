@@ -132,6 +132,39 @@ func TestRefundInAnOutageFreesItsUnitsAtOnce(t *testing.T) {
 	}
 }
 
+func TestLateRefundAddsToNoBurstWhicheverStepsComeInAnOutage(t *testing.T) {
+	for _, replicas := range []int64{1, 2} {
+		for outages := range 1 << 3 {
+			if replicas > 1 && outages != 1<<3-1 { // Otherwise the store and a replica's part have different sums.
+				continue
+			}
+			synctest.Test(t, func(t *testing.T) {
+				store := newDistantStore(0)
+				l := replicaOf(int(replicas), store, core.TokenBucket(100*replicas, 100*time.Second))
+				step := func(i int) {
+					if store.heal(); outages>>i&1 == 1 {
+						store.fail(errNotSent)
+					} else {
+						require.NoError(t, l.Flush(t.Context()))
+					}
+				}
+				step(0)
+				ticket := ticketFor(t, l, 100)
+				if outages&0b010 == 0 {
+					flush(t, store.faultyStore, l)
+				}
+				require.NoError(t, ticket.Settle(t.Context(), 90))
+				time.Sleep(70 * time.Second)
+				step(1)
+				require.True(t, decide(t, l, "k", 80).Allowed)
+				step(2)
+				require.NoError(t, ticket.Settle(t.Context(), 0))
+				assert.Equal(t, 20, admittedOf(t, l, "k", 100), "%d replicas, outages %03b", replicas, outages)
+			})
+		}
+	}
+}
+
 func TestWriteBackReachesItsOwnWindowOrNone(t *testing.T) {
 	for limit, lasts := range map[core.Limit]time.Duration{
 		core.FixedWindow(100, time.Minute): time.Minute, core.Daily(100, nil): time.Minute,

@@ -18,6 +18,7 @@ func takeFrom(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now int
 	switch req := (algorithm.Request{Now: now, Cost: charge.Cost, Spend: spend}); r.Kind {
 	case algorithm.Token:
 		c.Bucket, o = c.Bucket.Take(r, req)
+		mark = c.Bucket.Mark()
 	case algorithm.Leaky:
 		if charge.Shadow { // it holds no request, so no delay is too long
 			maxDelay = math.MaxInt64
@@ -47,10 +48,8 @@ func adjustIn(c clients.Counter, r *algorithm.Rate, charge *core.Charge, now, un
 	units, mark, charged := charge.Cost, algorithm.Mark(charge.Mark), int64(0)
 	switch {
 	case units == 0, now >= until:
-	case units < 0 && r.Kind == algorithm.Leaky:
-		c.Bucket, mark = c.Bucket.Leave(now, -units, mark)
-	case units < 0 && r.Kind == algorithm.Token:
-		c.Bucket = c.Bucket.Refund(now, -units)
+	case units < 0 && r.Kind.IsBucket():
+		c.Bucket, mark = c.Bucket.Refund(r, now, -units, mark)
 	case units < 0 && r.Kind == algorithm.Sliding:
 		c.Log = c.Log.Refund(r, now, -units, mark)
 	case units < 0:

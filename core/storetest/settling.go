@@ -119,12 +119,56 @@ func settleRules() []rule {
 				b.refused(l, 5, 40*second)
 				b.refused(l, 6, minute)
 			}},
-			{"a token bucket takes a refund from anybody, however late", func(b *bench) {
-				l := b.limiter(core.TokenBucket(10, minute))
+			{"a late refund to a token bucket adds to no burst", func(b *bench) {
+				l := b.limiter(core.TokenBucket(100, minute))
+				ticket := b.reserve(l, 100)
+				b.at(2 * minute)
+				b.passes(l, 100, 0)
+				b.settle(ticket, 0)
+				b.left(l, 0)
+			}},
+			{"a token bucket gives back what has yet to refill, to the microsecond", func(b *bench) {
+				l := b.limiter(core.TokenBucket(10, 10*second))
+				ticket := b.reserve(l, 10)
+				b.at(7500 * ms)
+				b.passes(l, 7, 0)
+				b.settle(ticket, 0)
+				b.refused(l, 4, second)
+			}},
+			{"a token bucket's refund is whole while the bucket cannot have been full without it", func(b *bench) {
+				l := b.limiter(core.TokenBucket(10, 10*second))
+				b.passes(l, 6, 4)
+				ticket := b.reserve(l, 4)
+				b.at(6 * second)
+				b.passes(l, 6, 0)
+				b.settle(ticket, 0)
+				b.left(l, 4)
+			}},
+			{"a token bucket's refund in parts is no more than in one", func(b *bench) {
+				l := b.limiter(core.TokenBucket(10, 10*second))
+				ticket := b.reserve(l, 10)
+				b.settle(ticket, 5)
+				b.at(4 * second)
+				b.passes(l, 9, 0)
+				b.settle(ticket, 0)
+				b.left(l, 1)
+			}},
+			{"what a faster plan has refilled is not given back again", func(b *bench) {
+				slow, fast := b.limiter(core.TokenBucket(10, 10*second)), b.limiter(core.TokenBucket(100, 10*second))
+				ticket := b.reserve(slow, 10)
+				b.passes(fast, 0, 90)
+				b.at(700 * ms)
+				b.passes(fast, 97, 0)
+				b.settle(ticket, 0)
+				b.left(fast, 3)
+			}},
+			{"a token bucket's surcharge has a time of its own to come back in", func(b *bench) {
+				l := b.limiter(core.TokenBucket(10, 10*second))
 				ticket := b.reserve(l, 4)
 				b.at(hour)
-				b.passes(l, 10, 0)
-				b.settle(ticket, 1)
+				b.passes(l, 7, 3)
+				b.settle(ticket, 7)
+				b.settle(ticket, 0)
 				b.left(l, 3)
 			}},
 			{"a leaky queue can be left from its end, one after another", func(b *bench) {

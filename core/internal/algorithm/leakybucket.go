@@ -41,7 +41,7 @@ func (b Bucket) Pace(r *Rate, req Request, maxDelay time.Duration) (_ Bucket, ou
 	return b, out, duration(b.Rate.byN.divUp(ahead))
 }
 
-// Leave is [Bucket.Refund] for the last request in the queue, which is the one
+// Leave gives back units of the last request in the queue, which is the one
 // whose mark is still the bucket's. For any other it does nothing: those behind
 // have been given their times, and a newcomer would share a time with one of them.
 // To give back more of the same request later, pass the mark that it returns.
@@ -49,15 +49,6 @@ func (b Bucket) Leave(now, units int64, mark Mark) (Bucket, Mark) {
 	if mark != b.Mark() {
 		return b, mark
 	}
-	b = b.Refund(now, units)
+	b = b.Drain(now, units)
 	return b, b.Mark()
-}
-
-// Mark names the exact end of the queue. It holds the rate too, since a longer
-// queue at a faster rate can end at the same time.
-func (b Bucket) Mark() Mark {
-	if b.Rate == nil {
-		return Mark{}
-	}
-	return Mark{b.Until, b.Slack, b.Rate.N}
 }

@@ -95,13 +95,66 @@ func (b Bucket) Charge(r *Rate, now, units int64) (Bucket, int64) {
 	return newBucket(r, now, ticks.add(r.ticks(units))), units
 }
 
-// Refund gives units back, up to a full bucket.
-func (b Bucket) Refund(now, units int64) Bucket {
+// Mark names the bucket as its last charge left it. For a token bucket that is when it would be full, when it was
+// charged, and its rate. For a leaky bucket it is the exact end of the queue, and the rate, since a longer
+// queue at a faster rate can end at the same time.
+func (b Bucket) Mark() Mark {
+	switch {
+	case b.Rate == nil:
+		return Mark{}
+	case b.Rate.Kind == Token:
+		return Mark{b.Until, b.Seen, b.Rate.N}
+	}
+	return Mark{b.Until, b.Slack, b.Rate.N}
+}
+
+// Refund gives back units of the charge that left mark, and returns the mark for the rest of that charge.
+// A leaky bucket's rule is that of [Bucket.Leave].
+//
+// A token bucket gives back no more than the marked bucket would still have in use. The other units have flowed back
+// by themselves, and may have been spent again, so a second return would add them to a burst.
+// At 100 units a minute, after a charge of 100 at 0 s:
+//
+//	a refund of 100 at  0 s  30 s  60 s
+//	gives back          100    50     0
+//
+// A mark knows nothing of other charges' refunds, which let the bucket be full sooner than it says.
+func (b Bucket) Refund(r *Rate, now, units int64, mark Mark) (Bucket, Mark) {
+	if r.Kind == Leaky {
+		return b.Leave(now, units, mark)
+	}
+	full, charged, n := mark[0], mark[1], mark[2]
+	if full <= charged || n <= 0 {
+		return b, mark
+	}
+	mark[0] -= min(r.ticks(units).div(n), full-charged)
 	now, ticks := b.ticksAt(now)
-	if ticks.isZero() {
+	if !ticks.isZero() && b.Rate.N > n { // The bucket may have been on this faster rate ever since.
+		full, n = charged+b.Rate.byN.divUp(mul(full-charged, n)), b.Rate.N
+	}
+	if full <= now {
+		return b, mark
+	}
+	if left := mul(full-now, n); left.less(r.ticks(units)) {
+		return b.without(now, left), mark
+	}
+	return b.without(now, r.ticks(units)), mark
+}
+
+// Drain takes out units, whoever was charged them, up to a full bucket.
+func (b Bucket) Drain(now, units int64) Bucket {
+	if b.Rate == nil {
 		return b
 	}
-	if back := b.Rate.ticks(units); back.less(ticks) {
+	return b.without(now, b.Rate.ticks(units))
+}
+
+func (b Bucket) without(now int64, back uint128) Bucket {
+	now, ticks := b.ticksAt(now)
+	switch {
+	case ticks.isZero():
+		return b
+	case back.less(ticks):
 		return newBucket(b.Rate, now, ticks.sub(back))
 	}
 	return Bucket{}

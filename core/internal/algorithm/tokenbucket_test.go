@@ -52,6 +52,6 @@ func TestSettlingKeepsABucketOnItsRate(t *testing.T) {
 	b, _ := Bucket{}.Charge(slow, 0, 4)
 	b, _ = b.Charge(fast, 0, 4)
 	assert.Equal(t, Bucket{Rate: slow, Until: micros(8 * sec)}, b)
-	assert.Equal(t, micros(5*sec), b.Refund(micros(sec), 3).Until)
-	assert.Zero(t, b.Refund(micros(sec), 7), "a bucket is no more than full")
+	assert.Equal(t, micros(5*sec), b.Drain(micros(sec), 3).Until)
+	assert.Zero(t, b.Drain(micros(sec), 7), "a bucket is no more than full")
 }

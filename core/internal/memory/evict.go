@@ -5,12 +5,49 @@ import (
 	"runtime"
 )
 
-// Eviction compares evictSample counters. While all that it has seen are used
-// up it goes on, up to evictSearch, since dropping one of those forgives a client.
+// A full store must keep whoever is still asking, or new clients would evict each other and
+// none would be limited. A list in order of use would cost two pointers for each slot. Instead a
+// shard counts time in epochs, and each step stamps its slots with the present one.
+//
+// An epoch ends once an eighth of a full shard has been stamped. So the slots of this epoch and the last are at most
+// a quarter of it, and there are always others to evict. A stamp comes round again after 32 epochs, which
+// only spares an idle slot for two more.
+const epochsPerShard = 8
+
+// Eviction compares evictSample counters. Until it has seen one that is idle and has
+// room left it goes on, up to evictSearch, since dropping any other forgives a client.
+// If a quarter of the store is such counters, it finds none once in 100 million times.
 const (
 	evictSample = 8
-	evictSearch = 256
+	evictSearch = 64
 )
+
+// use returns hash's slot, or nil, and stamps it.
+func (sh *shard) use(hash uint64) *slot {
+	c := sh.get(hash)
+	if c != nil {
+		sh.restamp(c)
+	}
+	return c
+}
+
+// restamp counts a slot once in each epoch, so that one busy key cannot age the others.
+func (sh *shard) restamp(c *slot) {
+	if c.extra&stampMask != sh.epoch {
+		sh.stamp(c)
+	}
+}
+
+func (sh *shard) stamp(c *slot) {
+	if sh.stamped == sh.epochLen {
+		sh.epoch, sh.stamped = (sh.epoch+oneEpoch)&stampMask, 0
+	}
+	sh.stamped++
+	c.extra = c.extra&^stampMask | sh.epoch
+}
+
+// age returns how many epochs ago c was stamped.
+func (sh *shard) age(c *slot) uint64 { return (sh.epoch - c.extra&stampMask) & stampMask / oneEpoch }
 
 // makeRoom accounts for one more counter in sh, and evicts one if the store is at
 // its bound.
@@ -52,27 +89,30 @@ func (s *step) evictIfHolds(enough int, sh *shard, hash uint64) bool {
 // evict removes a counter from near hash, where the memory is in cache already.
 // Hashes are secret, so these neighbours are a random sample.
 func (s *step) evict(sh *shard, hash uint64) {
-	victim, least := 0, math.Inf(1)
+	victim, lowest := 0, math.Inf(1)
 	i, limit := sh.home(hash), min(sh.len, evictSearch)
-	for seen := 0; seen < limit && (seen < evictSample || least >= 1); i++ {
+	for seen := 0; seen < limit && (seen < evictSample || lowest >= rankUsedUp); i++ {
 		if i == len(sh.slots) {
 			i = 0
 		}
-		candidate := &sh.slots[i]
-		if candidate.hash == 0 {
+		c := &sh.slots[i]
+		if c.hash == 0 {
 			continue
 		}
 		seen++
-		if sh.expiresIn(candidate, s.time) <= 0 {
+		if sh.expiresIn(c, s.time) <= 0 {
 			victim = i
 			break
 		}
-		worth := sh.worth(candidate, s.time)
-		if s.owns(candidate.hash) {
-			worth = math.MaxFloat64 // a key whose counters evicted each other would be unlimited
+		rank := sh.rank(c, s.time)
+		if rank > lowest || rank == lowest && !sh.isOlder(c, &sh.slots[victim]) {
+			continue
 		}
-		if worth < least || worth == least && candidate.until < sh.slots[victim].until {
-			victim, least = i, worth
+		if s.owns(c.hash) {
+			rank = rankOwn
+		}
+		if rank <= lowest {
+			victim, lowest = i, rank
 		}
 	}
 	if sh.expiresIn(&sh.slots[victim], s.time) > 0 {
@@ -82,28 +122,47 @@ func (s *step) evict(sh *shard, hash uint64) {
 	sh.remove(victim)
 }
 
-// worth ranks a counter by the fraction of its capacity that is used. One that
-// holds a single unit ranks below zero, so that a flood of one-request keys is
-// evicted first even under a limit of 1.
-//
-// A block ranks above every counter, since a flood's keys can use up their own limits with one
-// request each. But blocks beyond three quarters of a shard go first, or a flood of bans would
-// leave no room for counting.
-func (sh *shard) worth(c *slot, now instant) float64 {
+// The lowest rank is evicted first. An idle counter's is the fraction of its capacity that is used.
+const (
+	rankUsedUp  = 1  // and a debt is between this and the next
+	rankBlock   = 2  // above every counter, since a flood's keys can use up their limits with one request each
+	rankAsking  = 4  // is added for a counter or block that was stamped in this epoch or the last
+	rankRunning = 8  // its requests need not ask again to hold their permits
+	rankOwn     = 10 // a key whose counters evicted each other would be unlimited
+)
+
+func (sh *shard) rank(c *slot, now instant) float64 {
+	switch {
+	case c.extra&running != 0:
+		return rankRunning
+	case sh.age(c) < 2:
+		return rankAsking + sh.idleRank(c, now)
+	}
+	return sh.idleRank(c, now)
+}
+
+// idleRank puts a counter that holds a single unit below zero, so that a flood of
+// one-request keys is evicted first even under a limit of 1.
+func (sh *shard) idleRank(c *slot, now instant) float64 {
 	r, units := sh.rateOf(c), c.value
 	switch {
-	case r.Kind == blockKind && 4*sh.blocks > 3*sh.len:
-		return -1
 	case r.Kind == blockKind:
-		return math.MaxFloat32
+		return rankBlock
 	case c.extra&usedUp != 0:
-		return 1
+		return rankUsedUp
 	case r.Kind.IsBucket():
 		units = sh.bucket(c).UsedAt(now.steady)
 	}
-	fraction := float64(units) / float64(r.Capacity)
-	if units == 1 {
+	switch fraction := float64(units) / float64(r.Capacity); {
+	case units == 1:
 		return fraction - 1
+	case fraction > 1:
+		return rankBlock - 1/fraction
+	default:
+		return fraction
 	}
-	return fraction
+}
+
+func (sh *shard) isOlder(a, b *slot) bool {
+	return sh.age(a) > sh.age(b) || sh.age(a) == sh.age(b) && a.until < b.until
 }

@@ -144,6 +144,8 @@ func (f *Fallback) Refund(o Owner, rule int, units int64, mark algorithm.Mark, u
 	switch inOwn := min(units, sent); {
 	case r.Kind.IsWindow() && !wereSent:
 		s.refund(r, units, own.Mark())
+	case r.Kind == algorithm.Token && !wereSent: // Each snapshot moves the bucket in time, so it has no lasting marks.
+		s.takeBack(r, units)
 	case r.Kind == algorithm.Leaky, !wereSent:
 		s.refund(r, units, mark)
 	default:

@@ -88,7 +88,7 @@ func (sh *shard) copyLogs(room int) {
 	old := sh.logs
 	sh.logs = slices.Grow([]algorithm.Entry(nil), room)
 	for c, ref := range sh.logRefs() {
-		c.setExtra(c.rateIndex(), int64(sh.appendLog(ref.in(old), ref.keptSize())))
+		c.setDetail(int64(sh.appendLog(ref.in(old), ref.keptSize())))
 	}
 }
 

@@ -50,7 +50,7 @@ func TestLogsAgreeWithSlices(t *testing.T) {
 		get := func(i int) []algorithm.Entry { return logRef(slotOf(i).detail()).in(sh.logs) }
 		put := func(i int, entries []algorithm.Entry) {
 			c := slotOf(i)
-			c.setExtra(c.rateIndex(), int64(sh.putLog(logRef(c.detail()), entries)))
+			c.setDetail(int64(sh.putLog(logRef(c.detail()), entries)))
 		}
 		pick := func(t *rapid.T) int {
 			i := rapid.IntRange(-1, len(model)-1).Draw(t, "log")
@@ -62,7 +62,7 @@ func TestLogsAgreeWithSlices(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"new": func(*rapid.T) {
 				model = append(model, []algorithm.Entry{fresh(), fresh()})
-				sh.insert(uint64(len(model))).setExtra(sh.holdRate(&sliding), 0)
+				sh.insert(uint64(len(model))).setRateIndex(sh.holdRate(&sliding))
 				put(len(model)-1, model[len(model)-1])
 			},
 			"grow": func(t *rapid.T) {

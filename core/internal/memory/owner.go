@@ -25,7 +25,7 @@ type location struct {
 // marks an empty slot.
 func (loc location) slotHash(id uint64) uint64 { return max(loc.hash^id, 1) }
 
-func (loc location) get(id uint64) *slot { return loc.shard.get(loc.slotHash(id)) }
+func (loc location) get(id uint64) *slot { return loc.shard.use(loc.slotHash(id)) }
 
 func (s *Store) locationOf(hash uint64) location { return location{hash, s.shardOf(hash)} }
 

@@ -118,6 +118,7 @@ func (p *Plan) TakeOne(key string, cost int64) (_ algorithm.Outcome, at int64, b
 			// The bucket stays on its rate, so only its slot changes.
 			b, out := b.Take(b.Rate, algorithm.Request{Now: now.steady, Cost: cost, Spend: true})
 			c.setBucket(b)
+			sh.restamp(c)
 			sh.mu.Unlock()
 			return out, now.wall, 0
 		}

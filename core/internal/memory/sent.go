@@ -108,7 +108,7 @@ func (s *step) takeBack(r *Rule, units int64) {
 		c, sh := s.slotOf(r), s.locationFor(r.PerMember).shard
 		switch {
 		case r.Kind.IsBucket():
-			s.saveBucket(r, c, sh.bucket(c).Refund(s.time.steady, units))
+			s.saveBucket(r, c, sh.bucket(c).Drain(s.time.steady, units))
 		case r.Kind == algorithm.Sliding:
 			s.refund(r, units, sh.log(c, new(inlineLog)).Mark(&r.Rate))
 		default:

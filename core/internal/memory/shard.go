@@ -13,7 +13,11 @@ type shard struct {
 	rates  []heldRate
 	logs   []algorithm.Entry // the sliding logs that have outgrown their slots
 	blocks int               // how many slots hold a block; without any, a step need not search for one
-	_      [24]byte          // makes a shard 128 bytes, so that no two locks share a cache line
+
+	// With these a shard is 128 bytes, so that no two locks share a cache line.
+	epoch    uint64 // as a slot's stamp has it
+	stamped  int    // how many slots have been stamped in this epoch
+	epochLen int    // how many end it
 }
 
 // heldRate is a rate under which counters were last written. A slot has no room

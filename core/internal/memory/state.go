@@ -80,12 +80,16 @@ func (s *step) slotFor(r *Rule, c *slot, rate *algorithm.Rate, until int64) *slo
 	case c == nil:
 		s.makeRoom(sh, hash)
 		c = sh.insert(hash)
+		sh.stamp(c)
+		if r.InFlight {
+			c.extra |= running
+		}
 	case until >= c.until && sh.rateOf(c).Same(rate):
 		return c
 	default:
 		sh.releaseRate(c)
 	}
-	c.setExtra(sh.holdRate(rate), 0)
+	c.setRateIndex(sh.holdRate(rate))
 	s.store.sweepBy(s.time.steady + until - s.time.of(r.Kind))
 	return c
 }

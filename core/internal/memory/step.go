@@ -80,6 +80,9 @@ const (
 func (s *step) take(r *Rule, cost int64, may access, out *Outcome) (admits bool) {
 	sh, hash := s.locate(r)
 	c := sh.get(hash)
+	if c != nil { // This is shard.use, which is too large for the compiler to inline.
+		sh.restamp(c)
+	}
 	req := algorithm.Request{Now: s.time.of(r.Kind), Cost: cost, Spend: may == spend}
 	switch r.Kind {
 	case algorithm.Token, algorithm.Leaky:
@@ -93,11 +96,11 @@ func (s *step) take(r *Rule, cost int64, may access, out *Outcome) (admits bool)
 				maxDelay = math.MaxInt64
 			}
 			b, out.Outcome, out.Delay = before.Pace(&r.Rate, req, maxDelay)
-			if out.Mark = b.Mark(); s.terms.HasTurn && !r.Shadow {
+			if s.terms.HasTurn && !r.Shadow {
 				out.Wait = 0
 			}
 		}
-		if b != before && may != peek {
+		if out.Mark = b.Mark(); b != before && may != peek {
 			s.saveBucket(r, c, b)
 		}
 	case algorithm.Sliding:
@@ -122,7 +125,7 @@ func (s *step) take(r *Rule, cost int64, may access, out *Outcome) (admits bool)
 // charge adds units to r's counter, whether or not it has room. A fixed window that it opens ends by until.
 func (s *step) charge(r *Rule, units, until int64) (int64, algorithm.Mark) {
 	sh, hash := s.locate(r)
-	c, now := sh.get(hash), s.time.of(r.Kind)
+	c, now := sh.use(hash), s.time.of(r.Kind)
 	switch r.Kind {
 	case algorithm.Token, algorithm.Leaky:
 		b, charged := sh.bucket(c).Charge(&r.Rate, now, units)
@@ -142,18 +145,17 @@ func (s *step) charge(r *Rule, units, until int64) (int64, algorithm.Mark) {
 // rest of their charge can be given back.
 func (s *step) refund(r *Rule, units int64, mark algorithm.Mark) algorithm.Mark {
 	sh, hash := s.locate(r)
-	c, now := sh.get(hash), s.time.of(r.Kind)
-	if c == nil || c.until <= now {
-		return mark
-	}
-	switch r.Kind {
-	case algorithm.Token:
-		s.saveBucket(r, c, sh.bucket(c).Refund(now, units))
-	case algorithm.Leaky:
-		var b algorithm.Bucket
-		b, mark = sh.bucket(c).Leave(now, units, mark)
-		s.saveBucket(r, c, b)
-	case algorithm.Sliding:
+	c, now := sh.use(hash), s.time.of(r.Kind)
+	switch {
+	case r.Kind.IsBucket():
+		before := sh.bucket(c)
+		b, rest := before.Refund(&r.Rate, now, units, mark)
+		if b != before {
+			s.saveBucket(r, c, b)
+		}
+		return rest
+	case c == nil || c.until <= now:
+	case r.Kind == algorithm.Sliding:
 		s.saveLog(r, c, sh.log(c, new(inlineLog)).Refund(&r.Rate, now, units, mark))
 	default:
 		s.saveWindow(r, c, c.window().Refund(now, units, mark))

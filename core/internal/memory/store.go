@@ -42,6 +42,9 @@ type Store struct {
 // New returns an empty store for maxKeys counters. A nil now is the system's clock.
 func New(maxKeys int, now func() time.Time) *Store {
 	s := &Store{seed: maphash.MakeSeed(), shards: make([]shard, shardCount(maxKeys)), maxKeys: int64(maxKeys)}
+	for i := range s.shards {
+		s.shards[i].epochLen = max(maxKeys/len(s.shards)/epochsPerShard, 1)
+	}
 	s.clock.start(now)
 	s.sweeper.due.Store(math.MaxInt64)
 	return s

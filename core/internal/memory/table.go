@@ -11,27 +11,38 @@ type slot struct {
 	hash  uint64 // 0 in an empty slot
 	until int64  // when the counter is unused again
 	value int64
-	extra uint64 // from the top: the index of its rate in the shard, the usedUp bit, the detail
+	extra uint64 // from the top: the index of its rate in the shard, its stamp, two flags, the detail
 }
 
 // The largest detail is a bucket's slack, which is below 10^12 and so below 2^40.
 const (
 	detailBits = 40
 	detailMask = 1<<detailBits - 1
-	rateShift  = detailBits + 1
-)
 
-// usedUp marks a slot that eviction must treat as a used-up counter, although its rate
-// does not show it, since it was refused under a smaller plan than it was last written under.
-const usedUp = 1 << detailBits
+	// usedUp marks a slot that eviction must treat as a used-up counter, although its rate
+	// does not show it, since it was refused under a smaller plan than it was last written under.
+	usedUp = 1 << detailBits
+
+	// running marks a counter whose units are the permits of running requests.
+	running = usedUp << 1
+
+	// The stamp is the shard's epoch when a step last used the slot. It counts in units of oneEpoch.
+	oneEpoch  = running << 1
+	stampMask = 31 * oneEpoch
+
+	// That leaves 17 bits. A shard has more slots only in a store of over 500 million.
+	rateShift = detailBits + 2 + 5
+)
 
 func (s *slot) rateIndex() int { return int(s.extra >> rateShift) }
 
+func (s *slot) setRateIndex(i int) { s.extra = uint64(i)<<rateShift | s.extra&(1<<rateShift-1) }
+
 func (s *slot) detail() int64 { return int64(s.extra & detailMask) }
 
-func (s *slot) setExtra(rate int, detail int64) { s.extra = uint64(rate)<<rateShift | uint64(detail) }
+func (s *slot) setDetail(detail int64) { s.extra = s.extra&^detailMask | uint64(detail) }
 
-// set leaves the slot's rate as it is.
+// set leaves the slot's rate and stamp as they are.
 func (s *slot) set(until, value, detail int64) {
 	s.until, s.value, s.extra = until, value, s.extra&^(detailMask|usedUp)|uint64(detail)
 }

@@ -100,13 +100,18 @@ func TestBulkMemoryHoldsNoPointers(t *testing.T) {
 	assert.EqualValues(t, 32, reflect.TypeFor[slot]().Size())
 }
 
-func TestSlotKeepsTheLargestRateIndexAndDetailApart(t *testing.T) {
-	for _, index := range []int{0, 1<<23 - 1} {
+func TestSlotKeepsItsRateIndexStampFlagsAndDetailApart(t *testing.T) {
+	const between = stampMask | running | usedUp
+	for _, index := range []int{0, 1<<17 - 1} {
 		for _, detail := range []int64{0, algorithm.MaxUnits - 1} {
-			var s slot
-			s.setExtra(index, detail)
-			assert.Equal(t, index, s.rateIndex())
-			assert.Equal(t, detail, s.detail())
+			for _, flags := range []uint64{0, between} {
+				s := slot{extra: ^uint64(between) | flags}
+				s.setRateIndex(index)
+				s.setDetail(detail)
+				assert.Equal(t, index, s.rateIndex())
+				assert.Equal(t, detail, s.detail())
+				assert.Equal(t, flags, s.extra&between)
+			}
 		}
 	}
 }

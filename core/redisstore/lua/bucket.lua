@@ -1,6 +1,7 @@
 -- The token bucket and, when it is given a maxDelay, the leaky bucket. Its value
 -- is "B", when it last changed, when it is full, the slack, and the n and capacity
--- that it refills under. A leaky bucket's mark is when it is full, the slack and n.
+-- that it refills under. A token bucket's mark is when it is full, when it changed and n.
+-- A leaky bucket's is when it is full, the slack and n.
 --
 -- Ticks can pass 2^53, so what is in use is held as whole units and the ticks left over.
 -- Adding n - 1 ticks rounds the time to refill them up, and the remainder then gives the slack.
@@ -41,6 +42,23 @@ local function bucket(value, now, settling, cost, most, per, mark, mark2, mark3,
     return found, true
   elseif cost < 0 and maxDelay and (mark ~= ends or mark2 ~= slack or mark3 ~= n) then
     return found, true -- only the last in the queue can leave it
+  elseif cost < 0 and not maxDelay then -- no more comes back than the marked bucket would still have in use
+    if mark <= mark2 or mark3 <= 0 then
+      return found, true
+    elseif n > mark3 then
+      mark, mark3 = mark2 + muldiv(mark - mark2, mark3, n - 1, n), n
+    end
+    if mark <= seen then
+      return found, true
+    end
+    local left, leftTicks = muldiv(mark - seen, mark3, 0, per)
+    if left < -cost then
+      cost, ticks = -left, ticks - leftTicks
+      if ticks < 0 then
+        cost, ticks = cost - 1, ticks + per
+      end
+      used = ticks > 0 and units + 1 or units
+    end
   elseif cost > 0 and used + cost > capacity then
     local deepest = math.min(MAX_USED, (muldiv(MAX_DEBT, n, 0, per)))
     cost = math.max(math.min(cost, deepest - used), 0)

@@ -71,15 +71,34 @@ func (b *bucket) charge(s Spec, now, units int64) (receipt, bool) {
 	*b = b.at(s, now)
 	units = min(units, floor(excess(whole(b.plan.refills(maxDebt, maxUse)), b.used)))
 	b.used = add(b.used, whole(units))
+	if s.Kind == core.KindToken {
+		return receipt{units, b.tokenRefund(s)}, true
+	}
 	turn, n := b.drained(0), b.plan.N
 	return receipt{units, func(now, units int64) {
 		current := b.at(s, now)
-		last := current.plan.N == n && current.drained(0).Cmp(turn) == 0
-		if current.used.Sign() > 0 && (last || s.Kind == core.KindToken) {
+		if current.used.Sign() > 0 && current.plan.N == n && current.drained(0).Cmp(turn) == 0 {
 			current.used = excess(current.used, whole(units))
 			*b, turn = current, current.drained(0)
 		}
 	}}, true
+}
+
+// tokenRefund is the refund of the charge that has just been made. It gives back no more than would be left of the
+// present level if nobody else came, at the faster of its rate now and its rate then. Times are whole microseconds.
+func (b *bucket) tokenRefund(s Spec) func(now, units int64) {
+	charged, rate := b.changed, b.plan.rate()
+	lasts := ceil(div(b.used, rate))
+	return func(now, units int64) {
+		current := b.at(s, now)
+		faster := excess(add(rate, current.plan.rate()), least(rate, current.plan.rate()))
+		full := charged + ceil(div(mul(whole(lasts), rate), faster))
+		if lasts > 0 && current.used.Sign() > 0 && full > current.changed {
+			current.used = excess(current.used, least(whole(units), mul(whole(full-current.changed), faster)))
+			*b = current
+		}
+		lasts -= floor(least(whole(lasts), div(whole(units), rate)))
+	}
 }
 
 func (b *bucket) reset() { *b = bucket{} }
