@@ -16,7 +16,8 @@
 //     from [Pass.Watch], or call [Pass.Sending] yourself. Set Exchange.Writer too.
 //  6. If the framework goes on with a request after the handler has returned, as Fiber
 //     does with a stream, call [Pass.Prolong], or the request ends too early. If it
-//     hijacks a connection without that writer, call [Pass.Hijacked].
+//     hijacks a connection without that writer, call [Pass.Hijacked], and if it then
+//     leaves that open, use [AfterClose].
 //  7. So that a request which a gate sheds spends no quota, keep a [Pass.Refundable] pass
 //     with the request, and set Config.Kept.
 //
@@ -26,4 +27,6 @@
 // Key functions see the request as a [keyfuncs.Request]. On net/http that is an
 // [HTTPRequest]; embed it in a type of your own to replace Route or Value. On another
 // server, embed [RequestBase] and write the methods. The example does the latter.
+// If the framework has a setting for trusted proxies, write ProxiedClient too, with
+// [ClientBehind] or [AskFramework]. The default key then follows that setting.
 package adapter

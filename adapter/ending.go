@@ -1,18 +1,23 @@
 package adapter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"runtime"
+	"sync/atomic"
 )
 
 // runToEnd frees what the request holds when handler is done. A client that hangs up frees
 // nothing, or that would be a way to have more handlers running than are allowed.
 func (p *Pass) runToEnd(handler func() (status int)) int {
 	defer func() {
+		if p.holder.set != nil {
+			p.holder.set.Remove(p.holder.id)
+		}
 		if p.release != nil {
-			p.release()
+			p.letGo()
 		}
 		if p.Refundable() {
 			p.end()
@@ -25,9 +30,17 @@ func (p *Pass) runToEnd(handler func() (status int)) int {
 	return status
 }
 
+// letGo is called once by the handler's end, and once by each hijacked connection's. The last call frees what the request holds.
+func (p *Pass) letGo() {
+	if p.conns.Add(-1) < 0 {
+		p.release()
+	}
+}
+
 // Hijacked tells the pass that the handler has taken over the connection. That frees a gate's slot,
 // since an open socket costs the backend nothing. Any goroutine may call it during [Pass.Run].
 func (p *Pass) Hijacked() {
+	p = cmp.Or(p.first, p)
 	if p.limiter == nil && p.release != nil {
 		p.release() // A second call does nothing.
 	}
@@ -41,8 +54,7 @@ func (p *Pass) Holds() bool { return p.release != nil }
 //
 // A result that is lost without being closed ends the request when it is garbage collected.
 func (p *Pass) Prolong() io.Closer {
-	rest := &prolonged{release: p.release}
-	rest.cleanup = runtime.AddCleanup(rest, func(release func()) { go release() }, p.release) // A cleanup must not wait.
+	rest := newProlonged(p.release)
 	p.release = nil
 	return rest
 }
@@ -50,10 +62,19 @@ func (p *Pass) Prolong() io.Closer {
 type prolonged struct {
 	release func()
 	cleanup runtime.Cleanup
+	closed  atomic.Bool
+}
+
+func newProlonged(release func()) *prolonged {
+	p := &prolonged{release: release}
+	p.cleanup = runtime.AddCleanup(p, func(release func()) { go release() }, release) // A cleanup must not wait.
+	return p
 }
 
 func (p *prolonged) Close() error {
-	p.cleanup.Stop()
-	p.release()
+	if !p.closed.Swap(true) {
+		p.cleanup.Stop()
+		p.release()
+	}
 	return nil
 }

@@ -7,11 +7,12 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/holders"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -47,6 +48,14 @@ type Exchange struct {
 	// Writer is the reply's writer on net/http, and otherwise nil. The engine writes
 	// nothing to it, but follows its Unwrap to the limiters further out.
 	Writer http.ResponseWriter
+
+	// ID is a pointer that no other running request has. By it, a gate or an InFlight limiter
+	// knows a request that it meets again. If Header is an http.Header, that is the default.
+	ID any
+
+	// ReadTimeout is how long the server allows for reading a body that is still unread, and
+	// otherwise 0. The request is not held for longer. On net/http, the engine finds it by itself.
+	ReadTimeout time.Duration
 }
 
 // Engine is one mounted middleware or check. It is safe for concurrent use.
@@ -55,7 +64,7 @@ type Engine[C any] struct {
 	gate        *core.Gate // either this is set, or the limiter
 	limiter     *core.Limiter
 	name        string // in warnings
-	peerKey     keyfuncs.Func
+	ipKey       keyfuncs.Func
 	needsTicket bool
 	needsPass   bool
 	refundsShed bool // a gate further in gives quotas back
@@ -81,7 +90,7 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 	}
 	usesTicket := cfg.KeepTicket || cfg.Count != nil
 	return &Engine[C]{
-		cfg: cfg, limiter: limiter, name: limiter.Name(), peerKey: keyfuncs.IP(),
+		cfg: cfg, limiter: limiter, name: limiter.Name(), ipKey: keyfuncs.IP(),
 		needsTicket: usesTicket || cfg.Headers&reply.PerLimit != 0,
 		needsPass:   usesTicket || cfg.Headers&reply.Late != 0,
 		refundsShed: cfg.Kept != nil && cfg.Count == nil,
@@ -105,6 +114,12 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	}
 	var v verdict
 	key := e.identify(c, x, "", &v)
+	if v.limiter.Traits().InFlight {
+		v.holder = newHolder(holders.Of(v.limiter), x, key, v.member)
+		if first := v.holder.first(); first != nil {
+			return first.again(x, e.cfg.KeepTicket), nil
+		}
+	}
 	cost := int64(1)
 	if e.cfg.Cost != nil {
 		cost = e.cfg.Cost(c)
@@ -155,22 +170,33 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 type verdict struct {
 	limiter *core.Limiter
 	member  string // if it is empty, Limiter.Member is not called
+	holder  holder // only under InFlight
 	core.Admission
 }
 
 func (v *verdict) holdsPermits() bool { return v.Ticket != nil && v.limiter.Traits().InFlight }
 
-// refusedInFlight reports whether a request was refused for want of a permit.
-func (v *verdict) refusedInFlight() bool {
-	return v.limiter.Traits().InFlight && !v.Allowed && !v.Blocked &&
-		slices.ContainsFunc(v.limiter.Rules(), func(r core.Rule) bool { return r.InFlight && r.Name == v.Name })
+// explain adds to a refusal what kind of limit had no room.
+func (v *verdict) explain(refusal *reply.Refusal) {
+	if traits := v.limiter.Traits(); v.Allowed || v.Blocked || !traits.InFlight && !traits.Calendar {
+		return
+	}
+	for _, r := range v.limiter.Rules() {
+		if r.Name == v.Name {
+			if refusal.InFlight = r.InFlight; r.Location != nil {
+				refusal.Calendar = r.Kind
+			}
+		}
+	}
 }
 
 // identify returns a request's key, and puts its limiter and member in v. A gate's request has neither.
 func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 	r, inspect := x.Request, e.warnings.shouldInspect()
+	var seen *inspected
 	if inspect && (e.cfg.Key != nil || e.cfg.Member != nil) {
-		r = &inspected{r, e.warnOfValue(x.Context)}
+		seen = &inspected{Request: r}
+		r = seen
 	}
 	key = e.find(r, e.cfg.Key, key)
 	if v.limiter = e.limiter; e.cfg.LimiterFor != nil {
@@ -180,36 +206,38 @@ func (e *Engine[C]) identify(c C, x *Exchange, key string, v *verdict) string {
 		v.member = e.find(r, e.cfg.Member, "")
 	}
 	if inspect {
-		e.warnOfProxy(x, key, v.member)
+		if !e.warnOfValues(x.Context, seen, strings.HasPrefix(key, noKey) || strings.HasPrefix(v.member, noKey)) {
+			e.warnOfProxy(x, key, v.member)
+		}
 		e.warnOfForks(c, x, v.limiter)
 	}
 	return key
 }
 
-// find returns a key or member: given if that is set, else read's result, else the peer's address.
+// find returns a key or member: given if that is set, else read's result, else the client's address.
 func (e *Engine[C]) find(r keyfuncs.Request, read keyfuncs.Func, given string) string {
 	switch {
 	case given != "":
 	case read == nil:
-		given = e.peerKey(r)
+		given = e.ipKey(r)
 	default:
 		given = read(r)
 	}
 	switch {
 	case given == "":
-		return noKey + e.peerKey(r)
+		return noKey + e.ipKey(r)
 	case given[0] == '!': // so that no client can spell another's noKey
 		return "!" + given
 	}
 	return given
 }
 
-// noKey goes before the peer's address, for a request that has no key.
+// noKey goes before the client's address, for a request that has no key.
 const noKey = "!peer:"
 
 // decide reports whether the request is admitted. If not, it fills in refusal.
 func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refusal *reply.Refusal) bool {
-	opts := core.AdmitOptions{Ticket: e.needsTicket, Refund: e.refundsShed, Logger: e.cfg.Logger, MaxDelay: timeToReply(x.Context), Wait: true}
+	opts := core.AdmitOptions{Ticket: e.needsTicket, Refund: e.refundsShed, Logger: e.cfg.Logger, MaxDelay: longestHold(x), Wait: true}
 	var err error
 	if v.member == "" {
 		v.Admission, err = v.limiter.Admit(x.Context, key, cost, opts)
@@ -224,7 +252,8 @@ func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refu
 	}
 
 	decided := err == nil || v.Allowed // It may have been admitted, and left during its delay.
-	*refusal = reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err, InFlight: v.refusedInFlight()}
+	*refusal = reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err}
+	v.explain(refusal)
 	refusal.Allowed = false
 	forbidCaching(x.Header) // first, while there are fewer headers to look through
 	// A cost that is too high has no headers of its own, but Write removes an outer limiter's.
@@ -242,15 +271,6 @@ func statusOf(err error, cost int64) int {
 		return http.StatusBadRequest
 	}
 	return http.StatusServiceUnavailable
-}
-
-// timeToReply returns how long a request may be held, or 0 for no limit. After its WriteTimeout a net/http
-// server can send nothing, so the last tenth of that is left for the handler.
-func timeToReply(ctx context.Context) time.Duration {
-	if server, _ := ctx.Value(http.ServerContextKey).(*http.Server); server != nil && server.WriteTimeout > 0 {
-		return server.WriteTimeout - server.WriteTimeout/10
-	}
-	return 0
 }
 
 // logger follows slog.SetDefault, which programs often call after routing.

@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/reply"
+	"github.com/sluice/sluice/internal/holders"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
@@ -36,20 +38,25 @@ func newForGate[C any](gate *core.Gate, cfg Config[C]) *Engine[C] {
 			panic(fmt.Errorf("sluice: a Gate takes no Config.%s, since %s: set that on a limiter in front of it", field.name, field.reason))
 		}
 	}
-	return &Engine[C]{cfg: cfg, gate: gate, name: "gate", peerKey: keyfuncs.IP()}
+	return &Engine[C]{cfg: cfg, gate: gate, name: "gate", ipKey: keyfuncs.IP()}
 }
 
 // enter is Admit for a gate.
 func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
+	holder := newHolder(holders.Of(e.gate), x, "", "")
+	if first := holder.first(); first != nil {
+		return first.again(x, false), nil
+	}
 	outer := e.kept(c) // First, since after a timeout further out the framework may give c to another request.
 	key, priority := e.identify(c, x, "", new(verdict)), 0
 	if e.cfg.Priority != nil {
 		priority = e.cfg.Priority(c)
 	}
 	outer.begin()
-	release, err := e.gate.EnterAt(x.Context, key, priority)
+	release, err := e.awaitSlot(x, key, priority)
 	if err == nil {
-		p := &Pass{ctx: x.Context, release: release, mayHijack: x.Writer != nil && asksForUpgrade(x.Request)}
+		p := &Pass{ctx: x.Context, mayHijack: x.Writer != nil && asksForUpgrade(x.Request)}
+		p.hold(holder, release)
 		if outer != nil {
 			p.claim.outer = outer
 			p.claim.open.Store(1)
@@ -68,6 +75,20 @@ func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	forbidCaching(x.Header)
 	tellOuterLimiters(x.Writer, refusal, false)
 	return nil, refusal
+}
+
+// awaitSlot sheds a request before its body can no longer be read.
+func (e *Engine[C]) awaitSlot(x *Exchange, key string, priority int) (release func(), err error) {
+	timeout := readTimeout(x, serverOf(x))
+	if timeout == 0 {
+		return e.gate.EnterAt(x.Context, key, priority)
+	}
+	ctx, cancel := context.WithTimeout(x.Context, mostOf(timeout))
+	defer cancel()
+	if release, err = e.gate.EnterAt(ctx, key, priority); err != nil && x.Context.Err() == nil {
+		err = core.ErrOverloaded
+	}
+	return release, err
 }
 
 // asksForUpgrade reports whether a request wants its connection for something other than HTTP.

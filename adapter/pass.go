@@ -20,7 +20,11 @@ type Pass struct {
 	release    func() // nil if the request holds nothing
 	claim      claim  // in use only if the pass is refundable
 	keepTicket bool
-	mayHijack  bool // it has a gate's slot, and asks for an upgrade
+	mayHijack  bool // it holds permits, or has a gate's slot and asks for an upgrade
+
+	holder holder
+	first  *Pass        // if the request has met this gate or limiter before: the pass that it got then
+	conns  atomic.Int32 // how many hijacked connections hold its permits too; -1 once the request has ended
 
 	clientLeft bool // the client had hung up when the handler returned
 	sent       int  // the final status, once it is going out
@@ -32,7 +36,9 @@ type Pass struct {
 func (e *Engine[C]) newPass(c C, x *Exchange, v *verdict) *Pass {
 	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
 	if v.holdsPermits() {
-		p.release = v.Ticket.Release
+		v.holder.id.Key, v.holder.id.Member = v.Ticket.Key(), v.Ticket.Member() // These are copies, which no framework reuses.
+		p.hold(v.holder, v.Ticket.Release)
+		p.mayHijack = x.Writer != nil
 	}
 	if v.Refund != nil {
 		p.claim.refund, p.claim.outer = v.Refund, e.kept(c)
@@ -110,8 +116,8 @@ func (p *Pass) NoteRefusal(refusal *reply.Refusal) {
 func (p *Pass) Sent() int { return p.sent }
 
 // Watch returns a writer for the handler that calls [Pass.Sending] at the right moment,
-// with 101 for a connection that is hijacked. It calls [Pass.Hijacked] too, and can do all that w can.
-// Without Count, [reply.Late] or an upgrade at a gate, there is nothing to watch, and it returns w and false.
+// with 101 for a connection that is hijacked. It can do all that w can. A hijack frees a gate's slot, and the connection
+// holds InFlight permits until it is closed. Without those, Count or [reply.Late], there is nothing to watch, and it returns w and false.
 func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching bool) {
 	if p.count == nil && p.late == nil && !p.mayHijack {
 		return w, false

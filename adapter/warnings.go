@@ -2,9 +2,12 @@ package adapter
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core"
@@ -23,6 +26,10 @@ const (
 type warnings struct {
 	inspections         atomic.Int32
 	proxy, value, forks atomic.Bool
+	absentValue         atomic.Bool
+
+	mu     sync.Mutex
+	misses map[any]int // for each name that key functions have asked Value for: how many requests lacked it, or -1 once one had it
 }
 
 func (w *warnings) shouldInspect() bool {
@@ -33,22 +40,81 @@ func (w *warnings) shouldInspect() bool {
 	return rand.Uint32()%inspectOneIn == 0
 }
 
-// inspected is a request through which keyfuncs.Value can report a value that is no key.
+// inspected is a request that notes what key functions ask of its values.
 type inspected struct {
 	keyfuncs.Request
-	report func(typeName string)
+	found     map[any]bool
+	wrongType string
 }
 
-func (r *inspected) ReportValue(typeName string) { r.report(typeName) }
+func (r *inspected) Value(name any) any {
+	value := r.Request.Value(name)
+	if reflect.ValueOf(name).Comparable() {
+		if r.found == nil {
+			r.found = map[any]bool{}
+		}
+		r.found[name] = value != nil
+	}
+	return value
+}
 
-func (e *Engine[C]) warnOfValue(ctx context.Context) func(typeName string) {
-	return func(typeName string) {
-		if !e.warnings.value.Swap(true) {
-			e.logger().WarnContext(ctx, "sluice: keyfuncs.Value found a value that cannot be a key, so the request is counted as if it had none; "+
-				"store a string, a whole number (below 2^53, if it is a float) or a fmt.Stringer",
-				"limiter", e.name, "type", typeName)
+func (r *inspected) ReportValue(typeName string) { r.wrongType = typeName }
+
+// Anonymous requests lack a value too, so only a run of misses shows a mistake. It has to be longer
+// where the key function has something else to go by, since it then expects them.
+const (
+	missesWithoutKey = inspectFirst
+	missesWithKey    = 256
+
+	maxNames = 16 // in case a key function makes its names from requests
+)
+
+// warnOfValues logs a value that cannot be a key, and one that no request has. It reports
+// whether the request has no key for lack of such a value, which then explains all else.
+func (e *Engine[C]) warnOfValues(ctx context.Context, r *inspected, keyMissing bool) (explained bool) {
+	if r == nil {
+		return false
+	}
+	if r.wrongType != "" && !e.warnings.value.Swap(true) {
+		e.logger().WarnContext(ctx, "sluice: keyfuncs.Value found a value that cannot be a key, so the request is counted as if it had none; "+
+			"store a string, a whole number (below 2^53, if it is a float) or a fmt.Stringer",
+			"limiter", e.name, "type", r.wrongType)
+	}
+	for name, found := range r.found {
+		misses := e.warnings.noteValue(name, found)
+		explained = explained || keyMissing && misses > 0
+		if (misses >= missesWithKey || keyMissing && misses >= missesWithoutKey) && !e.warnings.absentValue.Swap(true) {
+			e.logger().WarnContext(ctx, "sluice: no request that was checked has the value that keyfuncs.Value looks for; "+
+				"unless all were anonymous, check its name, and that authentication runs before the limiter",
+				"limiter", e.name, "value", describeName(name), "checked", misses)
 		}
 	}
+	return explained
+}
+
+// noteValue returns how many requests have lacked the value, if none has had it.
+func (w *warnings) noteValue(name any, found bool) (misses int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	misses, known := w.misses[name]
+	if misses < 0 || !known && len(w.misses) >= maxNames {
+		return 0
+	}
+	if w.misses == nil {
+		w.misses = map[any]int{}
+	}
+	if misses++; found {
+		misses = -1
+	}
+	w.misses[name] = misses
+	return max(misses, 0)
+}
+
+func describeName(name any) string {
+	if v := reflect.ValueOf(name); v.Kind() == reflect.String {
+		return v.String()
+	}
+	return fmt.Sprintf("%T", name)
 }
 
 // warnOfProxy logs that a key or member looks like a proxy's and not a client's.
@@ -58,10 +124,11 @@ func (e *Engine[C]) warnOfProxy(x *Exchange, key, member string) {
 		!slices.ContainsFunc([]string{"X-Forwarded-For", "Forwarded", "X-Real-Ip"}, forwards) {
 		return
 	}
-	peer := e.peerKey(x.Request)
+	peer := keyfuncs.MustClientIP(keyfuncs.IPConfig{})(x.Request)
 	if (hasPart(key, peer) || hasPart(member, peer)) && !e.warnings.proxy.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: counting by the address of what looks like a proxy, "+
-			"so all its clients share one budget; use keyfuncs.ClientIP, with the proxy as Trusted and the header that it sends",
+			"so all its clients share one budget; tell Gin, Echo or Fiber to trust that proxy and no stranger, "+
+			"or use keyfuncs.ClientIP, with the proxy as Trusted and the header that it sends",
 			"limiter", e.name, "key_missing", strings.HasPrefix(key, noKey), "as_member", !hasPart(key, peer))
 	}
 }

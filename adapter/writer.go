@@ -132,7 +132,7 @@ func (w hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	if err == nil {
 		w.r.sending(http.StatusSwitchingProtocols)
 		if w.r.hijacked = true; w.r.pass != nil {
-			w.r.pass.Hijacked()
+			conn = w.r.pass.takeOver(conn)
 		}
 	}
 	return conn, rw, err

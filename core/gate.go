@@ -70,6 +70,8 @@ type GateStats struct {
 // [NewGate]. It is safe for concurrent use. It remembers a key, as a hash, only while
 // that has something running or waiting. It has no goroutine, and there is nothing to close.
 type Gate struct {
+	keeper
+
 	maxWait time.Duration
 	spare   int
 	seed    maphash.Seed // secret, so that no client can choose keys that collide

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/memory"
+	"github.com/sluice/sluice/internal/holders"
 )
 
 // Config configures a [Limiter]. Only Limits is required.
@@ -46,6 +47,7 @@ type Config struct {
 // Limiter decides, for each key, which requests pass. Make one with [New]. It is safe for
 // concurrent use. There is nothing to close, but with a shared store call [Limiter.Flush] before the process exits.
 type Limiter struct {
+	*keeper
 	family *family
 	plan   *scheduler
 	member string
@@ -56,6 +58,7 @@ type Limiter struct {
 
 // family is what a Limiter shares with its plans.
 type family struct {
+	keeper   keeper
 	name     string
 	store    Store
 	observe  func(context.Context, Event)
@@ -150,11 +153,12 @@ type Traits struct {
 	NeedsMember bool // it has a PerMember limit, and its member is ""
 	InMemory    bool // its store is a MemoryStore, so that its counters are this process's own
 	InFlight    bool // it has an InFlight limit
+	Calendar    bool // it has a daily, weekly or monthly limit
 }
 
 // Traits is cheap enough to call per request.
 func (l *Limiter) Traits() Traits {
-	return Traits{NeedsMember: l.plan.members && l.member == "", InMemory: l.plan.memory != nil, InFlight: l.plan.leases}
+	return Traits{NeedsMember: l.plan.members && l.member == "", InMemory: l.plan.memory != nil, InFlight: l.plan.leases, Calendar: l.plan.calendar}
 }
 
 func (f *family) limiter(limits []Limit) (*Limiter, error) {
@@ -166,7 +170,7 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 		return nil, err
 	}
 	s := &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), outages: &f.outages, renewals: f.renewals}, queues: &f.queues}
-	l := &Limiter{family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
+	l := &Limiter{keeper: &f.keeper, family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
 	if l.direct && len(rules) == 1 && rules[0].isPlain() {
 		l.single = s.plan
 	}
@@ -215,3 +219,6 @@ func (l *Limiter) limiter() (*Limiter, error) {
 	}
 	return l, nil
 }
+
+// keeper lets middleware note which requests are running under a limiter or a gate. The alias keeps the field unexported.
+type keeper = holders.Keeper

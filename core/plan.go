@@ -29,6 +29,7 @@ type plan struct {
 	members  bool  // some limit is PerMember
 	leases   bool  // some limit is InFlight
 	quotas   bool  // some limit is a quota
+	calendar bool  // some limit goes by the date
 	pace     int   // the index of the enforced leaky bucket, or -1
 
 	announced atomic.Bool // an observer has been told of the rules
@@ -81,6 +82,7 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 		p.members = p.members || r.PerMember
 		p.leases = p.leases || r.InFlight
 		p.quotas = p.quotas || r.isQuota()
+		p.calendar = p.calendar || r.Kind.calendar()
 		if r.paces() {
 			p.pace = i
 		}

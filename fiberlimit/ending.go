@@ -17,6 +17,10 @@ func prolong(c *fiber.Ctx, pass *adapter.Pass) {
 	goesOn := pass.Holds() && (native.IsBodyStream() || native.Hijacked())
 	if goesOn && native.ConnRequestNum() > 0 && native.LastTimeoutErrorResponse() == nil {
 		rest := pass.Prolong()
-		c.Locals(rest, rest) // It is its own key, since several passes may hold something.
+		end := rest
+		if native.Hijacked() && c.App().Server().KeepHijackedConns { // The server leaves the connection open.
+			end = adapter.AfterClose(native.Conn(), rest)
+		}
+		c.Locals(rest, end) // The key is its own, since several passes may hold something.
 	}
 }

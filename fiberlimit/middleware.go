@@ -23,6 +23,7 @@ import (
 	"errors"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
 
 	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
@@ -30,14 +31,15 @@ import (
 )
 
 // New returns middleware that limits each client address. It panics on an
-// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+// invalid policy. Behind a proxy, it follows the app's ProxyHeader
+// and TrustedProxies, under EnableTrustedProxyCheck.
 func New(policy core.Policy) fiber.Handler { return NewWithConfig(policy, Config{}) }
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
 func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
-	e := adapter.New(policy, cfg.engine())
+	e, last := adapter.New(policy, cfg.engine()), new(lastProxies)
 	return func(c *fiber.Ctx) error {
-		x := exchange(c)
+		x := exchange(c, last)
 		pass, refusal := e.Admit(c, &x)
 		switch {
 		case refusal != nil:
@@ -93,9 +95,9 @@ func (cfg *Config) next(c *fiber.Ctx, pass *adapter.Pass) (status int, err error
 //
 // Under a [core.InFlight] limit, the handler must release the ticket.
 func NewCheck(policy core.Policy, cfg Config) func(c *fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
-	check := adapter.NewCheck(policy, cfg.engine())
+	check, last := adapter.NewCheck(policy, cfg.engine()), new(lastProxies)
 	return func(c *fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {
-		x := exchange(c)
+		x := exchange(c, last)
 		ticket, refusal := check(c, &x, key, cost)
 		if refusal != nil {
 			return ticket, false, cfg.refuse(c, refusal)
@@ -114,16 +116,32 @@ func Ticket(c *fiber.Ctx) *core.Ticket {
 	return ticket
 }
 
-func exchange(c *fiber.Ctx) adapter.Exchange {
-	return adapter.Exchange{Context: c.UserContext(), Request: Request(c), Header: header{&c.Response().Header}}
+func exchange(c *fiber.Ctx, last *lastProxies) adapter.Exchange {
+	native := c.Context()
+	x := adapter.Exchange{Context: c.UserContext(), Request: request{c: c}, Header: header{&native.Response.Header}, ID: native}
+	if proxies := last.of(c.App()); proxies.client != nil {
+		x.Request = proxied{request{c: c}, proxies}
+	}
+	if hasUnreadBody(&native.Request) {
+		x.ReadTimeout = c.App().Server().ReadTimeout
+	}
+	return x
 }
 
 func (cfg *Config) refuse(c *fiber.Ctx, refusal *reply.Refusal) error {
 	c.Status(refusal.Status)
 	tellOuterLimiters(c, refusal)
+	if hasUnreadBody(c.Request()) { // fasthttp would take the rest of it for the next request.
+		c.Response().SetConnectionClose()
+	}
 	if cfg.OnRefused != nil {
 		return cfg.OnRefused(c, *refusal)
 	}
 	c.Response().Header.SetContentType(reply.ContentType)
 	return c.SendString(refusal.Body())
+}
+
+// hasUnreadBody is only ever true under StreamRequestBody.
+func hasUnreadBody(r *fasthttp.Request) bool {
+	return r.IsBodyStream() && r.Header.ContentLength() != 0
 }

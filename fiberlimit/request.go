@@ -15,18 +15,43 @@ import (
 // Request returns the request as key functions see it, so that one of them or
 // a [keyfuncs.ClientIn] test can be called directly.
 // The strings that it gives are copies, which stay valid, except those of HeaderLines.
-func Request(c *fiber.Ctx) keyfuncs.Request { return request{c: c} }
+func Request(c *fiber.Ctx) keyfuncs.Request { return proxied{request{c: c}, nil} }
 
 // KeyFunc makes a key function of one that reads Fiber's context. Under another
 // framework's adapter it finds no key.
 func KeyFunc(key func(*fiber.Ctx) string) keyfuncs.Func {
-	return adapter.KeyFunc(func(r request) string { return key(r.c) })
+	return adapter.KeyFunc(func(r own) string { return key(r.ctx()) })
 }
 
+// own is either of this package's requests.
+type own interface {
+	keyfuncs.Request
+	ctx() *fiber.Ctx
+}
+
+// request is one of an app that trusts no proxy. It is one pointer wide, so that putting it in an interface allocates nothing.
 type request struct {
 	adapter.RequestBase
 	c *fiber.Ctx
 }
+
+// proxied is a request of an app that may trust proxies.
+type proxied struct {
+	request
+	proxies *proxies // nil if the app's list has yet to be read
+}
+
+func (r proxied) ProxiedClient() netip.Addr {
+	if r.proxies == nil {
+		r.proxies = proxiesOf(r.c.App())
+	}
+	if r.proxies.client == nil {
+		return netip.Addr{}
+	}
+	return r.proxies.client(r.request)
+}
+
+func (r request) ctx() *fiber.Ctx { return r.c }
 
 func (r request) Method() string { return strings.Clone(r.c.Method()) }
 

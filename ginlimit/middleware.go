@@ -9,7 +9,8 @@
 //
 // A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
 //
-// Gin's ClientIP, which by default believes any client's headers, is not used.
+// Behind a proxy, call the engine's SetTrustedProxies. Until then Gin believes any client's
+// headers, so its ClientIP is not used.
 package ginlimit
 
 import (
@@ -21,7 +22,7 @@ import (
 )
 
 // New returns middleware that limits each client address. It panics on an
-// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+// invalid policy. Behind a proxy, it follows the engine's SetTrustedProxies.
 func New(policy core.Policy) gin.HandlerFunc { return NewWithConfig(policy, Config{}) }
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
@@ -77,7 +78,7 @@ func Ticket(c *gin.Context) *core.Ticket {
 
 func (cfg *Config) exchange(c *gin.Context) adapter.Exchange {
 	x := adapter.Exchange{Context: c.Request.Context(), Request: adapter.HTTPRequest{R: c.Request}, Header: c.Writer.Header(), Writer: c.Writer}
-	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
+	if cfg.Key != nil || cfg.Member != nil || mayBeProxied(c) { // the full view costs an allocation that the peer's key does not need
 		x.Request = Request(c)
 	}
 	return x

@@ -2,6 +2,8 @@ package ginlimit
 
 import (
 	"cmp"
+	"net/http"
+	"net/netip"
 
 	"github.com/gin-gonic/gin"
 
@@ -22,6 +24,22 @@ func KeyFunc(key func(*gin.Context) string) keyfuncs.Func {
 type request struct {
 	adapter.HTTPRequest
 	c *gin.Context
+}
+
+func (r request) ProxiedClient() netip.Addr {
+	if !mayBeProxied(r.c) {
+		return netip.Addr{}
+	}
+	probe := r.c.Copy() // Other goroutines may be reading the request of r.c.
+	return adapter.AskFramework(r.R, func(asked *http.Request) string {
+		probe.Request = asked
+		return probe.ClientIP()
+	})
+}
+
+// mayBeProxied spares most direct requests the cost of ProxiedClient. Gin can be set to read any header, so it has to be asked.
+func mayBeProxied(c *gin.Context) bool {
+	return len(c.Request.Header["X-Forwarded-For"]) > 0 || c.ClientIP() != c.RemoteIP()
 }
 
 func (r request) Value(key any) any {

@@ -8,18 +8,14 @@ import (
 	"net/textproto"
 	"strings"
 
+	"github.com/sluice/sluice/internal/forwarding"
 	"github.com/sluice/sluice/internal/view"
 )
 
-const (
-	xForwardedFor = "X-Forwarded-For"
-	forwarded     = "Forwarded"
-
-	asPeer = "peer" // stands for the text of the peer's address
-)
+const asPeer = "peer" // stands for the text of the peer's address
 
 // IPConfig describes the proxies in front of a service. The zero value
-// believes no header, like [IP].
+// believes no header, and so counts by the peer whatever the framework trusts.
 type IPConfig struct {
 	// Trusted lists the proxies: addresses, CIDR ranges, "private" (which
 	// excludes loopback), "loopback", "unix", or "any". "any" needs Hops or a
@@ -39,7 +35,8 @@ type IPConfig struct {
 	IPv4Bits, IPv6Bits int
 }
 
-// ClientIP keys by the client's address as trusted proxies report it.
+// ClientIP keys by the client's address as trusted proxies report it. It goes by
+// cfg alone, and not by the framework's settings.
 //
 // The header is read only when the peer is trusted, across all its lines and
 // from the right, so that nothing a client sends is believed. If the entry
@@ -83,7 +80,7 @@ func ClientIn(cfg IPConfig, ranges ...string) (func(Request) bool, error) {
 	if err != nil {
 		return nil, err
 	}
-	allowed, err := parseRanges(ranges)
+	allowed, err := forwarding.ParseRanges(ranges)
 	if err != nil {
 		return nil, err
 	}
@@ -91,30 +88,28 @@ func ClientIn(cfg IPConfig, ranges ...string) (func(Request) bool, error) {
 		addr, _, found := p.client(r)
 		// Whatever is private behind a translator is private to another network.
 		inner := unwrap(addr)
-		return found && (allowed.contains(addr) || inner != addr && view.IsPublic(inner) && allowed.contains(inner))
+		return found && (allowed.Contains(addr) || inner != addr && view.IsPublic(inner) && allowed.Contains(inner))
 	}, nil
 }
 
 // proxies is a valid IPConfig.
 type proxies struct {
-	trusted addrSet
-	hops    int
-	header  string
-	mask    mask
+	forwarding.Proxies
+	mask mask
 }
 
 func newProxies(cfg IPConfig) (*proxies, error) {
-	trusted, err := parseRanges(cfg.Trusted)
+	trusted, err := forwarding.ParseRanges(cfg.Trusted)
 	if err != nil {
 		return nil, err
 	}
 	header := textproto.CanonicalMIMEHeaderKey(strings.TrimSpace(cfg.Header))
 	p := &proxies{
-		trusted: trusted, hops: cfg.Hops, header: cmp.Or(header, xForwardedFor),
-		mask: mask{cmp.Or(cfg.IPv4Bits, 32), cmp.Or(cfg.IPv6Bits, 64)},
+		Proxies: forwarding.Proxies{Trusted: trusted, Hops: cfg.Hops, Header: cmp.Or(header, forwarding.XForwardedFor)},
+		mask:    mask{cmp.Or(cfg.IPv4Bits, 32), cmp.Or(cfg.IPv6Bits, 64)},
 	}
-	if p.header != xForwardedFor && p.header != forwarded {
-		p.hops = cmp.Or(p.hops, 1)
+	if p.Header != forwarding.XForwardedFor && p.Header != forwarding.Forwarded {
+		p.Hops = cmp.Or(p.Hops, 1)
 	}
 	switch {
 	case cfg.Hops < 0:
@@ -123,11 +118,11 @@ func newProxies(cfg IPConfig) (*proxies, error) {
 		return nil, fmt.Errorf("sluice: IPConfig.IPv4Bits is %d, but must be from 1 to 32", cfg.IPv4Bits)
 	case cfg.IPv6Bits < 0 || cfg.IPv6Bits > 128:
 		return nil, fmt.Errorf("sluice: IPConfig.IPv6Bits is %d, but must be from 1 to 128", cfg.IPv6Bits)
-	case !isToken(p.header):
+	case !isToken(p.Header):
 		return nil, fmt.Errorf("sluice: IPConfig.Header %q is not a header's name", cfg.Header)
-	case trusted.empty() && (cfg.Hops != 0 || header != ""):
+	case trusted.Empty() && (cfg.Hops != 0 || header != ""):
 		return nil, errors.New("sluice: IPConfig.Hops and Header need Trusted: list the proxies whose header is to be believed")
-	case trusted.unbounded() && p.hops == 0:
+	case trusted.Unbounded() && p.Hops == 0:
 		return nil, errors.New(`sluice: trusting "any" address would let clients choose their key: ` +
 			"set IPConfig.Hops or a single-address Header, or list the proxies")
 	}
@@ -139,30 +134,12 @@ func newProxies(cfg IPConfig) (*proxies, error) {
 // the client is the peer, and empty if the key must be built from the address. Trust is
 // tested before NAT64 is undone, so that no outsider passes for a proxy.
 func (p *proxies) client(r Request) (client netip.Addr, text string, found bool) {
-	peer := plain(r.Peer())
-	if !p.trusted.contains(peer) {
+	peer := forwarding.Plain(r.Peer())
+	if !p.Trusted.Contains(peer) {
 		return peer, asPeer, true
 	}
-	list := hopList{lines: r.HeaderLines(p.header), forwarded: p.header == forwarded}
-	for hop := 1; ; hop++ {
-		entry, ok := list.pop()
-		if !ok {
-			break
-		}
-		if hop < p.hops {
-			continue
-		}
-		client, text = parseNode(entry), entry
-		if p.hops > 0 || !client.IsValid() || !p.trusted.contains(client) {
-			break
-		}
-	}
-	if !client.IsValid() {
+	if client, text = p.Client(r.HeaderLines(p.Header)); !client.IsValid() {
 		return peer, asPeer, false
-	}
-	// A key cut from a line keeps all of it alive, with whatever the client put first.
-	if list.rest != "" {
-		text = ""
 	}
 	return client, text, true
 }

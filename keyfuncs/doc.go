@@ -1,8 +1,8 @@
 // Package keyfuncs says who a request is counted against. A [Func] goes into an
 // adapter's Config.Key, and works the same in every framework.
 //
-// The default, [IP], is the connection's peer and believes no header. Behind a
-// proxy that is the proxy, so name it, and [ClientIP] reads what it forwards:
+// The default, [IP], is the client's address. It follows the proxies that Gin, Echo or Fiber
+// was told to trust, and believes no other header. On net/http, name them with [ClientIP]:
 //
 //	keyfuncs.MustClientIP(keyfuncs.IPConfig{Trusted: []string{"10.0.0.0/8"}})
 //

@@ -3,24 +3,32 @@ package keyfuncs
 import (
 	"net/netip"
 
+	"github.com/sluice/sluice/internal/forwarding"
 	"github.com/sluice/sluice/internal/view"
 )
 
 // unixKey stands for every peer that has no IP address.
 const unixKey = "unix"
 
-// IP keys by the connection's peer, and believes no header. An IPv6 peer is
-// keyed by its /64, since one client can use any address in that. All peers
+// IP keys by the client's address. That is the connection's peer, unless Gin, Echo or Fiber has been
+// told to trust that peer as a proxy: then it is the address that the proxy reports. A framework that
+// would believe anybody's header is not followed. On net/http, name the proxies with [ClientIP].
+//
+// An IPv6 client is keyed by its /64, since it can use any address in that. All peers
 // without an IP address, as on a Unix socket, share the key "unix".
-func IP() Func { return peerKey }
+func IP() Func { return ipKey }
 
-func peerKey(r Request) string {
+func ipKey(r Request) string {
 	if native, ok := r.(view.HTTP); ok {
 		if host, ok := cutIPv4(native.R.RemoteAddr); ok {
 			return host
 		}
 	}
-	return mask{v4: 32, v6: 64}.key(r.Peer())
+	client := r.ProxiedClient()
+	if !client.IsValid() {
+		client = r.Peer()
+	}
+	return mask{v4: 32, v6: 64}.key(client)
 }
 
 // cutIPv4 returns the host of "198.51.100.7:443", whose port may be absent, if
@@ -65,13 +73,10 @@ func (m mask) key(addr netip.Addr) string {
 	return netip.PrefixFrom(addr, bits).Masked().String()
 }
 
-// plain drops what only spells an address differently.
-func plain(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
-
 // unwrap also undoes NAT64, whose clients would otherwise all share one /64.
 func unwrap(addr netip.Addr) netip.Addr {
 	if b := addr.As16(); [12]byte(b[:12]) == [12]byte{0, 0x64, 0xff, 0x9b} {
 		return netip.AddrFrom4([4]byte(b[12:]))
 	}
-	return plain(addr)
+	return forwarding.Plain(addr)
 }

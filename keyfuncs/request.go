@@ -24,6 +24,9 @@ type Request interface {
 	// Peer is the other end of the connection, or the zero Addr where that has
 	// no IP address, as on a Unix socket.
 	Peer() netip.Addr
+	// ProxiedClient is the client's address as reported by a proxy that the framework was told
+	// to trust. It is the zero Addr if the peer is no such proxy, or names no client.
+	ProxiedClient() netip.Addr
 	// Header is the first line of a header. The name's case does not matter.
 	Header(name string) string
 	// Query is the first value of a query parameter.

@@ -32,6 +32,9 @@ type Refusal struct {
 
 	// InFlight says that the request found no permit under a [core.InFlight] limit, so that RetryAfter is only advice.
 	InFlight bool
+
+	// Calendar is the kind of the limit that had no room, if that is a daily, weekly or monthly quota. Otherwise it is 0.
+	Calendar core.Kind
 }
 
 // Body is the default body: problem details (RFC 9457) with type, title,
@@ -44,6 +47,8 @@ func (r Refusal) Body() string {
 		detail = "The client is blocked for now."
 	case r.InFlight:
 		detail = "The client has too many requests in flight."
+	case r.Err == nil && r.Calendar != 0:
+		detail = "The " + r.Calendar.String() + " quota is used up."
 	case r.Err == nil && r.Status == http.StatusTooManyRequests: // the one that floods get
 		return tooMany + usedUp + "\"}\n"
 	case r.Err == nil:

@@ -25,7 +25,7 @@ import (
 )
 
 // New returns middleware that limits each client address. It panics on an
-// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+// invalid policy. Behind a proxy, it follows Echo's IPExtractor.
 func New(policy core.Policy) echo.MiddlewareFunc { return NewWithConfig(policy, Config{}) }
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
@@ -115,7 +115,7 @@ func Ticket(c *echo.Context) *core.Ticket {
 func (cfg *Config) exchange(c *echo.Context) adapter.Exchange {
 	r, res := c.Request(), c.Response()
 	x := adapter.Exchange{Context: r.Context(), Request: adapter.HTTPRequest{R: r}, Header: res.Header(), Writer: res}
-	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
+	if cfg.Key != nil || cfg.Member != nil || extractorOf(c) != nil { // the full view costs an allocation that the peer's key does not need
 		x.Request = Request(c)
 	}
 	return x

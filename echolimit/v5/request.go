@@ -2,6 +2,7 @@ package echolimit
 
 import (
 	"cmp"
+	"net/netip"
 
 	"github.com/labstack/echo/v5"
 
@@ -24,6 +25,21 @@ func KeyFunc(key func(*echo.Context) string) keyfuncs.Func {
 type request struct {
 	adapter.HTTPRequest
 	c *echo.Context
+}
+
+func (r request) ProxiedClient() netip.Addr {
+	if extract := extractorOf(r.c); extract != nil {
+		return adapter.AskFramework(r.R, extract)
+	}
+	return netip.Addr{}
+}
+
+// extractorOf is nil for an app that has none. That trusts no proxy or, in older versions of Echo, anybody.
+func extractorOf(c *echo.Context) echo.IPExtractor {
+	if e := c.Echo(); e != nil {
+		return e.IPExtractor
+	}
+	return nil
 }
 
 func (r request) Value(key any) any {

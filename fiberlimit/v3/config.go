@@ -15,12 +15,12 @@ import (
 // A [core.Gate] takes only Key, Priority, Skip, OnRefused and Logger.
 type Config struct {
 	// Key says who a request is counted against. Default: [keyfuncs.IP]. A
-	// request with an empty key is counted by its peer's address.
+	// request with an empty key is counted by its client's address.
 	Key keyfuncs.Func
 
 	// Member says which member of its key a request is from, such as a user of an
 	// organisation: see [core.Limiter.Member]. Default: [keyfuncs.IP], if the limiter
-	// has a PerMember limit. An empty member falls back to the peer, as a key does.
+	// has a PerMember limit. An empty member falls back to the address, as a key does.
 	Member keyfuncs.Func
 
 	// Skip lets a request through uncounted, and without headers.
@@ -67,7 +67,7 @@ func (cfg Config) engine() adapter.Config[fiber.Ctx] {
 	return adapter.Config[fiber.Ctx]{
 		Key: cfg.Key, Member: cfg.Member, Skip: cfg.Skip, Cost: cfg.Cost, LimiterFor: cfg.LimiterFor, Count: cfg.Count,
 		Priority: cfg.Priority, KeepTicket: cfg.KeepTicket, Headers: cfg.Headers, Logger: cfg.Logger,
-		Kept:   func(c fiber.Ctx) any { return request{connection{native: c.RequestCtx()}, c}.Value(adapter.PassKey) },
+		Kept:   func(c fiber.Ctx) any { return request{c: c}.Value(adapter.PassKey) },
 		Forked: func(fiber.Ctx) bool { return fiber.IsChild() },
 	}
 }

@@ -32,7 +32,11 @@ func prolong(ctx context.Context, c fiber.Ctx, native *fasthttp.RequestCtx, pass
 		// A fasthttp server closes the values in Locals when either has ended. But it closes nothing
 		// after a timeout, and under Fiber's adaptor for net/http there is no such server.
 		rest := pass.Prolong()
-		c.Locals(rest, rest) // It is its own key, since several passes may hold something.
+		end := rest
+		if native.Hijacked() && c.App().Server().KeepHijackedConns { // The server leaves the connection open.
+			end = adapter.AfterClose(native.Conn(), rest)
+		}
+		c.Locals(rest, end) // The key is its own, since several passes may hold something.
 	}
 }
 

@@ -23,6 +23,7 @@ import (
 	"errors"
 
 	"github.com/gofiber/fiber/v3"
+	"github.com/valyala/fasthttp"
 
 	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
@@ -30,14 +31,15 @@ import (
 )
 
 // New returns middleware that limits each client address. It panics on an
-// invalid policy. Behind a proxy, use [NewWithConfig] and [keyfuncs.ClientIP].
+// invalid policy. Behind a proxy, it follows the app's ProxyHeader
+// and TrustProxyConfig, under TrustProxy.
 func New(policy core.Policy) fiber.Handler { return NewWithConfig(policy, Config{}) }
 
 // NewWithConfig is [New] with options. It panics on an invalid policy or config.
 func NewWithConfig(policy core.Policy, cfg Config) fiber.Handler {
-	e := adapter.New(policy, cfg.engine())
+	e, last := adapter.New(policy, cfg.engine()), new(lastProxies)
 	return func(c fiber.Ctx) error {
-		x := cfg.exchange(c)
+		x := cfg.exchange(c, last)
 		var late *header // so that serve can point it at another reply
 		if cfg.Headers&reply.Late != 0 {
 			late = &header{&c.Response().Header}
@@ -110,9 +112,9 @@ func (cfg *Config) next(c fiber.Ctx, pass *adapter.Pass, late *header) (status i
 //
 // Under a [core.InFlight] limit, the handler must release the ticket.
 func NewCheck(policy core.Policy, cfg Config) func(c fiber.Ctx, key string, cost int64) (t *core.Ticket, ok bool, err error) {
-	check := adapter.NewCheck(policy, cfg.engine())
+	check, last := adapter.NewCheck(policy, cfg.engine()), new(lastProxies)
 	return func(c fiber.Ctx, key string, cost int64) (*core.Ticket, bool, error) {
-		x := cfg.exchange(c)
+		x := cfg.exchange(c, last)
 		ticket, refusal := check(c, &x, key, cost)
 		if refusal != nil {
 			return ticket, false, cfg.refuse(c, refusal)
@@ -131,11 +133,15 @@ func Ticket(c fiber.Ctx) *core.Ticket {
 	return ticket
 }
 
-func (cfg *Config) exchange(c fiber.Ctx) adapter.Exchange {
+func (cfg *Config) exchange(c fiber.Ctx, last *lastProxies) adapter.Exchange {
 	native := c.RequestCtx()
-	x := adapter.Exchange{Context: c.Context(), Request: connection{native: native}, Header: header{&native.Response.Header}}
-	if cfg.Key != nil || cfg.Member != nil { // the full view costs an allocation that the default key does not need
-		x.Request = Request(c)
+	x := adapter.Exchange{Context: c.Context(), Request: connection{native: native}, Header: header{&native.Response.Header}, ID: native}
+	// The full view costs an allocation that the peer's key does not need.
+	if proxies := last.of(c.App()); cfg.Key != nil || cfg.Member != nil || proxies.client != nil {
+		x.Request = request{connection{native: native}, c, proxies}
+	}
+	if hasUnreadBody(&native.Request) {
+		x.ReadTimeout = c.App().Server().ReadTimeout
 	}
 	return x
 }
@@ -143,9 +149,17 @@ func (cfg *Config) exchange(c fiber.Ctx) adapter.Exchange {
 func (cfg *Config) refuse(c fiber.Ctx, refusal *reply.Refusal) error {
 	c.Status(refusal.Status)
 	tellOuterLimiters(c, refusal)
+	if hasUnreadBody(c.Request()) { // fasthttp would take the rest of it for the next request.
+		c.Response().SetConnectionClose()
+	}
 	if cfg.OnRefused != nil {
 		return cfg.OnRefused(c, *refusal)
 	}
 	c.Response().Header.SetContentType(reply.ContentType)
 	return c.SendString(refusal.Body())
+}
+
+// hasUnreadBody is only ever true under StreamRequestBody.
+func hasUnreadBody(r *fasthttp.Request) bool {
+	return r.IsBodyStream() && r.Header.ContentLength() != 0
 }

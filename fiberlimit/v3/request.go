@@ -15,7 +15,9 @@ import (
 // Request returns the request as key functions see it, so that one of them or
 // a [keyfuncs.ClientIn] test can be called directly.
 // The strings that it gives are copies, which stay valid.
-func Request(c fiber.Ctx) keyfuncs.Request { return request{connection{native: c.RequestCtx()}, c} }
+func Request(c fiber.Ctx) keyfuncs.Request {
+	return request{connection{native: c.RequestCtx()}, c, nil}
+}
 
 // KeyFunc makes a key function of one that reads Fiber's context. Under another
 // framework's adapter it finds no key.
@@ -25,7 +27,18 @@ func KeyFunc(key func(fiber.Ctx) string) keyfuncs.Func {
 
 type request struct {
 	connection
-	c fiber.Ctx
+	c       fiber.Ctx
+	proxies *proxies // nil if the app's list has yet to be read
+}
+
+func (r request) ProxiedClient() netip.Addr {
+	if r.proxies == nil {
+		r.proxies = proxiesOf(r.c.App())
+	}
+	if r.proxies.client == nil {
+		return netip.Addr{}
+	}
+	return r.proxies.client(r.connection)
 }
 
 func (r request) Method() string { return strings.Clone(r.c.Method()) }

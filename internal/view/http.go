@@ -12,7 +12,7 @@ import (
 // API, as adapter.HTTPRequest.
 type HTTP struct{ R *http.Request }
 
-func (HTTP) sealed() {}
+func (v HTTP) hasHTTPBody() bool { return v.R.ContentLength != 0 }
 
 // Method is the request's method.
 func (v HTTP) Method() string { return v.R.Method }
@@ -22,6 +22,9 @@ func (v HTTP) Host() string { return strings.ToLower(v.R.Host) }
 
 // Peer is the other end of the connection.
 func (v HTTP) Peer() netip.Addr { return ParsePeer(v.R.RemoteAddr) }
+
+// ProxiedClient is the zero Addr, since net/http has no trusted proxies.
+func (HTTP) ProxiedClient() netip.Addr { return netip.Addr{} }
 
 // Header is the first line of a header.
 func (v HTTP) Header(name string) string {

@@ -1,16 +1,27 @@
 // Package view is what packages keyfuncs and adapter share of a request.
 package view
 
-import "net/netip"
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/sluice/sluice/internal/forwarding"
+)
 
 // Sealed can only be implemented by embedding [Seal].
-type Sealed interface{ sealed() }
+type Sealed interface{ hasHTTPBody() bool }
+
+// HasHTTPBody reports whether r is a net/http request that has a body, or may have.
+func HasHTTPBody(r Sealed) bool { return r.hasHTTPBody() }
 
 // Seal makes the struct that embeds it [Sealed], and has defaults for what a
 // framework may lack. It is public API, as adapter.RequestBase.
 type Seal struct{}
 
-func (Seal) sealed() {}
+func (Seal) hasHTTPBody() bool { return false }
+
+// ProxiedClient is the zero Addr.
+func (Seal) ProxiedClient() netip.Addr { return netip.Addr{} }
 
 // Method is empty.
 func (Seal) Method() string { return "" }
@@ -39,12 +50,11 @@ func IsPublic(addr netip.Addr) bool {
 	return addr.IsGlobalUnicast() && !addr.IsPrivate() && !carrierNAT.Contains(addr)
 }
 
-// ParsePeer reads an address with or without a port, as middleware that
+// ParsePeer reads an address with or without brackets and a port, as middleware that
 // rewrites RemoteAddr leaves it. Anything else gives the zero Addr.
 func ParsePeer(remoteAddr string) netip.Addr {
 	if peer, err := netip.ParseAddrPort(remoteAddr); err == nil {
 		return peer.Addr().Unmap()
 	}
-	peer, _ := netip.ParseAddr(remoteAddr)
-	return peer.Unmap()
+	return forwarding.ParseNode(strings.TrimSpace(remoteAddr))
 }

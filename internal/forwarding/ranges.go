@@ -1,4 +1,4 @@
-package keyfuncs
+package forwarding
 
 import (
 	"fmt"
@@ -7,16 +7,16 @@ import (
 	"strings"
 )
 
-// addrSet is a list of address ranges.
-type addrSet struct {
+// Ranges is a list of address ranges.
+type Ranges struct {
 	prefixes []netip.Prefix
 	unix     bool // peers without an IP address
 }
 
-// parseRanges also takes several ranges in one string, as a flag or an
+// ParseRanges also takes several ranges in one string, as a flag or an
 // environment variable would give them.
-func parseRanges(ranges []string) (addrSet, error) {
-	var set addrSet
+func ParseRanges(ranges []string) (Ranges, error) {
+	var set Ranges
 	for word := range strings.FieldsSeq(strings.ReplaceAll(strings.Join(ranges, " "), ",", " ")) {
 		switch strings.ToLower(word) {
 		case "private":
@@ -31,11 +31,11 @@ func parseRanges(ranges []string) (addrSet, error) {
 		default:
 			prefix, err := parsePrefix(word)
 			if err != nil {
-				return addrSet{}, fmt.Errorf(`sluice: %.80q is not an address, a range like 10.0.0.0/8, "private", "loopback", "unix" or "any"`, word)
+				return Ranges{}, fmt.Errorf(`sluice: %.80q is not an address, a range like 10.0.0.0/8, "private", "loopback", "unix" or "any"`, word)
 			}
 			if prefix.Addr().Is4In6() {
 				// Read as IPv6, it would take in ::1 and, if short enough, all of NAT64.
-				return addrSet{}, fmt.Errorf("sluice: %q is an IPv4-mapped range shorter than /96: write it as IPv4, like 10.0.0.0/8", word)
+				return Ranges{}, fmt.Errorf("sluice: %q is an IPv4-mapped range shorter than /96: write it as IPv4, like 10.0.0.0/8", word)
 			}
 			set.prefixes = append(set.prefixes, prefix)
 		}
@@ -45,7 +45,7 @@ func parseRanges(ranges []string) (addrSet, error) {
 
 func parsePrefix(text string) (netip.Prefix, error) {
 	if addr, err := netip.ParseAddr(text); err == nil {
-		addr = plain(addr)
+		addr = Plain(addr)
 		return addr.Prefix(addr.BitLen())
 	}
 	prefix, err := netip.ParsePrefix(text)
@@ -55,22 +55,27 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return prefix, err
 }
 
-func (s *addrSet) add(prefixes ...string) {
+func (s *Ranges) add(prefixes ...string) {
 	for _, p := range prefixes {
 		s.prefixes = append(s.prefixes, netip.MustParsePrefix(p))
 	}
 }
 
-func (s *addrSet) contains(addr netip.Addr) bool {
+// Contains takes the zero Addr for a peer without an IP address.
+func (s *Ranges) Contains(addr netip.Addr) bool {
 	if !addr.IsValid() {
 		return s.unix
 	}
 	return slices.ContainsFunc(s.prefixes, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
-func (s *addrSet) empty() bool { return len(s.prefixes) == 0 && !s.unix }
+// Empty reports whether s holds nothing.
+func (s *Ranges) Empty() bool { return len(s.prefixes) == 0 && !s.unix }
 
-// unbounded reports whether s holds every IPv4 or every IPv6 address.
-func (s *addrSet) unbounded() bool {
+// Unbounded reports whether s holds every IPv4 or every IPv6 address.
+func (s *Ranges) Unbounded() bool {
 	return slices.ContainsFunc(s.prefixes, func(p netip.Prefix) bool { return p.Bits() == 0 })
 }
+
+// Plain drops what only spells an address differently.
+func Plain(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }

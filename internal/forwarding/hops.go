@@ -1,4 +1,4 @@
-package keyfuncs
+package forwarding
 
 import (
 	"net/netip"
@@ -70,9 +70,9 @@ func forNode(element string) (node string) {
 	return node
 }
 
-// parseNode reads an address with or without brackets and a port. Anything
+// ParseNode reads an address with or without brackets and a port. Anything
 // else gives the zero Addr.
-func parseNode(node string) netip.Addr {
+func ParseNode(node string) netip.Addr {
 	// Eight colons are a whole IPv6 address and a port, which some proxies do not bracket.
 	if colons := strings.Count(node, ":"); colons == 1 || strings.Contains(node, "]:") || colons == 8 && !strings.Contains(node, "::") {
 		i := strings.LastIndexByte(node, ':')
@@ -85,7 +85,7 @@ func parseNode(node string) netip.Addr {
 		node = node[1 : len(node)-1]
 	}
 	addr, _ := netip.ParseAddr(node)
-	return plain(addr)
+	return Plain(addr)
 }
 
 // isPort also takes the obfuscated ports of RFC 7239.
