@@ -63,7 +63,8 @@ type Engine[C any] struct {
 	cfg         Config[C]
 	gate        *core.Gate // either this is set, or the limiter
 	limiter     *core.Limiter
-	name        string // in warnings
+	rules       []core.Rule // the limiter's
+	name        string      // in warnings
 	ipKey       keyfuncs.Func
 	needsTicket bool
 	needsPass   bool
@@ -90,7 +91,7 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 	}
 	usesTicket := cfg.KeepTicket || cfg.Count != nil
 	return &Engine[C]{
-		cfg: cfg, limiter: limiter, name: limiter.Name(), ipKey: keyfuncs.IP(),
+		cfg: cfg, limiter: limiter, rules: limiter.Rules(), name: limiter.Name(), ipKey: keyfuncs.IP(),
 		needsTicket: usesTicket || cfg.Headers&reply.PerLimit != 0,
 		needsPass:   usesTicket || cfg.Headers&reply.Late != 0,
 		refundsShed: cfg.Kept != nil && cfg.Count == nil,
@@ -177,12 +178,16 @@ type verdict struct {
 func (v *verdict) holdsPermits() bool { return v.Ticket != nil && v.limiter.Traits().InFlight }
 
 // explain adds to a refusal what kind of limit had no room.
-func (v *verdict) explain(refusal *reply.Refusal) {
-	if traits := v.limiter.Traits(); v.Allowed || v.Blocked || !traits.InFlight && !traits.Calendar {
+func (e *Engine[C]) explain(v *verdict, refusal *reply.Refusal) {
+	if v.Allowed || v.Blocked {
 		return
 	}
-	for _, r := range v.limiter.Rules() {
-		if r.Name == v.Name {
+	rules := e.rules
+	if v.limiter != e.limiter {
+		rules = v.limiter.Rules()
+	}
+	for i := range rules {
+		if r := &rules[i]; r.Name == v.Name {
 			if refusal.InFlight = r.InFlight; r.Location != nil {
 				refusal.Calendar = r.Kind
 			}
@@ -253,7 +258,7 @@ func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refu
 
 	decided := err == nil || v.Allowed // It may have been admitted, and left during its delay.
 	*refusal = reply.Refusal{Decision: v.Decision, Status: statusOf(err, cost), Err: err}
-	v.explain(refusal)
+	e.explain(v, refusal)
 	refusal.Allowed = false
 	forbidCaching(x.Header) // first, while there are fewer headers to look through
 	// A cost that is too high has no headers of its own, but Write removes an outer limiter's.

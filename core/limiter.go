@@ -153,12 +153,11 @@ type Traits struct {
 	NeedsMember bool // it has a PerMember limit, and its member is ""
 	InMemory    bool // its store is a MemoryStore, so that its counters are this process's own
 	InFlight    bool // it has an InFlight limit
-	Calendar    bool // it has a daily, weekly or monthly limit
 }
 
 // Traits is cheap enough to call per request.
 func (l *Limiter) Traits() Traits {
-	return Traits{NeedsMember: l.plan.members && l.member == "", InMemory: l.plan.memory != nil, InFlight: l.plan.leases, Calendar: l.plan.calendar}
+	return Traits{NeedsMember: l.plan.members && l.member == "", InMemory: l.plan.memory != nil, InFlight: l.plan.leases}
 }
 
 func (f *family) limiter(limits []Limit) (*Limiter, error) {

@@ -180,26 +180,39 @@ func (l *localPlan) settle(o memory.Owner, changes []receipt, missed bool) {
 			c.mark, c.until = Mark(mark), until
 			l.owe(o, i, c, missed)
 		case c.units < 0:
-			l.refund(o, i, c, missed)
+			wereSent := c.debt == nil || l.ledger.Reduce(c.debt, -c.units)
+			if l.part.Refund(o, i, -c.units, algorithm.Mark(c.mark), c.until, wereSent); c.debt == nil && missed {
+				l.add(o, i, c)
+			}
 		}
 	}
 }
 
-// refund makes a change that has negative units, and leaves it as the receipt for the rest of its charge.
-func (l *localPlan) refund(o memory.Owner, rule int, c *receipt, missed bool) {
-	back := *c
-	if r := &l.whole[rule]; r.Kind == KindToken { // Only a store can read its mark, so the receipt's time stands in for it.
-		if c.debt != nil { // A loan comes back at this replica's rate.
-			r = &l.rules[rule]
-		}
-		units, until := new(r.rate()).Refundable(l.clock.Now().UnixMicro(), -c.units, c.until)
-		if back.units, c.until = -units, until; units == 0 {
-			return
+// cutRefunds takes out of each refund to a token bucket the units that have flowed back by themselves, and returns those.
+//
+// The store cuts a refund by its mark. But a refund that was written back has not moved that, and a loan has the mark of a later
+// write. So the receipt's own time counts too.
+func (l *localPlan) cutRefunds(changes []receipt) (cuts refundCuts) {
+	for i := range changes {
+		if c, r := &changes[i], &l.whole[i]; c.units < 0 && r.Kind == KindToken {
+			if c.debt != nil { // A loan comes back at this replica's rate.
+				r = &l.rules[i]
+			}
+			back, until := new(r.rate()).Refundable(l.clock.Now().UnixMicro(), -c.units, c.until)
+			cuts[i].refilled, cuts[i].sooner, c.units = -c.units-back, c.until-until, -back
 		}
 	}
-	wereSent := c.debt == nil || l.ledger.Reduce(c.debt, -back.units)
-	if l.part.Refund(o, rule, -back.units, algorithm.Mark(c.mark), back.until, wereSent); c.debt == nil && missed {
-		l.add(o, rule, &back)
+	return cuts
+}
+
+// refundCuts has, for each refund, the units that were cut, and how much sooner the rest of its charge is back.
+type refundCuts [maxLimits]struct{ refilled, sooner int64 }
+
+// record makes the changes whole again, for the ticket's accounts.
+func (cuts refundCuts) record(changes []receipt) {
+	for i := range changes {
+		changes[i].units -= cuts[i].refilled
+		changes[i].until -= cuts[i].sooner
 	}
 }
 

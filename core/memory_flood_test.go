@@ -13,7 +13,7 @@ import (
 
 // These tests are of a store that is full of keys which look as heavy as any client's.
 
-// heavyFlood is an endless supply of new keys, each of which uses up its limit of 10, and earns its ban if it has one.
+// heavyFlood is an endless supply of new keys, each of which spends 10 units. Under a ban, it then asks for more.
 type heavyFlood struct {
 	limiter *core.Limiter
 	sent    int
@@ -67,7 +67,7 @@ func TestFullStoreLimitsNewClientsWhoKeepAsking(t *testing.T) {
 	})
 }
 
-// The flood turns the store over fifteen times, and its stamps come round more than once.
+// The flood turns the store over fifteen times.
 func TestFloodFreesNoUsedUpClientWhoKeepsAsking(t *testing.T) {
 	for _, l := range []*core.Limiter{
 		limiterIn(floodedStore(), core.FixedWindow(10, time.Hour)),
@@ -75,6 +75,18 @@ func TestFloodFreesNoUsedUpClientWhoKeepsAsking(t *testing.T) {
 		limiterIn(floodedStore(), core.SlidingWindow(10, time.Hour).PerMember()).Member("ada"),
 	} {
 		assert.Equal(t, 100, floodOf(l).askInRounds(t, l, 300), l.Rules()[0].Kind)
+	}
+}
+
+func TestFloodOfLightKeysFreesNoIdleClientWhoHasUsedHalf(t *testing.T) {
+	l := limiterIn(floodedStore(), core.FixedWindow(1000, time.Hour))
+	const clients = oneShard * 3 / 10
+	for i := range clients {
+		decide(t, l, strconv.Itoa(i), 500)
+	}
+	floodOf(l).send(t, 20*oneShard)
+	for i := range clients {
+		require.EqualValues(t, 500, unitsLeft(t, l, strconv.Itoa(i)))
 	}
 }
 

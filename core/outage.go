@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -250,6 +251,10 @@ func (b *backend) settle(ctx context.Context, o memory.Owner, changes []receipt,
 	local := b.localPlan()
 	if local == nil {
 		return b.adjust(ctx, o, changes)
+	}
+	defer local.cutRefunds(changes).record(changes)
+	if !slices.ContainsFunc(changes, func(c receipt) bool { return c.units != 0 }) {
+		return nil
 	}
 	if local.mayAsk(changes, degraded) {
 		var q query

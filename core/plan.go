@@ -29,7 +29,6 @@ type plan struct {
 	members  bool  // some limit is PerMember
 	leases   bool  // some limit is InFlight
 	quotas   bool  // some limit is a quota
-	calendar bool  // some limit goes by the date
 	pace     int   // the index of the enforced leaky bucket, or -1
 
 	announced atomic.Bool // an observer has been told of the rules
@@ -82,7 +81,6 @@ func newPlan(limiter string, store Store, rules []rule) *plan {
 		p.members = p.members || r.PerMember
 		p.leases = p.leases || r.InFlight
 		p.quotas = p.quotas || r.isQuota()
-		p.calendar = p.calendar || r.Kind.calendar()
 		if r.paces() {
 			p.pace = i
 		}
@@ -220,8 +218,6 @@ func (p *plan) adjustInStore(ctx context.Context, o memory.Owner, changes []rece
 		c, out := &changes[i], &a.outcomes[i]
 		if c.units > 0 {
 			c.units, c.until = out.Charged, a.at+out.ResetAfter.Microseconds()
-		} else if r := &p.rules[i]; r.Kind == KindToken { // The rest of the charge is back sooner.
-			_, c.until = new(r.rate()).Refundable(a.at, -c.units, c.until)
 		}
 		c.mark = Mark(out.Mark)
 	}

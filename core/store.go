@@ -51,6 +51,9 @@ type Store interface {
 	// Adjust settles: it adds each positive Cost whether or not there is room,
 	// and gives back each negative one to the charge that its Mark names. It reports
 	// Charged and Mark, and what Peek would say of each counter afterwards.
+	//
+	// A token bucket gives back no more than it would have in use now if nothing had come after
+	// that charge, at the faster of its rates then and now. The Mark for the rest has the refund taken out.
 	Adjust(context.Context, Step) (Result, error)
 
 	// Peek changes nothing. It reports the blocks, each counter's Used and ResetAfter,

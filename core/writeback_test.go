@@ -134,8 +134,8 @@ func TestRefundInAnOutageFreesItsUnitsAtOnce(t *testing.T) {
 
 func TestLateRefundAddsToNoBurstWhicheverStepsComeInAnOutage(t *testing.T) {
 	for _, replicas := range []int64{1, 2} {
-		for outages := range 1 << 3 {
-			if replicas > 1 && outages != 1<<3-1 { // Otherwise the store and a replica's part have different sums.
+		for outages := range 1 << 4 {
+			if replicas > 1 && outages != 1<<4-1 { // Otherwise the store and a replica's part have different sums.
 				continue
 			}
 			synctest.Test(t, func(t *testing.T) {
@@ -150,19 +150,54 @@ func TestLateRefundAddsToNoBurstWhicheverStepsComeInAnOutage(t *testing.T) {
 				}
 				step(0)
 				ticket := ticketFor(t, l, 100)
-				if outages&0b010 == 0 {
+				step(3)
+				require.NoError(t, ticket.Settle(t.Context(), 90))
+				if replicas == 1 { // before the debts lapse
 					flush(t, store.faultyStore, l)
 				}
-				require.NoError(t, ticket.Settle(t.Context(), 90))
 				time.Sleep(70 * time.Second)
 				step(1)
 				require.True(t, decide(t, l, "k", 80).Allowed)
 				step(2)
 				require.NoError(t, ticket.Settle(t.Context(), 0))
-				assert.Equal(t, 20, admittedOf(t, l, "k", 100), "%d replicas, outages %03b", replicas, outages)
+				assert.Equal(t, 20, admittedOf(t, l, "k", 100), "%d replicas, outages %04b", replicas, outages)
 			})
 		}
 	}
+}
+
+func TestLateRefundOfALoanDoesNotFreeWhatWasWrittenBackWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.TokenBucket(100, 100*time.Second))
+		store.fail(errNotSent)
+		ticket := ticketFor(t, l, 100)
+		for range 120 {
+			time.Sleep(time.Second)
+			require.True(t, decide(t, l, "k", 1).Allowed)
+		}
+		flush(t, store.faultyStore, l)
+		admittedOf(t, l, "k", 100)
+		require.NoError(t, ticket.Settle(t.Context(), 0))
+		assert.Zero(t, admittedOf(t, l, "k", 100))
+	})
+}
+
+func TestRefundInAnOutageFreesNothingOfAFasterPlan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		slow := limiterIn(store, core.TokenBucket(100, 100*time.Second))
+		fast, err := slow.Plan(core.TokenBucket(1000, 100*time.Second))
+		require.NoError(t, err)
+		ticket := ticketFor(t, slow, 100)
+		decide(t, fast, "k", 0)
+		time.Sleep(12 * time.Second)
+		require.True(t, decide(t, fast, "k", 1000).Allowed)
+		store.fail(errNotSent)
+		require.NoError(t, ticket.Settle(t.Context(), 0))
+		assert.Zero(t, admittedOf(t, fast, "k", 1000))
+		flush(t, store.faultyStore, fast)
+	})
 }
 
 func TestWriteBackReachesItsOwnWindowOrNone(t *testing.T) {

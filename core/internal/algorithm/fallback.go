@@ -73,14 +73,3 @@ func (b Bucket) Move(from, to int64) Bucket {
 	}
 	return Bucket{}
 }
-
-// Refundable is the rule of [Bucket.Refund] in whole units, for a charge that left a token bucket to be full at
-// until. It returns how many of the units may be given back, and when that bucket would be full without them.
-func (r *Rate) Refundable(now, units, until int64) (back, sooner int64) {
-	if until <= now {
-		return 0, until
-	}
-	// Rounding up keeps a prompt refund whole.
-	back = min(units, mul(until-now, r.N).add(mul(r.Period-1, 1)).div(r.Period))
-	return back, until - min(r.ticks(units).div(r.N), until-now)
-}

@@ -118,7 +118,8 @@ func (b Bucket) Mark() Mark {
 //	a refund of 100 at  0 s  30 s  60 s
 //	gives back          100    50     0
 //
-// A mark knows nothing of other charges' refunds, which let the bucket be full sooner than it says.
+// A mark knows nothing of other charges' refunds, or of a faster rate that the bucket has left again.
+// Either lets it be full sooner than the mark says.
 func (b Bucket) Refund(r *Rate, now, units int64, mark Mark) (Bucket, Mark) {
 	if r.Kind == Leaky {
 		return b.Leave(now, units, mark)
@@ -127,18 +128,29 @@ func (b Bucket) Refund(r *Rate, now, units int64, mark Mark) (Bucket, Mark) {
 	if full <= charged || n <= 0 {
 		return b, mark
 	}
-	mark[0] -= min(r.ticks(units).div(n), full-charged)
+	rest := Mark{full - min(r.ticks(units).div(n), full-charged), charged, n}
 	now, ticks := b.ticksAt(now)
 	if !ticks.isZero() && b.Rate.N > n { // The bucket may have been on this faster rate ever since.
 		full, n = charged+b.Rate.byN.divUp(mul(full-charged, n)), b.Rate.N
 	}
 	if full <= now {
-		return b, mark
+		return b, rest
 	}
 	if left := mul(full-now, n); left.less(r.ticks(units)) {
-		return b.without(now, left), mark
+		return b.without(now, left), rest
 	}
-	return b.without(now, r.ticks(units)), mark
+	return b.without(now, r.ticks(units)), rest
+}
+
+// Refundable is the rule of [Bucket.Refund] in whole units, for a charge that left a token bucket to be full at
+// until. It returns how many of the units may be given back, and when that bucket would be full without them.
+func (r *Rate) Refundable(now, units, until int64) (back, sooner int64) {
+	if until <= now {
+		return 0, until
+	}
+	// Rounding up keeps a prompt refund whole.
+	back = min(units, mul(until-now, r.N).add(mul(r.Period-1, 1)).div(r.Period))
+	return back, until - min(r.ticks(units).div(r.N), until-now)
 }
 
 // Drain takes out units, whoever was charged them, up to a full bucket.

@@ -10,12 +10,11 @@ import (
 // shard counts time in epochs, and each step stamps its slots with the present one.
 //
 // An epoch ends once an eighth of a full shard has been stamped. So the slots of this epoch and the last are at most
-// a quarter of it, and there are always others to evict. A stamp comes round again after 32 epochs, which
-// only spares an idle slot for two more.
+// a quarter of it, and there are always others to evict.
 const epochsPerShard = 8
 
-// Eviction compares evictSample counters. Until it has seen one that is idle and has
-// room left it goes on, up to evictSearch, since dropping any other forgives a client.
+// Eviction compares evictSample idle counters. Until it has seen one that is less than half used
+// it goes on, up to evictSearch slots, since dropping any other forgives a client much.
 // If a quarter of the store is such counters, it finds none once in 100 million times.
 const (
 	evictSample = 8
@@ -40,10 +39,25 @@ func (sh *shard) restamp(c *slot) {
 
 func (sh *shard) stamp(c *slot) {
 	if sh.stamped == sh.epochLen {
-		sh.epoch, sh.stamped = (sh.epoch+oneEpoch)&stampMask, 0
+		sh.nextEpoch()
 	}
 	sh.stamped++
-	c.extra = c.extra&^stampMask | sh.epoch
+	c.setStamp(sh.epoch)
+}
+
+// A stamp has room for 32 epochs. So that none comes round and passes for a new one, older ones are brought up to oldest, twice in each round.
+const oldest = 15
+
+func (sh *shard) nextEpoch() {
+	sh.epoch, sh.stamped = (sh.epoch+oneEpoch)&stampMask, 0
+	if sh.epoch/oneEpoch%(oldest+1) != 0 {
+		return
+	}
+	for i := range sh.slots {
+		if c := &sh.slots[i]; c.hash != 0 && sh.age(c) > oldest {
+			c.setStamp(sh.epoch - oldest*oneEpoch)
+		}
+	}
 }
 
 // age returns how many epochs ago c was stamped.
@@ -91,7 +105,7 @@ func (s *step) evictIfHolds(enough int, sh *shard, hash uint64) bool {
 func (s *step) evict(sh *shard, hash uint64) {
 	victim, lowest := 0, math.Inf(1)
 	i, limit := sh.home(hash), min(sh.len, evictSearch)
-	for seen := 0; seen < limit && (seen < evictSample || lowest >= rankUsedUp); i++ {
+	for seen, idle := 0, 0; seen < limit && (idle < evictSample || lowest >= rankUsedUp/2.0); i++ {
 		if i == len(sh.slots) {
 			i = 0
 		}
@@ -105,6 +119,9 @@ func (s *step) evict(sh *shard, hash uint64) {
 			break
 		}
 		rank := sh.rank(c, s.time)
+		if rank <= rankBlock {
+			idle++
+		}
 		if rank > lowest || rank == lowest && !sh.isOlder(c, &sh.slots[victim]) {
 			continue
 		}

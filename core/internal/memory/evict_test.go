@@ -70,7 +70,7 @@ func TestOrderOfEviction(t *testing.T) {
 	}
 }
 
-func TestEpochCountsSlotsAndNotRequests(t *testing.T) {
+func TestEpochCountsSlotsAndNotRequestsAndNoStampComesRound(t *testing.T) {
 	s := New(80, testclock.New(time.Now()).Now)
 	sh, p := &s.shards[0], s.Plan("test", []Rule{ruleOf(algorithm.Token, 10, time.Hour)})
 	take(p, "idle", 1)
@@ -78,9 +78,9 @@ func TestEpochCountsSlotsAndNotRequests(t *testing.T) {
 		p.TakeOne("hot", 1)
 	}
 	assert.Zero(t, sh.age(slotsOf(p, "idle")[0]))
-	for i := range 8 + 10*31 {
+	for i := range 1000 {
 		take(p, strconv.Itoa(i%70), 1)
-		require.EqualValues(t, (i+2)/10, sh.age(slotsOf(p, "idle")[0]), "after %d others", i+2)
+		require.EqualValues(t, min((i+2)/10, oldest), min(sh.age(slotsOf(p, "idle")[0]), oldest), "after %d others", i+2)
 	}
 }
 

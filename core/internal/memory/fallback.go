@@ -151,7 +151,7 @@ func (f *Fallback) Refund(o Owner, rule int, units int64, mark algorithm.Mark, u
 	default:
 		s.takeBack(r, inOwn)
 		if sent -= inOwn; units > inOwn {
-			s.saveSnapshot(r, whole, s.snapshot(r).Refund(whole, units-inOwn), now)
+			s.refundSnapshot(r, whole, units-inOwn)
 		}
 	}
 	s.saveSent(r, sent, detail)

@@ -129,6 +129,19 @@ func (s *step) snapshot(r *Rule) algorithm.Snapshot {
 	return algorithm.Snapshot{Next: loc.get(nextID(r.id)).window(), Rest: loc.get(restID(r.id)).window()}
 }
 
+// refundSnapshot leaves a bucket alone that has moved to a faster plan. Taking out the time that the
+// units need under this plan would free many more.
+func (s *step) refundSnapshot(r *Rule, whole *algorithm.Rate, units int64) {
+	snapshot, now := s.snapshot(r), s.time.steady
+	if c := s.locationFor(r.PerMember).get(restID(r.id)); c != nil && r.Kind.IsBucket() {
+		if at := now - (now-c.detail())&timeMask; snapshot.UsedAt(whole, at) < snapshot.Rest.Used {
+			return
+		}
+		snapshot.Rest.Used = snapshot.UsedAt(whole, now)
+	}
+	s.saveSnapshot(r, whole, snapshot.Refund(whole, units), now)
+}
+
 func (s *step) saveSnapshot(r *Rule, whole *algorithm.Rate, snapshot algorithm.Snapshot, at int64) {
 	// Only eviction reads a snapshot's capacity. It is rounded down to three bits, since a shard
 	// keeps each distinct rate, and every customer's quota may differ.

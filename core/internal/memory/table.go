@@ -38,6 +38,8 @@ func (s *slot) rateIndex() int { return int(s.extra >> rateShift) }
 
 func (s *slot) setRateIndex(i int) { s.extra = uint64(i)<<rateShift | s.extra&(1<<rateShift-1) }
 
+func (s *slot) setStamp(epoch uint64) { s.extra = s.extra&^stampMask | epoch&stampMask }
+
 func (s *slot) detail() int64 { return int64(s.extra & detailMask) }
 
 func (s *slot) setDetail(detail int64) { s.extra = s.extra&^detailMask | uint64(detail) }
