@@ -20,7 +20,7 @@ export SLUICE_REDIS_SERVER ?= redis-server
 test: redis
 	go test -race -p 1 ./core/redisstore/...
 	for module in $(MODULES); do go -C $$module test -race $$(go -C $$module list ./... | grep -v /redisstore) || exit; done
-	go -C benchmarks test -race ./ietf
+	go -C benchmarks test -race ./ietf ./sockets
 
 # Prometheus's own checker, on the queries and alerts in docs/metrics.md. This is no part of
 # make test, because Debian's package of it also enables a system service.

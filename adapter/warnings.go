@@ -63,7 +63,7 @@ func (r *inspected) ReportValue(typeName string) { r.wrongType = typeName }
 // Anonymous requests lack a value too, so only a run of misses shows a mistake. It has to be longer
 // where the key function has something else to go by, since it then expects them.
 const (
-	missesWithoutKey = inspectFirst
+	missesWithoutKey = 32
 	missesWithKey    = 256
 
 	maxNames = 16 // in case a key function makes its names from requests
@@ -82,11 +82,14 @@ func (e *Engine[C]) warnOfValues(ctx context.Context, r *inspected, keyMissing b
 	}
 	for name, found := range r.found {
 		misses := e.warnings.noteValue(name, found)
+		if misses > 0 && !e.warnings.absentValue.Load() { // Every request is inspected until one has the value, or the warning is due.
+			e.warnings.inspections.Store(min(e.warnings.inspections.Load(), inspectFirst-1))
+		}
 		explained = explained || keyMissing && misses > 0
 		if (misses >= missesWithKey || keyMissing && misses >= missesWithoutKey) && !e.warnings.absentValue.Swap(true) {
-			e.logger().WarnContext(ctx, "sluice: no request that was checked has the value that keyfuncs.Value looks for; "+
+			e.logger().WarnContext(ctx, "sluice: no request so far has had the value that keyfuncs.Value looks for; "+
 				"unless all were anonymous, check its name, and that authentication runs before the limiter",
-				"limiter", e.name, "value", describeName(name), "checked", misses)
+				"limiter", e.name, "value", describeName(name), "requests", misses)
 		}
 	}
 	return explained

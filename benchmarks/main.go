@@ -17,7 +17,7 @@ import (
 
 func main() {
 	rounds := flag.Int("rounds", 9, "rounds to take the median of")
-	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, gate, overload, processor, sleeping, tickets, crowd, quotas, redis-near, redis-far, redis-flood, redis-busy, outage, members, keys, full, sweep")
+	run := flag.String("run", "", "run only the sections that match: allow, memory, scale, middleware, proxied, gate, overload, processor, sleeping, tickets, crowd, quotas, redis-near, redis-far, redis-flood, redis-busy, outage, members, keys, full, sweep")
 	only := flag.String("only", "", "run only the contenders that match")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	serve := flag.Bool("serve", false, "only serve the net/http contenders, for a load generator")
@@ -64,7 +64,7 @@ func main() {
 		run  func()
 	}{
 		{"allow", b.allow}, {"memory", b.memory}, {"scale", b.scale}, {"middleware", b.inShortRounds().middleware},
-		{"gate", b.gate}, {"overload", b.overload}, {"processor", b.processor}, {"sleeping", b.sleeping},
+		{"proxied", b.inShortRounds().proxied}, {"gate", b.gate}, {"overload", b.overload}, {"processor", b.processor}, {"sleeping", b.sleeping},
 		{"tickets", b.tickets}, {"crowd", b.crowd}, {"quotas", b.inShortRounds().quotas},
 		{"redis-near", b.redisNear}, {"redis-far", b.redisFar}, {"redis-flood", b.redisFlood}, {"redis-busy", b.redisBusy},
 		{"outage", b.outage}, {"members", b.members}, {"keys", b.flood}, {"full", b.full}, {"sweep", b.sweep},

@@ -39,12 +39,18 @@ func (s *sink) WriteString(p string) (int, error) { return len(p), nil }
 func serveHTTP(h http.Handler) func(int) bool { return serveHTTPIn(context.Background(), h) }
 
 func serveHTTPIn(ctx context.Context, h http.Handler) func(int) bool {
+	return serveRequests(ctx, h, func(*http.Request, string) {})
+}
+
+// serveRequests lets prepare change the request of the client that has the given address.
+func serveRequests(ctx context.Context, h http.Handler, prepare func(r *http.Request, client string)) func(int) bool {
 	var all [clients]*http.Request
 	addrs := newKeys(clients, 1)
 	for i := range all {
 		all[i] = httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 		all[i].RemoteAddr = addrs.at(i) + ":50000"
 		all[i].Header = http.Header{"User-Agent": {"bench"}, "Accept": {"*/*"}}
+		prepare(all[i], addrs.at(i))
 	}
 	w := &sink{header: http.Header{}}
 	return func(i int) bool {

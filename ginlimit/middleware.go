@@ -78,7 +78,7 @@ func Ticket(c *gin.Context) *core.Ticket {
 
 func (cfg *Config) exchange(c *gin.Context) adapter.Exchange {
 	x := adapter.Exchange{Context: c.Request.Context(), Request: adapter.HTTPRequest{R: c.Request}, Header: c.Writer.Header(), Writer: c.Writer}
-	if cfg.Key != nil || cfg.Member != nil || mayBeProxied(c) { // the full view costs an allocation that the peer's key does not need
+	if cfg.Key != nil || cfg.Member != nil || mayBeProxied(c.Request) { // the full view costs an allocation that the peer's key does not need
 		x.Request = Request(c)
 	}
 	return x

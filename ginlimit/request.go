@@ -27,7 +27,7 @@ type request struct {
 }
 
 func (r request) ProxiedClient() netip.Addr {
-	if !mayBeProxied(r.c) {
+	if !mayBeProxied(r.R) {
 		return netip.Addr{}
 	}
 	probe := r.c.Copy() // Other goroutines may be reading the request of r.c.
@@ -37,9 +37,27 @@ func (r request) ProxiedClient() netip.Addr {
 	})
 }
 
-// mayBeProxied spares most direct requests the cost of ProxiedClient. Gin can be set to read any header, so it has to be asked.
-func mayBeProxied(c *gin.Context) bool {
-	return len(c.Request.Header["X-Forwarded-For"]) > 0 || c.ClientIP() != c.RemoteIP()
+// mayBeProxied spares direct requests the cost of ProxiedClient. Gin can be set to read any header, but only one that ends with an address.
+func mayBeProxied(r *http.Request) bool {
+	for name, lines := range r.Header {
+		if name == "X-Forwarded-For" || len(lines) > 0 && endsLikeAnAddress(lines[len(lines)-1]) {
+			return true
+		}
+	}
+	return false
+}
+
+func endsLikeAnAddress(line string) bool {
+	separators := 0
+	for i := len(line) - 1; i >= 0 && line[i] != ',' && line[i] != ' '; i-- {
+		switch c := line[i]; {
+		case c == '.' || c == ':':
+			separators++
+		case c-'0' > 9 && c-'a' > 5 && c-'A' > 5:
+			return false
+		}
+	}
+	return separators >= 2
 }
 
 func (r request) Value(key any) any {

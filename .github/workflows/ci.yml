@@ -23,4 +23,4 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version: 1.26.x
-      - run: make ${{ matrix.target }}
+      - run: SLUICE_NGINX=$(scripts/nginx.sh) make ${{ matrix.target }}

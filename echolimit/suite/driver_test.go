@@ -31,6 +31,7 @@ func (driver) OnNetHTTP() bool { return true }
 
 func (driver) Build(app adaptertest.App) adaptertest.Server {
 	e := echo.New()
+	proxySetups().Apply(app.ProxySetup, e)
 	e.HTTPErrorHandler = func(err error, c echo.Context) {
 		if status, ok := errors.AsType[adaptertest.StatusError](err); ok {
 			err = echo.NewHTTPError(int(status))
@@ -41,7 +42,7 @@ func (driver) Build(app adaptertest.App) adaptertest.Server {
 	for _, route := range app.Routes {
 		e.Any(strings.ReplaceAll(route.Path, "{id}", ":id"), adaptertest.Native(route.Handler, wrap), chain(route.Use)...)
 	}
-	return &http.Server{Handler: e, WriteTimeout: app.WriteTimeout, ErrorLog: log.New(io.Discard, "", 0)}
+	return &http.Server{Handler: e, WriteTimeout: app.WriteTimeout, ReadTimeout: app.ReadTimeout, ErrorLog: log.New(io.Discard, "", 0)}
 }
 
 func (driver) NewCheck(policy core.Policy, cfg adaptertest.Config) adaptertest.Check {
@@ -116,4 +117,8 @@ func (x exchange) Write(body string) error { return adaptertest.Write(x.Writer()
 
 func (x exchange) Proxy(upstream string) error {
 	return adaptertest.Proxy(x.Writer(), x.c.Request(), upstream)
+}
+
+func (x exchange) Reroute(path string) error {
+	return adaptertest.Reroute(x.Writer(), x.c.Request(), path)
 }

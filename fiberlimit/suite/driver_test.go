@@ -33,7 +33,9 @@ type driver struct{}
 func (driver) OnNetHTTP() bool { return false }
 
 func (driver) Build(app adaptertest.App) adaptertest.Server {
-	f := fiber.New(fiber.Config{
+	cfg := fiber.Config{
+		ReadTimeout:           app.ReadTimeout,
+		StreamRequestBody:     app.ReadTimeout > 0,
 		DisableStartupMessage: true,
 		ReadBufferSize:        max(app.HeaderBytes, 4096),
 		ErrorHandler: func(c *fiber.Ctx, err error) error {
@@ -42,7 +44,9 @@ func (driver) Build(app adaptertest.App) adaptertest.Server {
 			}
 			return fiber.DefaultErrorHandler(c, err)
 		},
-	})
+	}
+	proxySetups().Apply(app.ProxySetup, &cfg)
+	f := fiber.New(cfg)
 	for _, handler := range chain(app.Use) {
 		f.Use(handler)
 	}
@@ -149,3 +153,8 @@ func (x exchange) Upgrade(greeting string) error {
 func (x exchange) Write(body string) error { return x.c.SendString(body) }
 
 func (x exchange) Proxy(upstream string) error { return proxy.Do(x.c, upstream+x.c.OriginalURL()) }
+
+func (x exchange) Reroute(path string) error {
+	x.c.Path(path)
+	return x.c.RestartRouting()
+}

@@ -35,13 +35,14 @@ func (driver) OnNetHTTP() bool { return true }
 
 func (driver) Build(app adaptertest.App) adaptertest.Server {
 	r := gin.New()
+	proxySetups().Apply(app.ProxySetup, r)
 	r.Use(chain(app.Use)...)
 	for _, route := range app.Routes {
 		r.Any(strings.ReplaceAll(route.Path, "{id}", ":id"), append(chain(route.Use), func(c *gin.Context) {
 			answer(c, route.Handler(wrap(c)))
 		})...)
 	}
-	return &http.Server{Handler: r, WriteTimeout: app.WriteTimeout}
+	return &http.Server{Handler: r, WriteTimeout: app.WriteTimeout, ReadTimeout: app.ReadTimeout}
 }
 
 func (driver) NewCheck(policy core.Policy, cfg adaptertest.Config) adaptertest.Check {
@@ -139,4 +140,12 @@ func (x exchange) Write(body string) error { return adaptertest.Write(x.c.Writer
 
 func (x exchange) Proxy(upstream string) error {
 	return adaptertest.Proxy(x.c.Writer, x.c.Request, upstream)
+}
+
+func (x exchange) Reroute(path string) error {
+	server, _ := x.Context().Value(http.ServerContextKey).(*http.Server)
+	x.c.Request.URL.Path = path
+	server.Handler.(*gin.Engine).HandleContext(x.c)
+	x.c.Abort()
+	return nil
 }

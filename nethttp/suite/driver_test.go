@@ -27,6 +27,8 @@ type driver struct{}
 
 func (driver) OnNetHTTP() bool { return true }
 
+func (driver) ProxySetups() []adaptertest.ProxySetup { return nil }
+
 func (driver) Build(app adaptertest.App) adaptertest.Server {
 	mux := http.NewServeMux()
 	for _, route := range app.Routes {
@@ -34,7 +36,7 @@ func (driver) Build(app adaptertest.App) adaptertest.Server {
 			answer(w, route.Handler(&exchange{w, r}))
 		})))
 	}
-	return &http.Server{Handler: chain(app.Use, mux), WriteTimeout: app.WriteTimeout, ErrorLog: log.New(io.Discard, "", 0)}
+	return &http.Server{Handler: chain(app.Use, mux), WriteTimeout: app.WriteTimeout, ReadTimeout: app.ReadTimeout, ErrorLog: log.New(io.Discard, "", 0)}
 }
 
 func (driver) NewCheck(policy core.Policy, cfg adaptertest.Config) adaptertest.Check {
@@ -128,3 +130,5 @@ func (x *exchange) Reply(status int, body string) error {
 func (x *exchange) Write(body string) error { return adaptertest.Write(x.w, body) }
 
 func (x *exchange) Proxy(upstream string) error { return adaptertest.Proxy(x.w, x.r, upstream) }
+
+func (x *exchange) Reroute(path string) error { return adaptertest.Reroute(x.w, x.r, path) }

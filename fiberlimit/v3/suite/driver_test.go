@@ -39,15 +39,19 @@ type driver struct{}
 func (driver) OnNetHTTP() bool { return false }
 
 func (driver) Build(app adaptertest.App) adaptertest.Server {
-	f := fiber.New(fiber.Config{
-		ReadBufferSize: max(app.HeaderBytes, 4096),
+	cfg := fiber.Config{
+		ReadTimeout:       app.ReadTimeout,
+		StreamRequestBody: app.ReadTimeout > 0,
+		ReadBufferSize:    max(app.HeaderBytes, 4096),
 		ErrorHandler: func(c fiber.Ctx, err error) error {
 			if status, ok := errors.AsType[adaptertest.StatusError](err); ok {
 				err = fiber.NewError(int(status))
 			}
 			return fiber.DefaultErrorHandler(c, err)
 		},
-	})
+	}
+	proxySetups().Apply(app.ProxySetup, &cfg)
+	f := fiber.New(cfg)
 	for _, handler := range chain(app.Use) {
 		f.Use(handler)
 	}
@@ -157,3 +161,8 @@ func (x exchange) Upgrade(greeting string) error {
 func (x exchange) Write(body string) error { return x.c.SendString(body) }
 
 func (x exchange) Proxy(upstream string) error { return proxy.Do(x.c, upstream+x.c.OriginalURL()) }
+
+func (x exchange) Reroute(path string) error {
+	x.c.Path(path)
+	return x.c.RestartRouting()
+}

@@ -2,6 +2,8 @@ package adaptertest
 
 import (
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -72,6 +74,13 @@ func (s suite) address(t *testing.T) {
 		{"a single-address header is read in place of X-Forwarded-For", proxy, from("CF-Connecting-IP", 0), [][]string{
 			{"CF-Connecting-IP: 198.51.100.7"}, {"CF-Connecting-IP: 198.51.100.7", xff + "203.0.113.9"},
 		}, "198.51.100.7"},
+		{"CloudFront's header ends with a port, though it has no brackets", proxy, from("CloudFront-Viewer-Address", 0), [][]string{
+			{"CloudFront-Viewer-Address: 2001:db8:1:2::9:46532"}, {"CloudFront-Viewer-Address: 2001:db8:1:2:0:0:0:9:443"},
+			{"CloudFront-Viewer-Address: 2001:db8:1:2:::80"}, {"CloudFront-Viewer-Address: [2001:db8:1:2::9]:80"},
+		}, "2001:db8:1:2::/64"},
+		{"a short port of CloudFront's is not read as part of the address", proxy, from("CloudFront-Viewer-Address", 0), [][]string{
+			{"CloudFront-Viewer-Address: 2001:db8::2:3:4:5:6:443"}, {"CloudFront-Viewer-Address: 2001:db8::2:3:4:5:6:46532"},
+		}, "2001:db8:0:2::/64"},
 		{"a quote that the client left open does not swallow the proxy's hop", proxy, from("Forwarded", 0),
 			[][]string{{`Forwarded: for="x, for="[2001:db8::7]:4000"`}, {"Forwarded: for=\"[2001:db8::8]\""}}, "2001:db8::/64"},
 		{"a header of 1 MB gives the right key", proxy, private, [][]string{
@@ -100,6 +109,19 @@ func (s suite) address(t *testing.T) {
 				assert.Equal(t, tc.want, w.keys()[i], "request %d", i)
 				status = 429
 			}
+		})
+	}
+
+	for addr, want := range map[string]string{
+		"[2001:db8:1:2::9]": "2001:db8:1:2::/64", "2001:db8:1:2::9": "2001:db8:1:2::/64", "2001:db8:1:2:0:0:0:9:443": "2001:db8:1:2::/64",
+		"[198.51.100.7]": "198.51.100.7", " 198.51.100.7 ": "198.51.100.7", "@": "unix",
+	} {
+		rule(t, "a RemoteAddr of "+addr+" is read", func(t *testing.T) {
+			s.needNetHTTP(t)
+			w, r := newWorld(), httptest.NewRequest(http.MethodGet, "/", nil)
+			r.RemoteAddr = addr
+			s.handler(oneRoute(hello, limit(w.limiter("api", perMinute(1))))).ServeHTTP(httptest.NewRecorder(), r)
+			assert.Equal(t, []string{want}, w.keys())
 		})
 	}
 

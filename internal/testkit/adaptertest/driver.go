@@ -22,7 +22,42 @@ type Driver interface {
 	// OnNetHTTP reports whether the framework runs on net/http, so that it notices a client
 	// that leaves, its Server is an [http.Server], and its Context is an [HTTPContext].
 	OnNetHTTP() bool
+	// ProxySetups lists the ways in which the framework can be told of proxies. The first is the usual one.
+	ProxySetups() []ProxySetup
 }
+
+// ProxySetup is one way to configure a framework. One that is followed trusts [TrustedProxies].
+type ProxySetup struct {
+	Name   string
+	Header string // what the proxy writes, if the set-up is to be followed; otherwise ""
+	OneHop bool   // it cannot tell a second proxy from a client
+}
+
+// ProxySetups pairs each of a framework's set-ups with what it does to an app of type A.
+type ProxySetups[A any] []struct {
+	ProxySetup
+	Apply func(A)
+}
+
+// List is for [Driver.ProxySetups].
+func (all ProxySetups[A]) List() (list []ProxySetup) {
+	for _, setup := range all {
+		list = append(list, setup.ProxySetup)
+	}
+	return list
+}
+
+// Apply is for [Driver.Build].
+func (all ProxySetups[A]) Apply(name string, app A) {
+	for _, setup := range all {
+		if setup.Name == name {
+			setup.Apply(app)
+		}
+	}
+}
+
+// TrustedProxies returns the ranges that hold the suite's proxies.
+func TrustedProxies() []string { return []string{"10.0.0.0/8", "fd00::/8", "127.0.0.1/32"} }
 
 // Server is a built [App]; [http.Server] is one.
 type Server interface {
@@ -37,6 +72,8 @@ type App struct {
 
 	HeaderBytes  int           // if not 0, the server must accept a header this long, up to 1 MB
 	WriteTimeout time.Duration // of a net/http server
+	ReadTimeout  time.Duration // if it is set, the server leaves it to the handler to read a body
+	ProxySetup   string        // the name of one of the driver's; "" for the framework's default
 }
 
 // Route takes every method.
@@ -102,6 +139,8 @@ type Context interface {
 	Stream(events <-chan string) error
 	// Upgrade opens a WebSocket, sends a short greeting, and serves it until the client closes it.
 	Upgrade(greeting string) error
+	// Reroute has the app serve the request again under another path, in the framework's own way.
+	Reroute(path string) error
 }
 
 // HTTPContext is the Context of a framework that runs on net/http.

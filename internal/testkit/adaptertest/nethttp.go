@@ -39,3 +39,12 @@ func Proxy(w http.ResponseWriter, r *http.Request, upstream string) error {
 	}
 	return err
 }
+
+// Reroute is [Context.Reroute] for a framework on net/http that has no way of its own.
+func Reroute(w http.ResponseWriter, r *http.Request, path string) error {
+	server, _ := r.Context().Value(http.ServerContextKey).(*http.Server)
+	r = r.Clone(r.Context())
+	r.URL.Path = path
+	server.Handler.ServeHTTP(w, r)
+	return nil
+}

@@ -24,6 +24,21 @@ func (r response) isProblem(t *testing.T, status int, detail string) {
 const notAdmitted = "The request could not be admitted. Try again later."
 
 func (s suite) refusals(t *testing.T) {
+	for detail, used := range map[string]core.Limit{
+		"The rate limit is used up.": core.TokenBucket(1, time.Hour), "The daily quota is used up.": core.Daily(1, nil),
+		"The weekly quota is used up.": core.Weekly(1, nil), "The monthly quota is used up.": core.Monthly(1, nil),
+	} {
+		rule(t, "a refusal tells a quota from a rate: "+detail, func(t *testing.T) {
+			limits := []core.Limit{perMinute(9), used, core.Monthly(9, nil).Named("other")}
+			planned := frozen(limits...)
+			for _, m := range []Middleware{limit(frozen(limits...)), limitWith(perMinute(9), Config{LimiterFor: func(Context) *core.Limiter { return planned }})} {
+				c := s.serve(t, hello, m)
+				c.expect("/", 200)
+				assert.Contains(t, c.get("/").body, `"detail":"`+detail+`"`)
+			}
+		})
+	}
+
 	rule(t, "a refusal is 429 with a problem, and nothing inside it runs", func(t *testing.T) {
 		handler, calls := counted()
 		c := s.serve(t, handler, limit(frozen(perMinute(1))), before(func(c Context) { c.SetHeader("Inner", "ran") }))

@@ -10,6 +10,7 @@ import "testing"
 func Run(t *testing.T, d Driver) {
 	s := suite{d}
 	t.Run("address", s.address)
+	t.Run("proxies", s.proxies)
 	t.Run("keys", s.keys)
 	t.Run("members", s.members)
 	t.Run("headers", s.headers)
@@ -33,6 +34,10 @@ func Run(t *testing.T, d Driver) {
 	t.Run("endings at a gate", func(t *testing.T) { s.endings(t, gateHolder) })
 	t.Run("in flight", s.inFlight)
 	t.Run("endings in flight", func(t *testing.T) { s.endings(t, permitHolder) })
+	t.Run("a gate met again", func(t *testing.T) { s.metAgain(t, gateHolder) })
+	t.Run("a limiter met again", func(t *testing.T) { s.metAgain(t, permitHolder) })
+	t.Run("uploads", s.uploads)
+	t.Run("absent values", s.absentValues)
 	t.Run("outages", func(t *testing.T) { RunOutages(t, d, newSwitchedBackend) })
 }
 

@@ -73,3 +73,45 @@ func (s suite) warning(t *testing.T) {
 		assert.Contains(t, written.text(), "ClientIP")
 	})
 }
+
+func (s suite) absentValues(t *testing.T) {
+	// The first request is anonymous in every case.
+	serve := func(t *testing.T, key keyfuncs.Func, requests int) *logs {
+		var log logs
+		login := before(func(c Context) {
+			if user := c.Header("User"); user != "" {
+				c.Store("account", user)
+			}
+		})
+		c := s.serve(t, hello, login, limitWith(perMinute(1000), Config{Key: key, Logger: log.logger()}))
+		c.get("/")
+		for range requests {
+			c.get("/", "User: ada", xff+"198.51.100.7")
+		}
+		return &log
+	}
+
+	for name, key := range map[string]keyfuncs.Func{
+		"alone": keyfuncs.Value("acount"), "beside one that is found": keyfuncs.Join(keyfuncs.Value("account"), keyfuncs.Value("acount")),
+	} {
+		rule(t, "a mistyped Value warns once, and not of a proxy, "+name, func(t *testing.T) {
+			log := serve(t, key, 100)
+			require.Len(t, log.all(), 1)
+			assert.Contains(t, log.text(), "no request")
+			assert.Contains(t, log.text(), "value=acount")
+			assert.NotContains(t, log.text(), "ada", "a key is never logged")
+		})
+	}
+
+	rule(t, "a mistyped Value warns in the end where another key stands in", func(t *testing.T) {
+		assert.Len(t, serve(t, keyfuncs.FirstOf(keyfuncs.Value("acount"), keyfuncs.Global()), 300).all(), 1)
+	})
+
+	rule(t, "a Value that some requests have causes no warning", func(t *testing.T) {
+		assert.Empty(t, serve(t, keyfuncs.Value("account"), 100).all())
+	})
+
+	rule(t, "a short run of requests without a Value causes no warning where another key stands in", func(t *testing.T) {
+		assert.Empty(t, serve(t, keyfuncs.FirstOf(keyfuncs.Value("staff"), keyfuncs.Global()), 100).all())
+	})
+}
