@@ -74,13 +74,10 @@ func readsFromTheLeft(probe http.Request, clientIP func(*http.Request) string) b
 	return clientIP(&probe) == stranger4
 }
 
+// isMadeUp reports whether addr is in one of the ranges that the strangers are from.
 func isMadeUp(addr netip.Addr) bool {
-	var text [64]byte
-	switch string(addr.AppendTo(text[:0])) {
-	case stranger4, stranger6, unreadable:
-		return true
-	}
-	return false
+	b := addr.As16()
+	return addr.Is4() && [3]byte(b[12:]) == [3]byte{192, 175, 48} || [6]byte(b[:]) == [6]byte{0x26, 0x20, 0x00, 0x4f, 0x80, 0x00}
 }
 
 // tidyHeader returns a header that no framework can misread, which is h itself if that is one already.
