@@ -33,7 +33,10 @@ type operation struct {
 func (s *Store) send(ctx context.Context, req request, headroom *clients.Headroom) (core.Result, error) {
 	op := &operation{request: req, store: s, names: redisKeys(s.prefix, req.verb, &req.Step)}
 	op.Key, op.Member, op.Charges = "", "", slices.Clone(req.Charges) // The caller may use those again.
-	op.caller = s.pipe.Begin(ctx, op.names[0])
+	var err error
+	if op.caller, err = s.pipe.Begin(ctx, op.names[0]); err != nil {
+		return core.Result{}, op.classify(err, false)
+	}
 	defer op.caller.End()
 	if err := op.readFirst(ctx, &req.Step); err != nil {
 		return core.Result{}, notRun(err)

@@ -89,9 +89,15 @@ func (b *batch) run() {
 		n.release(&b.queue.batches)
 	})
 
-	n.pipe.loadSlots(name)
-	n.dropBadConnections(name)
-	b.exchange()
+	if n == n.pipe.slotsNode {
+		err := n.pipe.loadSlots(name)
+		for _, c := range b.calls {
+			c.err = err
+		}
+	} else {
+		n.dropBadConnections(name)
+		b.exchange()
+	}
 	onTime := stopOverdue()
 	n.recordBatch(b, onTime)
 	for _, c := range b.calls {

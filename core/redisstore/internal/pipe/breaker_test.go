@@ -143,7 +143,7 @@ func TestProbeThatIsAnsweredEndsTheOutageAndTheProbing(t *testing.T) {
 		_, err := p.took(false)
 		require.ErrorIs(t, err, pipe.ErrTimeout)
 		time.Sleep(timeout)
-		assert.False(t, p.Begin(t.Context(), "name").Node.Failing(), "though no caller has had an answer")
+		assert.False(t, p.begin(t).Node.Failing(), "though no caller has had an answer")
 		after, _ := server.Counts()
 		assert.Equal(t, 3, after-before, "the batch, the probe that opens a connection, and one more")
 	})
@@ -256,7 +256,7 @@ func TestAnsweringMeansInTimeAndJustNow(t *testing.T) {
 	simulate(t, 20*ms, 20, func(t *testing.T, p testPipe) {
 		answeringAfter := func(wait time.Duration) bool {
 			_, _ = p.took(false)
-			node := p.Begin(t.Context(), "name").Node
+			node := p.begin(t).Node
 			time.Sleep(wait)
 			return node.Answering()
 		}

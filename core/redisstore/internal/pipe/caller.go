@@ -27,7 +27,7 @@ type Command struct {
 	Receive func(reply string) (wrote bool, err error)
 }
 
-// Caller sends one goroutine's commands to one node. All its waits share one timeout.
+// Caller sends one request's commands to one node. All its waits share one timeout. It is safe for concurrent use.
 type Caller struct {
 	Node *Node
 
@@ -41,8 +41,18 @@ type Caller struct {
 }
 
 // Begin returns a caller of the node that holds the named Redis key, and starts its timeout.
-func (p *Pipe) Begin(ctx context.Context, name string) *Caller {
-	return &Caller{Node: p.node(name), ctx: ctx, name: name, timeout: p.ticker.after(timeoutTicks), startTick: p.ticker.count.Load()}
+// On a cluster whose slots are not known yet it waits for them, and fails if they do not come.
+func (p *Pipe) Begin(ctx context.Context, name string) (*Caller, error) {
+	timeout, startTick := p.ticker.after(timeoutTicks), p.ticker.count.Load()
+	on := func(n *Node) *Caller {
+		return &Caller{Node: n, ctx: ctx, name: name, timeout: timeout, startTick: startTick}
+	}
+	if p.cluster != nil && !p.slotsLoaded.Load() {
+		if err := on(p.slotsNode).Send(&Command{}); err != nil {
+			return nil, err
+		}
+	}
+	return on(p.node(name)), nil
 }
 
 // End must be called before the caller's context goes back to its owner, since

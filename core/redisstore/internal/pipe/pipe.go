@@ -20,6 +20,7 @@ import (
 type (
 	cluster interface {
 		MasterForKey(ctx context.Context, name string) (*redis.Client, error)
+		ForEachMaster(ctx context.Context, f func(context.Context, *redis.Client) error) error
 		ReloadState(ctx context.Context)
 	}
 	ring interface {
@@ -28,7 +29,8 @@ type (
 )
 
 // Pipe keeps a [Node] for each of a client's servers, so that a dead one holds up only its own
-// commands. The client still routes every command, so picking the wrong node costs only speed.
+// commands. The client still routes every command, so one on the wrong node arrives all the same.
+// But a pipeline waits for the slowest of its servers, and fails whole if one is marked as failed.
 type Pipe struct {
 	client  redis.UniversalClient
 	cluster cluster // the same client, or nil
@@ -36,9 +38,13 @@ type Pipe struct {
 	timeout time.Duration
 	ticker  ticker
 
-	defaultNode *Node                            // for a single server, and for keys whose server is unknown
 	nodes       atomic.Pointer[map[string]*Node] // by address; a change replaces the map
-	slotsLoaded atomic.Bool                      // the cluster's client knows its slots, so asking it cannot block
+	defaultNode *Node                            // for a single server, and for keys that have no working one
+	serverless  atomic.Pointer[string]           // the name of the last such key
+
+	// Callers wait on slotsNode until a cluster's client knows its slots. Its batches send none of their commands.
+	slotsNode   *Node
+	slotsLoaded atomic.Bool // asking the client for a key's server can no longer block
 }
 
 // New returns a pipe whose callers wait for so long. It does not connect.
@@ -47,32 +53,36 @@ func New(client redis.UniversalClient, timeout time.Duration) *Pipe {
 	p.cluster, _ = client.(cluster)
 	p.ring, _ = client.(ring)
 	single, _ := client.(*redis.Client)
-	p.defaultNode = newNode(p, single)
+	p.defaultNode, p.slotsNode = newNode(p, single), newNode(p, nil)
 	p.nodes.Store(&map[string]*Node{})
 	return p
 }
 
 // Failing reports whether any server is failing.
 func (p *Pipe) Failing() bool {
-	nodes := *p.nodes.Load()
-	for _, n := range nodes {
+	for _, n := range *p.nodes.Load() {
 		if n.Failing() {
 			return true
 		}
 	}
-	return len(nodes) == 0 && p.defaultNode.Failing()
+	// Once its keys have a server again, the default node gets no command that could show a recovery.
+	name := p.serverless.Load()
+	return p.defaultNode.Failing() && (name == nil || p.node(*name) == p.defaultNode)
 }
 
-// node returns the node that holds the named Redis key.
+// node returns the node that holds the named Redis key. A cluster's slots must have been loaded.
 func (p *Pipe) node(name string) *Node {
 	var client *redis.Client
 	switch { // After an error the server is unknown, and the command will find out why.
 	case p.ring != nil:
 		client, _ = p.ring.GetShardClientForKey(name)
-	case p.slotsLoaded.Load():
+	case p.cluster != nil:
 		client, _ = p.cluster.MasterForKey(context.Background(), name)
+	default:
+		return p.defaultNode
 	}
 	if client == nil {
+		p.serverless.Store(new(name))
 		return p.defaultNode
 	}
 	for addr := client.Options().Addr; ; {
@@ -88,20 +98,32 @@ func (p *Pipe) node(name string) *Node {
 
 // loadSlots has a cluster's client find its slots. That can block, so only a batch's goroutine
 // may call it.
-func (p *Pipe) loadSlots(name string) {
-	if p.cluster == nil || p.slotsLoaded.Load() {
-		return
+//
+// The client asks its addresses in a random order, and tries a dead one for many seconds. So it
+// is made to start again, each time with more patience, in case the servers are only far away.
+func (p *Pipe) loadSlots(name string) error {
+	for patience := p.timeout; !p.slotsLoaded.Load(); patience *= 2 {
+		ctx, cancel := context.WithCancel(context.Background())
+		timer := time.AfterFunc(patience, cancel)
+		_, err := p.cluster.MasterForKey(ctx, name)
+		inTime := timer.Stop()
+		cancel()
+		// The error may be only that this key's master has failed. With a context
+		// that has ended, the client can list the masters only if it knows them.
+		if err == nil || p.cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil }) == nil {
+			p.slotsLoaded.Store(true)
+		} else if inTime {
+			return err
+		}
 	}
-	if _, err := p.cluster.MasterForKey(context.Background(), name); err == nil {
-		p.slotsLoaded.Store(true)
-	}
+	return nil
 }
 
 // reloadSlots has a cluster's client read its slots again in the background, in case of a
 // failover. By itself it does that only when it retries a command, which it may not do with
-// ours.
+// ours. The first reading is left to loadSlots, which could not interrupt this one.
 func (p *Pipe) reloadSlots() {
-	if p.cluster != nil {
+	if p.slotsLoaded.Load() {
 		p.cluster.ReloadState(context.Background())
 	}
 }

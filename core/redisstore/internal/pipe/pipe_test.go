@@ -42,8 +42,17 @@ func simulate(t *testing.T, lag time.Duration, poolSize int, test func(*testing.
 	})
 }
 
+func (p testPipe) begin(t *testing.T) *pipe.Caller {
+	caller, err := p.Begin(t.Context(), "name")
+	assert.NoError(t, err)
+	return caller
+}
+
 func (p testPipe) echo(ctx context.Context, text string, hot bool) error {
-	caller := p.Begin(ctx, "name")
+	caller, err := p.Begin(ctx, "name")
+	if err != nil {
+		return err
+	}
 	defer caller.End()
 	return caller.Send(&pipe.Command{Args: []any{"echo"}, Body: []byte(text), Hot: hot, Receive: func(reply string) (bool, error) {
 		if reply != text {
@@ -81,7 +90,7 @@ func together(n int, do func(i int)) {
 // A command whose reply says "try again" just as its time is up must not wait once more.
 func TestTimeoutStaysExpired(t *testing.T) {
 	simulate(t, ms, 20, func(t *testing.T, p testPipe) {
-		start, caller := time.Now(), p.Begin(t.Context(), "name")
+		start, caller := time.Now(), p.begin(t)
 		assert.ErrorIs(t, caller.Await(nil), pipe.ErrTimeout)
 		assert.ErrorIs(t, caller.Backoff(), pipe.ErrTimeout)
 		assert.Empty(t, p.batchSizes(func() {
@@ -97,7 +106,7 @@ func TestIdleProcessWaitsForNineOrTenTenthsOfTheTimeout(t *testing.T) {
 		together(100, func(i int) {
 			time.Sleep(time.Duration(i) * 3 * ms)
 			start := time.Now()
-			assert.ErrorIs(t, p.Begin(t.Context(), "name").Await(nil), pipe.ErrTimeout)
+			assert.ErrorIs(t, p.begin(t).Await(nil), pipe.ErrTimeout)
 			assert.InDelta(t, 95*ms, time.Since(start), float64(5*ms))
 		})
 	})
@@ -105,7 +114,7 @@ func TestIdleProcessWaitsForNineOrTenTenthsOfTheTimeout(t *testing.T) {
 
 func TestWhatIsReadyWinsOverTheTimeout(t *testing.T) {
 	simulate(t, ms, 20, func(t *testing.T, p testPipe) {
-		caller, ready := p.Begin(t.Context(), "name"), make(chan struct{})
+		caller, ready := p.begin(t), make(chan struct{})
 		close(ready)
 		time.Sleep(2 * timeout)
 		for range 100 {

@@ -1,0 +1,182 @@
+package redisstore_test
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sluice/sluice/core"
+	"github.com/sluice/sluice/core/redisstore"
+	"github.com/sluice/sluice/internal/testkit/testredis"
+)
+
+// threeMasters is a cluster that is about to lose the master on which the replicas of "api" are counted.
+type threeMasters struct {
+	lost       *testredis.Server
+	others     []*testredis.Server
+	lostKeys   []string
+	othersKeys []string
+}
+
+func startThreeMasters(t *testing.T, config ...string) *threeMasters {
+	nodes, c := testredis.Cluster(t, 3, config...), &threeMasters{}
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
+	addrOf := func(key string) string {
+		owner, err := client.MasterForKey(t.Context(), counterKey(key, hourlyCounter))
+		require.NoError(t, err)
+		return owner.Options().Addr
+	}
+	for _, node := range nodes {
+		if node.Addr == addrOf("api") {
+			c.lost = node
+		} else {
+			c.others = append(c.others, node)
+		}
+	}
+	for i := range 60 {
+		if key := strconv.Itoa(i); addrOf(key) == c.lost.Addr {
+			c.lostKeys = append(c.lostKeys, key)
+		} else {
+			c.othersKeys = append(c.othersKeys, key)
+		}
+	}
+	return c
+}
+
+// replica starts a service. Its client gives up on a dead server at once, but never on a frozen one.
+func (c *threeMasters) replica(t *testing.T, opts redis.ClusterOptions) *service {
+	if opts.Addrs == nil {
+		opts.Addrs = append([]string{c.lost.Addr}, testredis.Addrs(c.others)...)
+	}
+	opts.DialerRetries, opts.MaxRedirects, opts.ReadTimeout = 1, 1, time.Hour
+	client := testredis.Closing(t, redis.NewClusterClient(&opts))
+	return newService(client, redisstore.Config{Timeout: longTimeout}, core.FailClosed, core.FixedWindow(1000, time.Hour))
+}
+
+// awaitMark waits until the other masters have marked the lost one as failed, or have ceased to.
+func (c *threeMasters) awaitMark(t *testing.T, failed bool) {
+	for _, node := range c.others {
+		client := node.Client(t)
+		testredis.Await(t, "the cluster knows of its master", func() bool {
+			return strings.Contains(client.ClusterNodes(t.Context()).Val(), "master,fail ") == failed
+		})
+	}
+}
+
+// assertDecidesOthers asks for every key at once, and does not wait for the lost master's.
+func (c *threeMasters) assertDecidesOthers(t *testing.T, s *service) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	var lost sync.WaitGroup
+	for _, key := range c.lostKeys {
+		lost.Go(func() {
+			_, err := s.Admit(ctx, key, 1, core.AdmitOptions{Logger: s.logger})
+			assert.Error(t, err)
+		})
+	}
+	var got tally
+	together(len(c.othersKeys), func(i int) { got.add(s.admit(c.othersKeys[i], 1)) })
+	cancel()
+	lost.Wait()
+	assert.EqualValues(t, len(c.othersKeys), got.admitted.Load(), "%v\n%v", &got, s.log)
+}
+
+func TestDeadMasterFailsOnlyItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	c := startThreeMasters(t, "cluster-node-timeout 1000")
+	setNodeTimeout := func(ms string) {
+		for _, node := range c.others {
+			require.NoError(t, node.Client(t).ConfigSet(t.Context(), "cluster-node-timeout", ms).Err())
+		}
+	}
+	var replicas []*service
+	start := func() *service {
+		replicas = append(replicas, c.replica(t, redis.ClusterOptions{}))
+		return replicas[len(replicas)-1]
+	}
+	check := func() {
+		start() // Its first calls are for all the masters together.
+		unlucky := start()
+		for range 4 { // These open a breaker before any other call is made.
+			_, err := unlucky.admit(c.lostKeys[0], 1)
+			require.ErrorIs(t, err, core.ErrUnavailable)
+		}
+		for _, s := range replicas {
+			c.assertDecidesOthers(t, s)
+			for range 2 {
+				_, err := s.admit(c.lostKeys[0], 1)
+				require.ErrorIs(t, err, core.ErrUnavailable)
+				c.assertDecidesOthers(t, s)
+			}
+			assert.Equal(t, 1, strings.Count(s.log.String(), "\n"), "one outage, which goes on:\n%v", s.log)
+		}
+	}
+
+	setNodeTimeout("600000")
+	start().warm(t)
+	c.lost.Kill()
+	check()
+
+	setNodeTimeout("500")
+	c.awaitMark(t, true)
+	setNodeTimeout("1000")
+	check()
+
+	require.NoError(t, c.lost.Restart())
+	c.awaitMark(t, false)
+	for _, s := range replicas {
+		testredis.Await(t, "the outage is over", func() bool {
+			_, err := s.admit(c.lostKeys[0], 1)
+			return err == nil && strings.Count(s.log.String(), "\n") == 2
+		})
+	}
+}
+
+func TestFrozenMasterHoldsUpOnlyItsOwnKeys(t *testing.T) {
+	t.Parallel()
+	c := startThreeMasters(t, "cluster-node-timeout 600000")
+	opts := redis.ClusterOptions{Addrs: testredis.Addrs(c.others)}
+	older := c.replica(t, opts).warm(t)
+	require.NoError(t, c.lost.Freeze())
+	newer := c.replica(t, opts)
+	c.assertDecidesOthers(t, older)
+	c.assertDecidesOthers(t, newer)
+
+	require.NoError(t, c.lost.Thaw())
+	recovers(t, older.Limiter, c.lostKeys[0])
+	recovers(t, newer.Limiter, c.lostKeys[0])
+}
+
+// A host that is gone does not refuse a connection, and the client would try for 25 s before it asked the next.
+func TestSeedThatTakesNoConnectionHoldsUpNoStart(t *testing.T) {
+	t.Parallel()
+	nodes := testredis.Cluster(t, 2)
+	var gone atomic.Pointer[string] // whichever the client tries first
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: testredis.Addrs(nodes), DialTimeout: time.Hour,
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if gone.CompareAndSwap(nil, &addr); *gone.Load() == addr {
+				<-t.Context().Done()
+				return nil, t.Context().Err()
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+	}))
+	admin := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
+	elsewhere := map[string]string{nodes[0].Addr: keyOn(t, admin, nodes[1], ""), nodes[1].Addr: keyOn(t, admin, nodes[0], "")}
+	l := hourly(client, shortTimeout)
+	testredis.Await(t, "the client dials", func() bool {
+		_, _ = l.Usage(t.Context(), "first")
+		return gone.Load() != nil
+	})
+	assert.True(t, recovers(t, l, elsewhere[*gone.Load()]).Allowed)
+}
