@@ -109,6 +109,31 @@ func TestLogSaysThatTheConnectionWasRefused(t *testing.T) {
 	}
 }
 
+// A URL's dial_timeout of 0 or less stands for none. The newest go-redis makes that a DialTimeout
+// of 0. The oldest leaves it negative, and its own dialer then gives up before it has begun.
+func TestLogNamesTheTrueCauseWithoutADialTimeout(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	server.Kill()
+	for _, value := range []string{"0", "0s", "-1", "-3s"} {
+		for name, dialer := range map[string]func(context.Context, string, string) (net.Conn, error){"default": nil, "own": new(net.Dialer).DialContext} {
+			t.Run(value+" with the "+name+" dialer", func(t *testing.T) {
+				t.Parallel()
+				opts, err := redis.ParseURL("redis://" + server.Addr + "?dial_timeout=" + value)
+				require.NoError(t, err)
+				opts.Dialer, opts.DialerRetryTimeout = dialer, time.Minute // The client's own error must not come first.
+				client, want := dial(t, opts), "connection refused"
+				if dialer == nil && client.Options().DialTimeout < 0 {
+					want = "cannot connect with dial_timeout=0"
+				}
+				s := newService(client, redisstore.Config{Timeout: time.Second}, core.FailClosed, core.FixedWindow(10, time.Hour))
+				_, _ = s.admit("a", 1)
+				assert.Contains(t, s.log.String(), want)
+			})
+		}
+	}
+}
+
 func TestProxysErrorIsNoProofThatNothingRan(t *testing.T) {
 	t.Parallel()
 	proxy := testredis.NewProxy(t, testredis.Start(t))

@@ -2,10 +2,15 @@ package pipe
 
 import (
 	"context"
+	"fmt"
+	"os"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
+
+// defaultDialTimeout is the same as the client's.
+const defaultDialTimeout = 5 * time.Second
 
 // dialState limits how often a node acts on connections that are slow to open. The node's lock guards it.
 type dialState struct {
@@ -39,11 +44,18 @@ func (n *Node) diagnoseDial(name string, generation int64) {
 }
 
 func dial(o *redis.Options) error {
-	ctx, cancel := context.WithTimeout(context.Background(), o.DialTimeout)
+	timeout := o.DialTimeout
+	if timeout <= 0 { // The client has none, but nobody waits for this dial.
+		timeout = defaultDialTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
+	start := time.Now()
 	conn, err := o.Dialer(ctx, o.Network, o.Addr)
 	if err == nil {
 		_ = conn.Close()
+	} else if o.DialTimeout < 0 && os.IsTimeout(err) && time.Since(start) < timeout {
+		return fmt.Errorf("%w: this version of go-redis cannot connect with dial_timeout=0 or a negative DialTimeout", err)
 	}
 	return err
 }
