@@ -1,7 +1,9 @@
 package redisstore
 
 import (
+	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/core/redisstore/internal/pipe"
@@ -11,12 +13,15 @@ import (
 // was asked, because their cluster slot is being moved.
 func isMigrating(err error) bool { return pipe.Code(err) == "TRYAGAIN" }
 
-// retryMigrating asks again while a slot is being moved. Meanwhile a node refuses any script
-// that names both a key that it has and one that it lacks, and most blocks do not exist.
-// So each block is read by itself, and left out if there is none.
+// placeholderScript makes a name exist for long enough for a step to follow. Its value is
+// not valid, so it counts as an unused counter or as no block.
+const placeholderScript = `if ARGV[1] ~= '' then redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', 10000) end return ''`
+
+// retryMigrating asks again while a slot is being moved. Meanwhile a node runs a script of
+// several names only if it has them all, and a missing name can be made only on the new node.
 func (op *operation) retryMigrating(body []byte) error {
 	for {
-		names, err := op.namesWithoutAbsentBlocks()
+		names, err := op.existingNames()
 		if err != nil {
 			return notRun(err)
 		}
@@ -26,29 +31,45 @@ func (op *operation) retryMigrating(body []byte) error {
 	}
 }
 
-// namesWithoutAbsentBlocks puts the first counter's name in the place of each absent block's.
-// That keeps the positions in KEYS without naming a missing key, and the script finds no
-// block in a counter's value. A step that may write a block keeps all its names.
-func (op *operation) namesWithoutAbsentBlocks() ([]string, error) {
-	if op.mayWriteBlock() {
-		return op.names, nil
-	}
-	names := slices.Clone(op.names)
-	for i := len(op.Charges); i < len(names); i++ {
-		var present bool
-		err := op.run(names[i:i+1], packStep(peek, &core.Step{}, op.now), func(reply string) (bool, error) {
-			state, err := unpackReply(reply, nil)
-			present = blocksIn(&state).Wait() > 0
-			return false, err
+// existingNames returns names for the step that all exist. What the step may write gets a
+// placeholder if it is missing. An absent block is left out instead, since most are absent, and
+// a placeholder would be on the new node while the counters may still be on the old. The first
+// counter's name takes its position in KEYS, and the script finds no block in a counter's value.
+func (op *operation) existingNames() ([]string, error) {
+	names, errs := slices.Clone(op.names), make([]error, len(op.names))
+	var wg sync.WaitGroup // The client sleeps before it follows a redirection, so one by one would take too long.
+	for i, name := range op.names {
+		wg.Go(func() {
+			if i < len(op.Charges) || op.mayWriteBlock() {
+				op.addPlaceholder(name)
+				return
+			}
+			var present bool
+			if present, errs[i] = op.hasBlock(name); !present {
+				names[i] = op.names[0]
+			}
 		})
-		if err != nil {
-			return nil, err
-		}
-		if !present {
-			names[i] = names[0]
-		}
 	}
-	return names, nil
+	wg.Wait()
+	return names, cmp.Or(errs...)
+}
+
+// addPlaceholder leaves any failure to the step, which may not need it.
+func (op *operation) addPlaceholder(name string) {
+	_ = op.caller.Send(&pipe.Command{
+		Args: []any{"eval", placeholderScript, 1, name}, Body: []byte("-"), Hot: op.call.Hot,
+		Receive: func(string) (bool, error) { return false, nil },
+	})
+}
+
+func (op *operation) hasBlock(name string) (bool, error) {
+	var present bool
+	err := op.run([]string{name}, packStep(peek, &core.Step{}, op.now), func(reply string) (bool, error) {
+		state, err := unpackReply(reply, nil)
+		present = blocksIn(&state).Wait() > 0
+		return false, err
+	})
+	return err == nil && present, err // After an error, a late reply may still set present.
 }
 
 func (op *operation) mayWriteBlock() bool {

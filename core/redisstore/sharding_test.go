@@ -53,15 +53,11 @@ func TestMigratingSlotCostsNoDecisionOfOneLimit(t *testing.T) {
 	allow(t, l, key)
 	require.NoError(t, l.Member("eve").Block(ctx, key, time.Hour))
 
-	from, to, counter := nodes[0].Client(t), nodes[1].Client(t), counterKey(key, hourlyCounter)
-	slot := from.ClusterKeySlot(ctx, counter).Val()
-	require.NoError(t, to.Do(ctx, "cluster", "setslot", slot, "importing", from.ClusterMyID(ctx).Val()).Err())
-	require.NoError(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", to.ClusterMyID(ctx).Val()).Err())
+	move := migrate(t, nodes, key)
 	assert.True(t, allow(t, l.Member("eve"), key).Blocked)
 	assert.EqualValues(t, 1, allow(t, l.Member("ada"), key).Remaining)
 
-	host, port, _ := net.SplitHostPort(nodes[1].Addr)
-	require.NoError(t, from.Migrate(ctx, host, port, counter, 0, longTimeout).Err())
+	move(counterKey(key, hourlyCounter))
 	assert.True(t, allow(t, l, key).Allowed, "the counter has moved, but not yet the slot")
 	assert.False(t, allow(t, l, key).Allowed)
 }
@@ -97,6 +93,59 @@ func TestMigratingSlot(t *testing.T) {
 		require.NoError(t, node.Do(ctx, "cluster", "setslot", slot, "node", toID).Err())
 	}
 	assert.EqualValues(t, 98, (<-decided).Remaining, "the call outlasts the migration, and is counted once")
+}
+
+// migrate starts to move a key's slot from the first node to the second, and returns a function that moves one name.
+func migrate(t *testing.T, nodes []*testredis.Server, key string) (move func(name string)) {
+	ctx, from, to := t.Context(), nodes[0].Client(t), nodes[1].Client(t)
+	slot := from.ClusterKeySlot(ctx, counterKey(key, hourlyCounter)).Val()
+	require.NoError(t, to.Do(ctx, "cluster", "setslot", slot, "importing", from.ClusterMyID(ctx).Val()).Err())
+	require.NoError(t, from.Do(ctx, "cluster", "setslot", slot, "migrating", to.ClusterMyID(ctx).Val()).Err())
+	host, port, _ := net.SplitHostPort(nodes[1].Addr)
+	return func(name string) { require.NoError(t, from.Migrate(ctx, host, port, name, 0, longTimeout).Err()) }
+}
+
+func TestMigratingSlotCostsNoDecisionOfAKeyThatIsNewOrHasMoved(t *testing.T) {
+	t.Parallel()
+	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
+	key, limits := keyOn(t, client, nodes[0], ""), []core.Limit{core.FixedWindow(5, time.Hour), core.SlidingWindow(9, 24*time.Hour)}
+	limiter := func(name string, limits ...core.Limit) *core.Limiter {
+		return core.MustNew(core.Config{Name: name, Limits: limits, Store: open(client), OnStoreError: core.FailClosed})
+	}
+	allow(t, limiter("api", limits[0]), key)
+	move := migrate(t, nodes, key)
+
+	var admitted atomic.Int64
+	together(20, func(int) {
+		if allowInGoroutine(t, limiter("new", limits...), key).Allowed {
+			admitted.Add(1)
+		}
+	})
+	assert.EqualValues(t, 5, admitted.Load())
+
+	move(counterKey(key, hourlyCounter))
+	assert.EqualValues(t, 3, allow(t, limiter("api", limits...), key).Remaining, "one counter has moved, and the other is new")
+
+	bans := limiter("bans", core.FixedWindow(1, time.Hour).WithBan(time.Hour))
+	assert.True(t, allow(t, bans, key).Allowed)
+	assert.False(t, allow(t, bans, key).Allowed)
+	assert.True(t, allow(t, bans, key).Blocked)
+	require.NoError(t, bans.Reset(ctx, key))
+	assert.True(t, allow(t, bans, key).Allowed)
+	require.NoError(t, bans.Member("eve").Block(ctx, key, time.Hour))
+	assert.True(t, allow(t, bans.Member("eve"), key).Blocked)
+
+	every := limiter("every", everyKind()...)
+	usage, err := every.Usage(ctx, key)
+	require.NoError(t, err)
+	for _, u := range usage {
+		assert.Zero(t, u.Used, "a placeholder counts as unused")
+	}
+	to := nodes[1].Client(t)
+	for _, name := range counterKeys(t, to) {
+		assert.NotEqual(t, time.Duration(-1), to.PTTL(ctx, name).Val(), "everything expires")
+	}
 }
 
 func TestClusterFailover(t *testing.T) {
