@@ -3,6 +3,7 @@ package redisstore_test
 import (
 	"context"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/push"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -146,14 +148,22 @@ func TestFrozenMasterHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	c := startThreeMasters(t, "cluster-node-timeout 600000")
 	opts := redis.ClusterOptions{Addrs: testredis.Addrs(c.others)}
 	older := c.replica(t, opts).warm(t)
+	slots, err := c.lost.Client(t).ClusterSlots(t.Context()).Result()
+	require.NoError(t, err)
 	require.NoError(t, c.lost.Freeze())
 	newer := c.replica(t, opts)
-	c.assertDecidesOthers(t, older)
-	c.assertDecidesOthers(t, newer)
+	opts.ClusterSlots = func(context.Context) ([]redis.ClusterSlot, error) { // as Redis 8 lists them once the master is marked as failed
+		return slices.DeleteFunc(slices.Clone(slots), func(s redis.ClusterSlot) bool { return s.Nodes[0].Addr == c.lost.Addr }), nil
+	}
+	replicas := []*service{older, newer, c.replica(t, opts)}
+	for _, s := range replicas {
+		c.assertDecidesOthers(t, s)
+	}
 
 	require.NoError(t, c.lost.Thaw())
-	recovers(t, older.Limiter, c.lostKeys[0])
-	recovers(t, newer.Limiter, c.lostKeys[0])
+	for _, s := range replicas {
+		assert.True(t, recovers(t, s.Limiter, c.lostKeys[0]).Allowed)
+	}
 }
 
 // A host that is gone does not refuse a connection, and the client would try for 25 s before it asked the next.
@@ -179,4 +189,51 @@ func TestSeedThatTakesNoConnectionHoldsUpNoStart(t *testing.T) {
 		return gone.Load() != nil
 	})
 	assert.True(t, recovers(t, l, elsewhere[*gone.Load()]).Allowed)
+}
+
+func TestStepThatMeetsClusterDownCanBeRepeated(t *testing.T) {
+	t.Parallel()
+	ctx, node := t.Context(), testredis.Cluster(t, 1)[0]
+	admin := node.Client(t)
+	l := hourly(testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{node.Addr}})), longTimeout)
+	ticket, err := l.Reserve(ctx, "a", 1)
+	require.NoError(t, err)
+	slot := int(admin.ClusterKeySlot(ctx, counterKey("a", hourlyCounter)).Val())
+	require.NoError(t, admin.ClusterDelSlots(ctx, slot).Err())
+	require.ErrorContains(t, ticket.Settle(ctx, 10), "CLUSTERDOWN")
+
+	require.NoError(t, admin.ClusterAddSlots(ctx, slot).Err())
+	require.NoError(t, ticket.Settle(ctx, 10))
+	assert.EqualValues(t, 989, allow(t, l, "a").Remaining, "the first Settle certainly did not run, so the second counts")
+}
+
+type pushCounter struct{ atomic.Int64 }
+
+func (c *pushCounter) HandlePushNotification(context.Context, push.NotificationHandlerContext, []any) error {
+	c.Add(1)
+	return nil
+}
+
+// go-redis v9.20 takes a push for a reply, and gives each later command of the pipeline the one before its own.
+func TestPushFromAClusterNodeGivesNoKeyAnothersReply(t *testing.T) {
+	t.Parallel()
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: testredis.Addrs(testredis.Cluster(t, 1)), PoolSize: 1, // Calls must share batches.
+		OnConnect: func(ctx context.Context, conn *redis.Conn) error {
+			return conn.Do(ctx, "client", "tracking", "on").Err() // A push then follows each script that writes.
+		},
+	}))
+	var pushes pushCounter
+	client.OnNewNode(func(node *redis.Client) {
+		assert.NoError(t, node.RegisterPushNotificationHandler("invalidate", &pushes, false))
+	})
+	l := hourly(client, longTimeout)
+	together(50, func(i int) {
+		for round, cost := int64(1), int64(i+1); round <= 5; round++ {
+			d, err := l.AllowN(t.Context(), strconv.Itoa(i), cost)
+			assert.NoError(t, err)
+			assert.Equal(t, 1000-round*cost, d.Remaining)
+		}
+	})
+	assert.Positive(t, pushes.Load())
 }

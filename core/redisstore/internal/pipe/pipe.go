@@ -44,7 +44,8 @@ type Pipe struct {
 
 	// Callers wait on slotsNode until a cluster's client knows its slots. Its batches send none of their commands.
 	slotsNode   *Node
-	slotsLoaded atomic.Bool // asking the client for a key's server can no longer block
+	slotsLoaded atomic.Bool               // asking the client for a key's server can no longer block
+	unsettledAt atomic.Pointer[time.Time] // when the slots were loaded, or a server last failed
 }
 
 // New returns a pipe whose callers wait for so long. It does not connect.
@@ -77,7 +78,7 @@ func (p *Pipe) node(name string) *Node {
 	case p.ring != nil:
 		client, _ = p.ring.GetShardClientForKey(name)
 	case p.cluster != nil:
-		client, _ = p.cluster.MasterForKey(context.Background(), name)
+		client = p.master(name)
 	default:
 		return p.defaultNode
 	}
@@ -96,6 +97,24 @@ func (p *Pipe) node(name string) *Node {
 	}
 }
 
+// master returns the client of the master that holds the named Redis key, or nil if it has no working one.
+//
+// Redis 8 lists a failed master without its slots. For a slot that nobody has, the client names
+// a master at random, whose batches would then follow a redirection to the dead one. Only asking
+// again can show that, which is too slow to do while all is well.
+func (p *Pipe) master(name string) *redis.Client {
+	const asks = 20 // Between two masters, one key in a million is missed.
+	client, _ := p.cluster.MasterForKey(context.Background(), name)
+	if client != nil && time.Since(*p.unsettledAt.Load()) < failureTTL {
+		for range asks {
+			if again, _ := p.cluster.MasterForKey(context.Background(), name); again != client {
+				return nil
+			}
+		}
+	}
+	return client
+}
+
 // loadSlots has a cluster's client find its slots. That can block, so only a batch's goroutine
 // may call it.
 //
@@ -111,6 +130,7 @@ func (p *Pipe) loadSlots(name string) error {
 		// The error may be only that this key's master has failed. With a context
 		// that has ended, the client can list the masters only if it knows them.
 		if err == nil || p.cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil }) == nil {
+			p.unsettledAt.Store(new(time.Now()))
 			p.slotsLoaded.Store(true)
 		} else if inTime {
 			return err
@@ -124,6 +144,7 @@ func (p *Pipe) loadSlots(name string) error {
 // ours. The first reading is left to loadSlots, which could not interrupt this one.
 func (p *Pipe) reloadSlots() {
 	if p.slotsLoaded.Load() {
+		p.unsettledAt.Store(new(time.Now()))
 		p.cluster.ReloadState(context.Background())
 	}
 }
