@@ -166,29 +166,37 @@ func TestFrozenMasterHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	}
 }
 
-// A host that is gone does not refuse a connection, and the client would try for 25 s before it asked the next.
-func TestSeedThatTakesNoConnectionHoldsUpNoStart(t *testing.T) {
+// By itself the client would spend all its timeouts on one address before it asked the next for the slots.
+func TestSilentSeedHoldsUpNoStart(t *testing.T) {
 	t.Parallel()
 	nodes := testredis.Cluster(t, 2)
-	var gone atomic.Pointer[string] // whichever the client tries first
-	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs: testredis.Addrs(nodes), DialTimeout: time.Hour,
-		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
-			if gone.CompareAndSwap(nil, &addr); *gone.Load() == addr {
-				<-t.Context().Done()
-				return nil, t.Context().Err()
-			}
-			return new(net.Dialer).DialContext(ctx, network, addr)
-		},
-	}))
 	admin := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
 	elsewhere := map[string]string{nodes[0].Addr: keyOn(t, admin, nodes[1], ""), nodes[1].Addr: keyOn(t, admin, nodes[0], "")}
-	l := hourly(client, shortTimeout)
-	testredis.Await(t, "the client dials", func() bool {
-		_, _ = l.Usage(t.Context(), "first")
-		return gone.Load() != nil
-	})
-	assert.True(t, recovers(t, l, elsewhere[*gone.Load()]).Allowed)
+	frozen := testredis.Start(t)
+	require.NoError(t, frozen.Freeze())
+	for name, takesConnections := range map[string]bool{"gone": false, "frozen": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var silent atomic.Pointer[string] // whichever the client tries first
+			l := hourly(testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{
+				Addrs: testredis.Addrs(nodes), DialTimeout: time.Hour, ReadTimeout: time.Hour, ContextTimeoutEnabled: takesConnections,
+				Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+					if silent.CompareAndSwap(nil, new(addr)); *silent.Load() == addr {
+						if addr = frozen.Addr; !takesConnections {
+							<-t.Context().Done()
+							return nil, t.Context().Err()
+						}
+					}
+					return new(net.Dialer).DialContext(ctx, network, addr)
+				},
+			})), timeout)
+			testredis.Await(t, "the client dials", func() bool {
+				_, _ = l.Usage(t.Context(), "first")
+				return silent.Load() != nil
+			})
+			assert.True(t, recovers(t, l, elsewhere[*silent.Load()]).Allowed)
+		})
+	}
 }
 
 func TestStepThatMeetsClusterDownCanBeRepeated(t *testing.T) {

@@ -122,17 +122,16 @@ func (p *Pipe) master(name string) *redis.Client {
 // is made to start again, each time with more patience, in case the servers are only far away.
 func (p *Pipe) loadSlots(name string) error {
 	for patience := p.timeout; !p.slotsLoaded.Load(); patience *= 2 {
-		ctx, cancel := context.WithCancel(context.Background())
-		timer := time.AfterFunc(patience, cancel)
+		deadline := time.Now().Add(patience)
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		_, err := p.cluster.MasterForKey(ctx, name)
-		inTime := timer.Stop()
 		cancel()
 		// The error may be only that this key's master has failed. With a context
 		// that has ended, the client can list the masters only if it knows them.
 		if err == nil || p.cluster.ForEachMaster(ctx, func(context.Context, *redis.Client) error { return nil }) == nil {
 			p.unsettledAt.Store(new(time.Now()))
 			p.slotsLoaded.Store(true)
-		} else if inTime {
+		} else if time.Now().Before(deadline) {
 			return err
 		}
 	}
