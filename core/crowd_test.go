@@ -402,3 +402,23 @@ func TestShadowLimitsWaitDoesNotEndTheWaitForAPermit(t *testing.T) {
 		ticket.Release()
 	})
 }
+
+func TestUsedUpShadowLimitHoldsUpNobodyInAQueueForPermits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l, start := limiterOf(core.InFlight(2), core.FixedWindow(1, time.Hour).Shadow()), time.Now()
+		time.AfterFunc(time.Second+time.Millisecond, ticketFor(t, l, 1).Release)
+		time.AfterFunc(time.Second+time.Millisecond, ticketFor(t, l, 1).Release)
+		var wg sync.WaitGroup
+		for i := range 4 {
+			wg.Go(func() {
+				ticket, err := l.WaitReserve(contextFor(t, time.Minute), "k", 1)
+				assert.NoError(t, err)
+				assert.Equal(t, time.Duration(1+i/2)*time.Second+time.Millisecond, time.Since(start), "caller %d", i)
+				time.Sleep(time.Second)
+				ticket.Release()
+			})
+			synctest.Wait()
+		}
+		wg.Wait()
+	})
+}
