@@ -2,6 +2,7 @@ package redisstore_test
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"slices"
 	"strconv"
@@ -79,9 +80,10 @@ func (c *threeMasters) assertDecidesOthers(t *testing.T, s *service) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	var lost sync.WaitGroup
+	aside := strict(s.store, core.FixedWindow(1000, time.Hour)) // Its failures, in no known order, stay out of the service's log.
 	for _, key := range c.lostKeys {
 		lost.Go(func() {
-			_, err := s.Admit(ctx, key, 1, core.AdmitOptions{Logger: s.logger})
+			_, err := aside.Admit(ctx, key, 1, core.AdmitOptions{Logger: slog.New(slog.DiscardHandler)})
 			assert.Error(t, err)
 		})
 	}
@@ -130,9 +132,17 @@ func TestDeadMasterFailsOnlyItsOwnKeys(t *testing.T) {
 
 	setNodeTimeout("500")
 	c.awaitMark(t, true)
-	setNodeTimeout("1000")
+	setNodeTimeout("600000") // On a busy machine, the others might suspect each other too.
+	for _, node := range c.others {
+		client := node.Client(t)
+		testredis.Await(t, "the others serve", func() bool {
+			info := client.ClusterInfo(t.Context()).Val()
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, "cluster_slots_pfail:0")
+		})
+	}
 	check()
 
+	setNodeTimeout("1000")
 	require.NoError(t, c.lost.Restart())
 	c.awaitMark(t, false)
 	for _, s := range replicas {
@@ -146,7 +156,7 @@ func TestDeadMasterFailsOnlyItsOwnKeys(t *testing.T) {
 func TestFrozenMasterHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	t.Parallel()
 	c := startThreeMasters(t, "cluster-node-timeout 600000")
-	opts := redis.ClusterOptions{Addrs: testredis.Addrs(c.others)}
+	opts := redis.ClusterOptions{Addrs: testredis.Addrs(c.others), PoolSize: 1} // One stuck batch would hold up its whole node.
 	older := c.replica(t, opts).warm(t)
 	slots, err := c.lost.Client(t).ClusterSlots(t.Context()).Result()
 	require.NoError(t, err)
@@ -158,6 +168,7 @@ func TestFrozenMasterHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	replicas := []*service{older, newer, c.replica(t, opts)}
 	for _, s := range replicas {
 		c.assertDecidesOthers(t, s)
+		c.assertDecidesOthers(t, s) // By now the lost master's batches are stuck.
 	}
 
 	require.NoError(t, c.lost.Thaw())

@@ -130,7 +130,7 @@ func TestMigratingSlotCostsNoDecisionOfAKeyThatIsNewOrHasMoved(t *testing.T) {
 	bans := limiter("bans", core.FixedWindow(1, time.Hour).WithBan(time.Hour))
 	assert.True(t, allow(t, bans, key).Allowed)
 	assert.False(t, allow(t, bans, key).Allowed)
-	assert.True(t, allow(t, bans, key).Blocked)
+	assert.True(t, allow(t, limiter("bans", limits[1]), key).Blocked, "the ban holds under any limits")
 	require.NoError(t, bans.Reset(ctx, key))
 	assert.True(t, allow(t, bans, key).Allowed)
 	require.NoError(t, bans.Member("eve").Block(ctx, key, time.Hour))
@@ -142,10 +142,24 @@ func TestMigratingSlotCostsNoDecisionOfAKeyThatIsNewOrHasMoved(t *testing.T) {
 	for _, u := range usage {
 		assert.Zero(t, u.Used, "a placeholder counts as unused")
 	}
-	to := nodes[1].Client(t)
-	for _, name := range counterKeys(t, to) {
-		assert.NotEqual(t, time.Duration(-1), to.PTTL(ctx, name).Val(), "everything expires")
+	for _, name := range counterKeys(t, nodes[1].Client(t)) {
+		ttl, err := client.PTTL(ctx, name).Result()
+		require.NoError(t, err)
+		assert.NotEqual(t, time.Duration(-1), ttl, "everything expires")
 	}
+}
+
+// The ban of member "" is kept under the name of its key's block, which must then not pass for absent.
+func TestMigratingSlotHidesNoMembersBan(t *testing.T) {
+	t.Parallel()
+	nodes := testredis.Cluster(t, 2)
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
+	key, bans := keyOn(t, client, nodes[0], ""), strict(open(client), core.FixedWindow(1, time.Hour).PerMember().WithBan(time.Hour))
+	require.True(t, allow(t, bans, key).Allowed)
+	require.False(t, allow(t, bans, key).Allowed)
+
+	migrate(t, nodes, key)(counterKey(key, "block"))
+	assert.True(t, allow(t, strict(open(client), core.SlidingWindow(10, time.Hour)), key).Blocked)
 }
 
 func TestClusterFailover(t *testing.T) {
