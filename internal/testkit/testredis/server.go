@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -63,9 +64,17 @@ func FreePort() (port string, err error) {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port), listener.Close()
 }
 
+// Ports are tried in turn, so that no test gets one that another's server is about to take or to take
+// back. The order is random, so that two processes do not follow each other.
+var (
+	portOrder  = rand.Perm(22_000)
+	portsTried atomic.Int64
+)
+
 func listenOnFreePort() (listener net.Listener, err error) {
 	for range 100 {
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(10_000+rand.IntN(22_000))); err == nil {
+		port := 10_000 + portOrder[int(portsTried.Add(1))%len(portOrder)]
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
 			break
 		}
 	}
