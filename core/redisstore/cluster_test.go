@@ -158,7 +158,7 @@ func TestFrozenMasterHoldsUpOnlyItsOwnKeys(t *testing.T) {
 	c := startThreeMasters(t, "cluster-node-timeout 600000")
 	opts := redis.ClusterOptions{Addrs: testredis.Addrs(c.others), PoolSize: 1} // One stuck batch would hold up its whole node.
 	older := c.replica(t, opts).warm(t)
-	slots, err := c.lost.Client(t).ClusterSlots(t.Context()).Result()
+	slots, err := c.lost.Client(t).ClusterSlots(t.Context()).Result() //nolint:staticcheck // The client's option takes this type.
 	require.NoError(t, err)
 	require.NoError(t, c.lost.Freeze())
 	newer := c.replica(t, opts)
