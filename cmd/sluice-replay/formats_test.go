@@ -40,11 +40,13 @@ func TestSamples(t *testing.T) {
 func TestSamplesOfThreeRequests(t *testing.T) {
 	for file, flags := range map[string][]string{
 		"journal-gin.log": nil, "journal-combined.log": nil, "istio.log": nil, "elb-classic.log": nil,
+		"host-first.log": nil, "s3.log": nil, "envoy-gateway.jsonl": {"--trusted", "203.0.113.0/24"},
 		"traefik-two-hops.jsonl": {"--trusted", "203.0.113.0/24", "--hops", "2"},
 	} {
 		r := replayed(t, "", append(flags, "testdata/"+file, "-l", "fixed 1/m", "--path", "/api/items")...)
 		require.Equal(t, []int{3, 2, 0, 0, 1}, []int{r.Requests, r.Clients, r.Skipped, r.Ignored, r.Limits[0].Refused}, file)
 		assert.Equal(t, "192.0.2.10", r.Limits[0].HardestHit[0].Client, file)
+		assert.NotContains(t, r.warnings(), "--log-format", file)
 		assert.NotContains(t, r.warnings(), "--trusted", file)
 	}
 }
@@ -73,6 +75,9 @@ func writers() map[string]struct{ head, line, layout string } {
 		"Envoy":              {"", `[%[3]s] "GET %[4]s HTTP/1.1" 200 - 0 512 5 - %[1]q %[5]q "id" "example.com" "10.0.0.9:80"`, "2006-01-02T15:04:05.000Z"},
 		"ALB":                {"", `h2 %[3]s app/demo/0123 %[1]s:443 - -1 -1 -1 503 - 120 512 "GET https://example.com:443%[4]s HTTP/2.0" %[5]q - - arn "Root=1"`, "2006-01-02T15:04:05.000000Z"},
 		"ELB":                {"", `%[3]s demo %[1]s:443 10.0.0.9:80 0.00005 0.004 0.00003 200 200 0 512 "GET http://example.com:80%[4]s HTTP/1.1" %[5]q - -`, "2006-01-02T15:04:05.000000Z"},
+		"S3":                 {"", `0a1b2c media [%[3]s] %[1]s - 9F0E REST.GET.OBJECT a "GET %[4]s HTTP/1.1" 200 - 5 5 9 8 "-" %[5]q - aWQ= SigV4`, "02/Jan/2006:15:04:05 -0700"},
+		"host first":         {"", `shop.example %[1]s - [%[3]s] "GET %[4]s HTTP/1.1" 200 5 "-" %[5]q`, "02/Jan/2006:15:04:05 -0700"},
+		"Envoy Gateway":      {"", `{"downstream_remote_address":%[2]q,"start_time":%[3]q,"user-agent":%[5]q,"x-envoy-origin-path":%[4]q,"x-forwarded-for":%[1]q}`, time.RFC3339Nano},
 		"Istio":              {"", `[%[3]s] "GET %[4]s HTTP/1.1" 503 UF upstream_reset - "TLS error: no certificate" 0 91 5 - "-" %[5]q "id" "example.com" "10.0.0.9:80" inbound|80|| - 10.0.0.9:80 %[2]s - default`, "2006-01-02T15:04:05.000Z"},
 		"Traefik":            {"", `{"ClientAddr":%[2]q,"ClientHost":%[1]q,"RequestPath":%[4]q,"StartUTC":%[3]q,"request_User-Agent":%[5]q}`, time.RFC3339Nano},
 		"W3C":                {"#Software: IIS\n#Fields: c-ip\n#Fields: date time cs-uri-stem c-ip sc-status\n", `%[3]s %[4]s %[1]s 200`, time.DateTime},

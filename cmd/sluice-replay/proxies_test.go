@@ -27,6 +27,8 @@ func TestTrustedPicksTheClientAsClientIPDoes(t *testing.T) {
 					fmt.Sprintf(`{"ts":1431857103,"request":{"remote_ip":%q,"client_ip":"192.0.2.99","headers":{"X-Forwarded-For":[%q]}}}`, peer, list),
 					fmt.Sprintf(`{"ts":1431857103,"ClientAddr":%q,"ClientHost":%q}`, withPort, cmp.Or(list, peer)),
 					fmt.Sprintf(`{"ts":1431857103,"downstream_remote_address":%q,"x_forwarded_for":%q}`, withPort, appended),
+					fmt.Sprintf(`{"ts":1431857103,"downstream_remote_address":%q,"x-forwarded-for":%q}`, withPort, appended),
+					fmt.Sprintf(`{"ts":1431857103,"remote_addr":%q,"X-Forwarded-For":%q}`, peer, list),
 					istioLine(appended, withPort),
 					istioLine(appended, "198.51.100.7:0"),
 					istioLine(cmp.Or(list, "-"), withPort),

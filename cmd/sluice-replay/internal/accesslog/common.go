@@ -1,9 +1,12 @@
 package accesslog
 
 import (
-	"slices"
+	"errors"
 	"strings"
 )
+
+var errUnclearClient = errors.New("it has an address where no known format has the client: " +
+	`say which field is the client with --log-format, as in '$host [$time_local] $remote_addr "$request"'`)
 
 // readCommon reads the Common and Combined formats, and nginx's "main", which adds the
 // forwarded list. They are no template, since servers put all sorts of things first:
@@ -24,13 +27,32 @@ func (p *parser) readCommon(line string) (found values, at stamp, err error) {
 			continue
 		}
 		if at, closed = p.stamps.parse(text, commonTime); closed {
-			if found[peer] = p.clientOf(line[:from-1]); found[peer] == "" {
-				return found, at, errOtherFormat
-			}
-			readQuoted(line[from:], &found)
-			return found, at, nil
+			found, err = p.readAroundTime(line[:from-1], line[from+len(text)+len("]"):])
+			return found, at, err
 		}
 	}
+}
+
+func (p *parser) readAroundTime(head, tail string) (found values, err error) {
+	var between string // what stands between the time and the request
+	if !strings.HasPrefix(tail, ` "`) {
+		if found, err = readS3(tail); !errors.Is(err, errOtherFormat) {
+			return found, err
+		}
+		between, _, _ = strings.Cut(tail, `"`)
+	}
+	found[peer] = p.columns.client(head, hasAddress(between))
+	readQuoted(tail, &found)
+	// A server that looks up its clients logs names, but the name may as well be the site's.
+	// So it stands only in a line that has nothing better.
+	who := found[peer]
+	if (who == "" || who == "-" && found[forwarded] == "" || IsHostName(who)) && (hasAddress(head) || hasAddress(tail)) {
+		return found, errUnclearClient
+	}
+	if who == "" {
+		return found, errOtherFormat
+	}
+	return found, nil
 }
 
 func readQuoted(s string, found *values) {
@@ -54,35 +76,4 @@ func readQuoted(s string, found *values) {
 			}
 		}
 	}
-}
-
-// clientOf picks the client from the fields before the time: the last address
-// before ident and user, or else the field that stands where it would.
-func (p *parser) clientOf(head string) string {
-	if first, rest, _ := strings.Cut(head, " "); rest == "- - " {
-		return first
-	}
-	fields := slices.Collect(strings.FieldsSeq(strings.ReplaceAll(head, ", ", ","))) // a list of hops is one field
-	switch {
-	case len(fields) == 0:
-		return ""
-	case len(fields) < 4 || fields[1] == "-":
-		return fields[0]
-	}
-	client := ""
-	for _, field := range fields[:len(fields)-2] {
-		if isAddress(field[strings.LastIndexByte(field, ',')+1:]) {
-			if client != "" {
-				p.twoAddresses++
-			}
-			client = field
-		} else if strings.HasPrefix(field, "(") && client != "" {
-			p.twoAddresses++
-			break
-		}
-	}
-	if client == "" {
-		return fields[1]
-	}
-	return client
 }

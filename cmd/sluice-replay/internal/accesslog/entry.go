@@ -5,7 +5,8 @@
 //	wrapping.go  takes off what collectors put before a line: those in containers.go and syslog.go
 //	parser.go    tries the formats on what is left
 //	template.go  the reader for text formats, and formats.go the table of them
-//	common.go, json.go, w3c.go   the formats that no fixed template describes
+//	common.go, s3.go, json.go, w3c.go   the formats that no fixed template describes
+//	columns.go   which of the fields before a Common line's time is the client
 //	route.go     the peer and the forwarded list, from the pieces that a server logs
 //	time.go      timestamps, and what is assumed where they lack a date or zone
 package accesslog
@@ -40,6 +41,9 @@ type Options struct {
 
 // Address reads a logged address, with or without brackets and a port.
 func Address(text string) (addr netip.Addr, ok bool) {
+	if strings.IndexByte(text, '.') < 0 && strings.IndexByte(text, ':') < 0 {
+		return addr, false // A parser's error is slow to make.
+	}
 	if strings.HasSuffix(text, "]") {
 		text += ":0"
 	}
@@ -52,6 +56,14 @@ func isAddress(text string) bool {
 	return ok
 }
 
+// IsHostName wants a letter in the last label, so that a damaged address is no name.
+func IsHostName(text string) bool {
+	const maxLength = 253
+	isLetter := func(c rune) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
+	return len(text) <= maxLength && strings.ContainsFunc(text[strings.LastIndexByte(text, '.')+1:], isLetter) &&
+		!strings.ContainsFunc(text, func(c rune) bool { return !isLetter(c) && !strings.ContainsRune(digits+".-_", c) })
+}
+
 // targetOf cuts the target from a request line, "GET /path HTTP/1.1".
 func targetOf(requestLine string) string {
 	_, rest, _ := strings.Cut(requestLine, " ")
@@ -62,5 +74,11 @@ func targetOf(requestLine string) string {
 // errOtherFormat says that a line is not in the format that was tried. Any other error
 // is about a line that is.
 var errOtherFormat = errors.New("it is in no known format")
+
+// ErrNotAddress is for a line whose client is neither an address nor a host's name.
+var ErrNotAddress = errors.New("its client is not an address")
+
+// notRequest marks the error of a line that its format says is not about a request.
+type notRequest struct{ error }
 
 func noField(name string) error { return fmt.Errorf("it has no field %q", name) }

@@ -8,8 +8,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// jsonFields lists the fields that Caddy, Traefik, Cloudflare, nginx, Echo, Google Cloud
-// and Envoy have for each role. Of two in one line, the earlier here wins.
+// jsonFields lists the fields that Caddy, Traefik, Cloudflare, nginx, Echo, Google Cloud,
+// Envoy and Envoy Gateway have for each role. Of two in one line, the earlier here wins.
 func jsonFields() map[role][]string {
 	return map[role][]string{
 		client:     {"request.client_ip"},
@@ -18,15 +18,16 @@ func jsonFields() map[role][]string {
 		downstream: {"downstream_remote_address"},
 		forwarded: {
 			"request.headers.X-Forwarded-For", "request_X-Forwarded-For", "http_x_forwarded_for", "x_forwarded_for",
+			"x-forwarded-for", "X-Forwarded-For",
 		},
 		when: {"ts", "StartUTC", "EdgeStartTimestamp", "msec", "time_iso8601", "time_local", "time", "timestamp", "@timestamp", "start_time"},
 		target: {
-			"request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "request", "uri", "path", "url",
-			"httpRequest.requestUrl",
+			"request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "request", "uri",
+			"x-envoy-origin-path", "x-envoy-original-path", "path", ":path", "url", "httpRequest.requestUrl",
 		},
 		agent: {
 			"request.headers.User-Agent", "request_User-Agent", "ClientRequestUserAgent", "http_user_agent", "user_agent",
-			"httpRequest.userAgent",
+			"user-agent", "User-Agent", "httpRequest.userAgent",
 		},
 		logger: {"logger"},
 	}

@@ -22,6 +22,7 @@ type parser struct {
 	formats  []format // the one that last matched comes first
 	jsonTree *jsonNode
 	stamps   stamps
+	columns  columns
 	layers   []layer // of the current line
 
 	pieces       map[string]string    // by source: the start of a line that goes on
@@ -30,7 +31,6 @@ type parser struct {
 
 	chatty       bool // the file holds a program's other output too
 	assumedZone  bool
-	twoAddresses int      // lines that began with two
 	cutShort     int      // lines that did not reach the end of their template
 	fitsTwice    int      // lines whose client depends on whether the user's format describes their prefix
 	pathlessJSON int      // JSON lines with a client and a time, but no path
@@ -87,7 +87,7 @@ func (p *parser) templateFormat(t *template, chatty bool) format {
 			return found, at, errOtherFormat
 		}
 		if found[downstream] != "" && found[requestLine] == "- - -" { // Istio logs plain TCP connections too
-			return found, at, otherOutput{errors.New("it is about a TCP connection, not a request")}
+			return found, at, notRequest{errors.New("it is about a TCP connection, not a request")}
 		}
 		if whole < len(t.vars) {
 			p.cutShort++

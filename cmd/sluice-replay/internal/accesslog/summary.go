@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -37,6 +38,8 @@ type file struct {
 	unread      tally // all the lines that could not be read
 	requestLike tally // those of them that seem to be about a request
 	firstUnread string
+	others      int   // lines that were read, and are not about a request
+	firstOther  error // what the first of those is about
 }
 
 type tally struct {
@@ -59,6 +62,10 @@ var (
 // skip counts an unreadable line. own is the line without its prefixes, whose addresses
 // say nothing of a request.
 func (f *file) skip(line, own string, why error) {
+	if _, ok := errors.AsType[notRequest](why); ok {
+		f.others, f.firstOther = f.others+1, cmp.Or(f.firstOther, why)
+		return
+	}
 	const sample = 1 << 10
 	line, own = line[:min(len(line), sample)], own[:min(len(own), sample)]
 	if f.unread.add(Skip{f.number, why}); f.unread.count == 1 {
@@ -79,7 +86,7 @@ func (f *file) summary() (Summary, error) {
 	if p.chatty {
 		skipped = f.requestLike
 	}
-	s := Summary{Skipped: skipped.count, Skips: skipped.first, Ignored: f.unread.count - skipped.count}
+	s := Summary{Skipped: skipped.count, Skips: skipped.first, Ignored: f.others + f.unread.count - skipped.count}
 	doubt := func(holds bool, text string) {
 		if holds {
 			s.Doubts = append(s.Doubts, text)
@@ -92,8 +99,10 @@ func (f *file) summary() (Summary, error) {
 	doubt(p.fitsTwice > f.readable/2, "--log-format fits most lines both with and without their prefix, and was applied to what follows it. "+
 		"If it describes the prefix too, spell out the text that ends that, as in '$program: '")
 	doubt(p.assumedZone, "its times have no zone, so UTC was assumed")
-	doubt(p.twoAddresses > f.readable/2, "most lines begin with two addresses, and the client may be the other one: "+
+	doubt(p.columns.twoAddresses > f.readable/2, "most lines have two addresses before the request, and the client may be the other one: "+
 		"say which is which with --log-format, and name your proxies with --trusted")
+	doubt(p.columns.wrongGuesses() > 0, fmt.Sprintf("lines that were counted against an address that stands where later lines have the site's name: %d. "+
+		"Say which field is the client with --log-format", p.columns.wrongGuesses()))
 	doubt(p.opts.Format != "" && p.cutShort > f.readable/2, "most lines stop matching --log-format before its end, so its last variables were not read")
 	doubt(0 < p.pathlessJSON && p.pathlessJSON < f.readable, fmt.Sprintf("JSON lines with a client and a time, but no path: %d. "+
 		"They count as requests; if they are other output, leave them out with --path /", p.pathlessJSON))
@@ -107,6 +116,9 @@ func (f *file) whyUnreadable() error {
 	if f.unread.count == 0 && f.damage != nil {
 		return fmt.Errorf("%w: the gzip file is truncated or damaged (%w) before its first line ends", ErrEmpty, f.damage)
 	}
+	if f.unread.count == 0 && f.others > 0 { // S3 writes many small files, and some have nothing else.
+		return fmt.Errorf("%w of requests (the first line: %w)", ErrEmpty, f.firstOther)
+	}
 	if f.unread.count == 0 {
 		return ErrEmpty
 	}
@@ -118,6 +130,8 @@ func (f *file) whyUnreadable() error {
 		return errors.New("it is JSON that is spread over many lines, not JSON lines: convert it with jq -c '.'")
 	case strings.ContainsFunc(start, func(c rune) bool { return c < '\t' }):
 		return errors.New("it is not text: unpack it first, since only gzip is read directly")
+	case errors.Is(first.Why, ErrNotAddress):
+		return fmt.Errorf("no readable line (line %d: %w): say which field is the client with --log-format, or for JSON with --key-field", first.Line, first.Why)
 	case !errors.Is(first.Why, errOtherFormat):
 		return fmt.Errorf("no readable line (line %d: %w)", first.Line, first.Why)
 	case opts.Format != "":

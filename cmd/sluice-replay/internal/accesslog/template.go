@@ -215,6 +215,15 @@ func isNumber(s string) bool { return s != "" && strings.Trim(s, digits) == "" }
 
 func isSpace(c byte) bool { return c == ' ' || c == '\t' }
 
+func cutWord(s string) (word, rest string) {
+	for i := range len(s) {
+		if isSpace(s[i]) {
+			return s[:i], trimSpaces(s[i:])
+		}
+	}
+	return s, ""
+}
+
 func trimSpaces(s string) string {
 	for s != "" && isSpace(s[0]) {
 		s = s[1:]

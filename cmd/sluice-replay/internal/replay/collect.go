@@ -126,20 +126,24 @@ func (c *Collector) keyOf(e *accesslog.Entry) (key, hops string, err error) {
 		peer, hops = strings.TrimSpace(e.Key[last+1:]), e.Key[:last]
 	case e.Key != "":
 		peer, hops = e.Key, e.Key[:max(last, 0)]
-	case !c.trusts || peer == "":
-		peer = cmp.Or(e.Client, peer)
+	case e.Client != "" && (!c.trusts || peer == ""):
+		// A server may have taken its client from a header, which can say anything.
+		if addr, isAddress := accesslog.Address(e.Client); isAddress {
+			return c.keyFor(addr, hops), hops, nil
+		}
+		peer = cmp.Or(peer, e.Client)
 	}
 	switch addr, isAddress := accesslog.Address(peer); {
 	case isAddress || peer == "unix:" || peer == "@":
 		return c.keyFor(addr, hops), hops, nil
 	case e.Key != "":
 		return e.Key, hops, nil
-	case isHostName(peer): // as a server that looks up names logs them
+	case accesslog.IsHostName(peer): // as a server that looks up names logs them
 		return strings.ToLower(peer), hops, nil
 	case peer == "":
 		return "", "", errors.New("it names no client: have the server log its peer, which in Envoy is %DOWNSTREAM_REMOTE_ADDRESS%")
 	}
-	return "", "", errors.New("its client is not an address")
+	return "", "", accesslog.ErrNotAddress
 }
 
 // keyFor asks the key function that middleware uses.
@@ -163,10 +167,3 @@ type loggedRequest struct {
 func (r *loggedRequest) Peer() netip.Addr            { return r.peer }
 func (r *loggedRequest) Header(string) string        { return r.lines[0] }
 func (r *loggedRequest) HeaderLines(string) []string { return r.lines[:] }
-
-// isHostName wants a letter in the last label, so that a damaged address is no name.
-func isHostName(s string) bool {
-	s = strings.ToLower(s)
-	const letters = "abcdefghijklmnopqrstuvwxyz"
-	return strings.Trim(s, letters+"0123456789.-_") == "" && strings.ContainsAny(s[strings.LastIndexByte(s, '.')+1:], letters)
-}

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -26,6 +27,9 @@ func (r *Report) warnings(read Reading) []string {
 	if r.Requests == 0 {
 		return append(list, "--path and --exclude have left no request")
 	}
+	if read.ByAddress {
+		list = append(list, r.nameWarnings()...)
+	}
 	const needsList = "X-Forwarded-For with a hop before the peer. The logs of Gin, Echo, Fiber and chi have none: set the framework's own trusted proxies"
 	if t.TrustedInVain {
 		list = append(list, "each peer counts as a client in spite of --trusted, since no line has "+needsList)
@@ -43,6 +47,16 @@ func (r *Report) warnings(read Reading) []string {
 			example.Format(time.DateTime), strays))
 	}
 	return append(list, r.coarseTimeWarnings()...)
+}
+
+// nameWarnings looks at the clients as they were counted, so that it covers every format.
+func (r *Report) nameWarnings() []string {
+	sent, example := r.sentBy(func(addr netip.Addr) bool { return !addr.IsValid() })
+	if sent == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%s of requests are counted against names that are not addresses, such as %.80s. "+
+		"If the client is in another field, say which with --log-format, or for JSON with --key-field", percent(sent, r.Requests), example)}
 }
 
 // signOfProxies returns why the counted clients look like proxies, or "".
@@ -64,12 +78,7 @@ func (r *Report) signOfProxies(byAddress bool) string {
 	if most := t.Sent[busiest[0]]; r.Requests >= 10 && most >= nearlyAll {
 		return fmt.Sprintf("%s of requests come from one address, %.80s", percent(most, r.Requests), t.Clients[busiest[0]])
 	}
-	sentByLocal, local := 0, ""
-	for id, client := range t.Clients {
-		if addr, ok := accesslog.Address(strings.TrimSuffix(client, "/64")); ok && !view.IsPublic(addr) {
-			sentByLocal, local = sentByLocal+t.Sent[id], cmp.Or(local, client)
-		}
-	}
+	sentByLocal, local := r.sentBy(func(addr netip.Addr) bool { return addr.IsValid() && !view.IsPublic(addr) })
 	if sentByLocal > r.Requests/2 {
 		return fmt.Sprintf("%s of requests come from private addresses, such as %s", percent(sentByLocal, r.Requests), local)
 	}
@@ -88,6 +97,21 @@ func (r *Report) signOfProxies(byAddress bool) string {
 		return few
 	}
 	return ""
+}
+
+// sentBy returns how many requests came from clients of one kind, and the busiest of those.
+// A client that is no address has the zero one.
+func (r *Report) sentBy(isOfKind func(netip.Addr) bool) (sent int, busiest string) {
+	most := 0
+	for id, client := range r.traffic.Clients {
+		if addr, _ := accesslog.Address(strings.TrimSuffix(client, "/64")); isOfKind(addr) {
+			n := r.traffic.Sent[id]
+			if sent += n; n > most || n == most && client < busiest {
+				most, busiest = n, client
+			}
+		}
+	}
+	return sent, busiest
 }
 
 // busiestClients returns up to n, the busiest first.
