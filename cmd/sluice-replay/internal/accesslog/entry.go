@@ -3,6 +3,7 @@
 //
 //	file.go      bytes to lines: gzip, encodings, damage
 //	wrapping.go  takes off what collectors put before a line: those in containers.go and syslog.go
+//	pieces.go    joins a line that a container runtime has cut
 //	parser.go    tries the formats on what is left
 //	template.go  the reader for text formats, and formats.go the table of them
 //	common.go, s3.go, json.go, w3c.go   the formats that no fixed template describes

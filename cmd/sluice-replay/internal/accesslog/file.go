@@ -13,13 +13,19 @@ import (
 	"golang.org/x/text/transform"
 )
 
-const maxLine = 1 << 20
+const (
+	maxLine = 1 << 20
+
+	// maxSkipped is how far the end of a long line is looked for. A stream may have none.
+	maxSkipped = 256 << 20
+)
 
 var (
 	// ErrEmpty is the error for a file without a line.
 	ErrEmpty = errors.New("it is empty")
 
 	errLongLine = errors.New("the line is over 1 MiB")
+	errEndless  = errors.New("has no end within 256 MiB")
 )
 
 // Check returns what is wrong with the options, if anything.
@@ -47,6 +53,8 @@ func Read(in io.Reader, opts Options, take func(*Entry) error) (Summary, error) 
 			return f.summary()
 		case errors.Is(err, errLongLine):
 			f.skip(line, line, err)
+		case errors.Is(err, errEndless):
+			return Summary{}, f.whyEndless(line)
 		case err != nil && zipped:
 			f.damage = err
 			return f.summary()
@@ -76,8 +84,10 @@ func nextLine(lines *bufio.Reader) (string, error) {
 	raw, err := lines.ReadSlice('\n')
 	line := strings.TrimRight(string(raw), "\r\n")
 	long := len(line) > maxLine
-	for errors.Is(err, bufio.ErrBufferFull) {
-		long = true
+	for read := len(raw); errors.Is(err, bufio.ErrBufferFull); read += lines.Size() {
+		if long = true; read > maxSkipped {
+			return line, errEndless
+		}
 		_, err = lines.ReadSlice('\n')
 	}
 	switch {

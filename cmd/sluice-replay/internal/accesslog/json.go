@@ -2,6 +2,7 @@ package accesslog
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"strings"
 
@@ -76,11 +77,12 @@ func (n *jsonNode) collect(object gjson.Result, line string, found *values, rank
 func textOf(value gjson.Result, line string) string {
 	switch {
 	case value.IsArray(): // the lines of a header, as Caddy logs them
-		var lines []string
-		for _, element := range value.Array() {
-			lines = append(lines, element.Str)
-		}
-		return strings.Join(lines, ", ")
+		var lines []byte
+		value.ForEach(func(_, element gjson.Result) bool {
+			lines = append(append(lines, element.Str...), ", "...)
+			return true
+		})
+		return strings.TrimSuffix(string(lines), ", ")
 	case value.Type == gjson.Number && !strings.HasSuffix(line, value.Raw):
 		return value.Raw
 	case value.Type == gjson.String && value.Str != "-" && len(value.Raw) > 1 && strings.HasSuffix(value.Raw, `"`):
@@ -132,7 +134,7 @@ func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 	if p.opts.KeyField != "" {
 		found[key] = named(line, p.opts.KeyField)
 	} else if cmp.Or(found[client], found[peer], found[connection], found[downstream], found[forwarded]) == "" {
-		if found[target] == "" && gjson.Valid(line) {
+		if found[target] == "" && json.Valid([]byte(line)) { // gjson.Valid has no bound on its depth
 			return found, at, otherOutput{errNoClient}
 		}
 		return found, at, errNoClient

@@ -25,8 +25,8 @@ type parser struct {
 	columns  columns
 	layers   []layer // of the current line
 
-	pieces       map[string]string    // by source: the start of a line that goes on
-	lastUndated  map[string]time.Time // by source: the last time that had no date
+	cutLines     cutLines
+	lastUndated  map[uint64]time.Time // by the hash of the source, which may be long: the last time that had no date
 	lastYearless time.Time            // the last time of a header that had no year
 
 	chatty       bool // the file holds a program's other output too
@@ -40,7 +40,7 @@ type parser struct {
 func newParser(opts Options) (*parser, error) {
 	p := &parser{
 		opts: opts, jsonTree: newJSONTree(), stamps: stamps{seed: maphash.MakeSeed()},
-		pieces: map[string]string{}, lastUndated: map[string]time.Time{},
+		lastUndated: map[uint64]time.Time{},
 	}
 	if opts.Format != "" {
 		t, err := newTemplate(unquoteFormat(opts.Format), opts, known)
@@ -103,14 +103,18 @@ var errNoRequest = errors.New("it holds no request")
 var errBlob = errors.New("journalctl left its text out: run that with --all")
 
 func (p *parser) parse(raw string) (Entry, error) {
-	layers := p.unwrap(raw)
-	if len(layers) == 0 {
-		return Entry{}, errNoRequest
+	layers, err := p.unwrap(raw)
+	if err != nil {
+		return Entry{}, err
 	}
 	depth := len(layers) - 1
 	inner := p.innermost()
 	if fields, ok := strings.CutPrefix(inner, "#Fields:"); ok && p.opts.Format == "" {
-		p.formats = append([]format{p.w3cFormat(fields)}, slices.DeleteFunc(p.formats, func(f format) bool { return f.announced })...)
+		p.formats = slices.DeleteFunc(p.formats, func(f format) bool { return f.announced })
+		if len(fields) > maxFieldsLine {
+			return Entry{}, errLongFieldsLine
+		}
+		p.formats = slices.Insert(p.formats, 0, p.w3cFormat(fields))
 	}
 	found, at, err := p.read(inner)
 	// A line's own start may look like a prefix, so those are put back one by one.
@@ -131,8 +135,8 @@ func (p *parser) parse(raw string) (Entry, error) {
 	}
 	w := &layers[depth].wrapping
 	p.chatty = p.chatty || w.wrapped
-	if w.service != "" && len(p.services) < 5 && !slices.Contains(p.services, w.service) {
-		p.services = append(p.services, w.service)
+	if service := w.service[:min(len(w.service), 80)]; service != "" && len(p.services) < 5 && !slices.Contains(p.services, service) {
+		p.services = append(p.services, strings.Clone(service))
 	}
 	return p.entry(&found, at, w)
 }

@@ -79,6 +79,11 @@ func (f *file) skip(line, own string, why error) {
 }
 
 func (f *file) summary() (Summary, error) {
+	for range f.parser.cutLines.open() {
+		last := Skip{f.number - 1, errNoLastPiece}
+		f.unread.add(last)
+		f.requestLike.add(last)
+	}
 	if f.readable == 0 {
 		return Summary{}, f.whyUnreadable()
 	}
@@ -111,6 +116,21 @@ func (f *file) summary() (Summary, error) {
 	return s, nil
 }
 
+var errJSONArray = errors.New(`it is a JSON array, not JSON lines: convert it with jq -c '.[]'`)
+
+// whyEndless names the likely cause of a line without an end.
+func (f *file) whyEndless(start string) error {
+	switch {
+	case strings.HasPrefix(start, "[{"):
+		return errJSONArray
+	case strings.HasSuffix(start, "\x00"): // as when a log is truncated while a server has it open
+		return fmt.Errorf(`line %d %w, and is filled with NULs: take them out with tr -d '\0'`, f.number, errEndless)
+	case strings.Contains(start, "\r"):
+		return fmt.Errorf(`line %d %w, but has CRs: turn them into line breaks with tr '\r' '\n'`, f.number, errEndless)
+	}
+	return fmt.Errorf("line %d %w: a log has one request in each line", f.number, errEndless)
+}
+
 // whyUnreadable names the likely cause of a file without one readable line.
 func (f *file) whyUnreadable() error {
 	if f.unread.count == 0 && f.damage != nil {
@@ -125,7 +145,7 @@ func (f *file) whyUnreadable() error {
 	first, start, opts := slices.Concat(f.requestLike.first, f.unread.first)[0], f.firstUnread, f.parser.opts
 	switch bare := strings.Join(strings.Fields(start), ""); {
 	case bare == "[" || bare == "[]" || strings.HasPrefix(bare, "[{"):
-		return errors.New(`it is a JSON array, not JSON lines: convert it with jq -c '.[]'`)
+		return errJSONArray
 	case bare == "{":
 		return errors.New("it is JSON that is spread over many lines, not JSON lines: convert it with jq -c '.'")
 	case strings.ContainsFunc(start, func(c rune) bool { return c < '\t' }):

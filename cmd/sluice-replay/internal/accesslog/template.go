@@ -166,6 +166,10 @@ func (v *variable) cut(s string) (value, rest string, ok bool) {
 				if rest, ok = cutText(s[i:], v.after); ok {
 					return strings.TrimSpace(s[:i]), rest, true
 				}
+				// The rest of a run of spaces would fail too, and take time in the square of its length.
+				for isSpace(c) && i+1 < len(s) && isSpace(s[i+1]) {
+					i++
+				}
 			}
 		case !isSpace(c), v.isList && i > 0 && s[i-1] == ',':
 			continue // the value goes on

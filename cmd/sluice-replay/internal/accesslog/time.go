@@ -31,20 +31,23 @@ type stamps struct {
 	recent [256]knownStamp // by the hash of the text
 }
 
+// knownStamp has a copy of the text, since a part of a line would keep the whole line in memory.
 type knownStamp struct {
-	text, layout string
+	text   []byte
+	layout string
 	stamp
 }
 
 // parse reads text in the given layout, or in any usual one if that is "".
 func (s *stamps) parse(text, layout string) (stamp, bool) {
+	const maxKept = 64
 	known := &s.recent[uint8(maphash.String(s.seed, text))]
-	if text == known.text && layout == known.layout && text != "" {
+	if text == string(known.text) && layout == known.layout && text != "" {
 		return known.stamp, true
 	}
 	t, ok := parseStamp(text, layout)
-	if ok {
-		*known = knownStamp{text, layout, t}
+	if ok && len(text) <= maxKept {
+		*known = knownStamp{append(known.text[:0], text...), layout, t}
 	}
 	return t, ok
 }
@@ -102,11 +105,12 @@ func (p *parser) complete(t stamp, w *wrapping) time.Time {
 		return onOrAfter(received.Add(time.Duration(offset)*time.Second-day/2), t.Time)
 	}
 	earliest := time.Date(firstYear, time.January, 1, 0, 0, 0, 0, time.UTC)
-	if last, ok := p.lastUndated[w.source]; ok {
+	source := maphash.String(p.stamps.seed, w.source)
+	if last, ok := p.lastUndated[source]; ok {
 		earliest = last.Add(-maxStepBack)
 	}
-	p.lastUndated[w.source] = onOrAfter(earliest, t.Time)
-	return p.lastUndated[w.source]
+	p.lastUndated[source] = onOrAfter(earliest, t.Time)
+	return p.lastUndated[source]
 }
 
 // received returns when a collector got a line, if it says.

@@ -1,10 +1,16 @@
 package accesslog
 
 import (
+	"errors"
 	"net/url"
 	"strings"
 	"time"
 )
+
+// maxFieldsLine bounds a template, which takes many times the memory of its text.
+const maxFieldsLine = 16 << 10
+
+var errLongFieldsLine = errors.New("its list of fields is over 16 KiB")
 
 // w3cFormat makes the format that a "#Fields:" line of a W3C extended log announces.
 func (p *parser) w3cFormat(fields string) format {

@@ -12,15 +12,6 @@ type wrapping struct {
 	piece   piece
 }
 
-// piece is how a runtime that cuts long lines has marked one.
-type piece int
-
-const (
-	unmarked piece = iota
-	partial        // it goes on in the source's next
-	final
-)
-
 // layer is what is left of a line once some of its prefixes are off.
 type layer struct {
 	text string
@@ -33,8 +24,8 @@ const maxLayers = 8
 // unwrap takes off one prefix after another, since collectors can be stacked in any order.
 // It returns every stage, from the whole line inwards, because what looks like a prefix
 // may be the line's own start. They are valid until the next call. For a line that is not
-// complete yet, it returns none.
-func (p *parser) unwrap(line string) []layer {
+// complete yet, it returns errNoRequest.
+func (p *parser) unwrap(line string) ([]layer, error) {
 	p.layers = append(p.layers[:0], layer{text: stripColours(line)})
 	for len(p.layers) < maxLayers {
 		l := p.layers[len(p.layers)-1]
@@ -42,17 +33,16 @@ func (p *parser) unwrap(line string) []layer {
 			break
 		}
 		if l.piece != unmarked {
-			if l.text = p.pieces[l.source] + l.text; l.piece == partial && len(l.text) <= maxLine {
-				p.pieces[l.source] = l.text
-				return nil
+			whole, err := p.cutLines.of(len(p.layers), l.source).join(l.text, l.piece)
+			if err != nil {
+				return nil, err
 			}
-			delete(p.pieces, l.source)
-			l.text, l.piece = stripColours(strings.TrimRight(l.text, "\r")), unmarked
+			l.text, l.piece = stripColours(strings.TrimRight(whole, "\r")), unmarked
 		}
 		l.text, l.wrapped = trimStray(l.text), true
 		p.layers = append(p.layers, l)
 	}
-	return p.layers
+	return p.layers, nil
 }
 
 // innermost returns what was left of the last line that was unwrapped.

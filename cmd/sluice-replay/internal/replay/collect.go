@@ -23,7 +23,7 @@ type Collector struct {
 	ids      map[string]uint32 // by key
 	request  loggedRequest
 
-	pending, spare []pendingLine
+	pending, spare batch
 	flushing       sync.WaitGroup
 }
 
@@ -33,7 +33,7 @@ func NewCollector(filter Filter, proxies keyfuncs.IPConfig) (*Collector, error) 
 	return &Collector{
 		traffic: Traffic{
 			Unmatched: slices.Clone(filter.Exclude), TrustedInVain: len(proxies.Trusted) > 0, ByHops: proxies.Hops > 0,
-			paths: newTexts(), agents: newTexts(),
+			paths: newPaths(), agents: newAgents(),
 		},
 		filter: filter, clientIP: clientIP, trusts: len(proxies.Trusted) > 0, ids: map[string]uint32{},
 	}, err
@@ -59,49 +59,44 @@ func (c *Collector) Add(e *accesslog.Entry) error {
 	}
 
 	if origin, _, _ := strings.Cut(hops, ","); origin != "" && origin != key && c.isOtherAddress(strings.TrimSpace(origin), key) {
-		t.Relayed, t.Relay = t.Relayed+1, key
+		if t.Relayed++; t.Relay == "" || key < t.Relay {
+			t.Relay = strings.Clone(key)
+		}
 	}
 	request := Request{second: uint32(e.Time.Unix()), rest: uint32(e.Time.Nanosecond()/1000) | assetOf(path)<<microBits}
-	if c.pending = append(c.pending, pendingLine{request, key, path, e.Agent}); len(c.pending) == chunkSize {
+	if c.pending.add(request, key, path, e.Agent); c.pending.isFull() {
 		c.flush()
 	}
 	return nil
 }
 
-const chunkSize = 1 << 14
-
-// pendingLine is a line whose texts have not been replaced by numbers yet.
-type pendingLine struct {
-	Request
-	key, path, agent string
-}
-
 // flush adds the pending lines to the traffic. Looking up their texts takes as long as
-// parsing them did, so it goes on beside the parsing of the next chunk.
+// parsing them did, so it goes on beside the parsing of the next batch.
 func (c *Collector) flush() {
 	c.flushing.Wait()
 	t, full := &c.traffic, c.pending
-	c.pending, c.spare = c.spare[:0], full
+	c.pending, c.spare = c.spare.emptied(), full
 	c.flushing.Go(func() {
-		chunk := make([]line, len(full))
-		for i, l := range full {
-			chunk[i] = line{l.Request, t.paths.add(l.path), t.agents.add(l.agent)}
+		chunk := make([]line, len(full.lines))
+		for i, l := range full.lines {
+			chunk[i] = line{Request: l.Request, path: t.paths.add(full.text[l.path:l.agent]), agent: t.agents.add(full.text[l.agent:l.end])}
 		}
 		// In a loop of their own, these lookups can wait for memory at the same time.
-		for i := range full {
-			chunk[i].Client = c.count(full[i].key)
+		for i, l := range full.lines {
+			chunk[i].Client = c.count(full.text[l.key:l.path])
 		}
 		t.lines = append(t.lines, chunk)
 	})
 }
 
 // count notes one request from a client, and returns the client's number.
-func (c *Collector) count(key string) uint32 {
+func (c *Collector) count(key []byte) uint32 {
 	t := &c.traffic
-	id, known := c.ids[key]
+	id, known := c.ids[string(key)]
 	if !known {
-		id, key = uint32(len(t.Clients)), strings.Clone(key)
-		c.ids[key], t.Clients, t.Sent = id, append(t.Clients, key), append(t.Sent, 0)
+		id = uint32(len(t.Clients))
+		t.Clients, t.Sent = append(t.Clients, string(key)), append(t.Sent, 0)
+		c.ids[t.Clients[id]] = id
 	}
 	t.Sent[id]++
 	return id
@@ -111,7 +106,7 @@ func (c *Collector) count(key string) uint32 {
 func (c *Collector) Traffic() *Traffic {
 	c.flush()
 	c.flushing.Wait()
-	c.ids = nil
+	c.ids, c.pending, c.spare = nil, batch{}, batch{}
 	c.traffic.sort()
 	return &c.traffic
 }

@@ -37,18 +37,20 @@ type Traffic struct {
 	ByHops        bool     // clients were picked by their place in the forwarded list
 
 	// Relayed is how many requests were counted against a hop that had forwarded them for
-	// another, and Relay is one such hop.
+	// another, and Relay is the first such hop in alphabetical order.
 	Relayed int
 	Relay   string
 
-	lines         [][]line // in chunks, since one growing slice would need room for two copies
-	paths, agents *texts
+	lines  [][]line // in chunks, since one growing slice would need room for two copies
+	paths  *texts[uint64]
+	agents *texts[uint32]
 }
 
 // line is a request with the hashes of its path and user agent.
 type line struct {
 	Request
-	path, agent uint32
+	agent uint32
+	path  uint64
 }
 
 // sort fills in t.Requests. Clients do not affect each other, so a replay can take one

@@ -74,7 +74,7 @@ func (r *Report) signOfProxies(byAddress bool) string {
 	if !byAddress {
 		return ""
 	}
-	nearlyAll, busiest := r.Requests-r.Requests/10, busiestClients(t.Sent, 16)
+	nearlyAll, busiest := r.Requests-r.Requests/10, busiestClients(t, 16)
 	if most := t.Sent[busiest[0]]; r.Requests >= 10 && most >= nearlyAll {
 		return fmt.Sprintf("%s of requests come from one address, %.80s", percent(most, r.Requests), t.Clients[busiest[0]])
 	}
@@ -114,11 +114,17 @@ func (r *Report) sentBy(isOfKind func(netip.Addr) bool) (sent int, busiest strin
 	return sent, busiest
 }
 
-// busiestClients returns up to n, the busiest first.
-func busiestClients(sent []int, n int) (ids []uint32) {
-	for id, count := range sent {
-		if at, _ := slices.BinarySearchFunc(ids, count, func(other uint32, count int) int { return cmp.Compare(count, sent[other]) }); at < n {
-			ids = slices.Insert(ids[:min(len(ids), n-1)], at, uint32(id))
+// busiestClients returns up to n, the busiest first, and equals in the order of their keys.
+func busiestClients(t *replay.Traffic, n int) (ids []uint32) {
+	order := func(a, b uint32) int {
+		if t.Sent[a] != t.Sent[b] {
+			return cmp.Compare(t.Sent[b], t.Sent[a])
+		}
+		return cmp.Compare(t.Clients[a], t.Clients[b])
+	}
+	for id := range uint32(len(t.Sent)) {
+		if at, _ := slices.BinarySearchFunc(ids, id, order); at < n {
+			ids = slices.Insert(ids[:min(len(ids), n-1)], at, id)
 		}
 	}
 	return ids
