@@ -1,8 +1,6 @@
 package core_test
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -16,13 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testclock"
 )
 
-// The log is the Apache sample of the elastic/examples repository, which is no
-// part of this one. The counts come from a separate program, in exact fractions.
+// The counts come from a separate program, in exact fractions.
 func TestAccessLogGivesTheIndependentCounts(t *testing.T) {
-	log, err := os.ReadFile("../../shared/logs/apache_combined.log")
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the sample access log is not beside this checkout")
-	}
+	log, err := os.ReadFile("../docs/sample.log")
 	require.NoError(t, err)
 
 	type request struct {
@@ -36,15 +30,15 @@ func TestAccessLogGivesTheIndependentCounts(t *testing.T) {
 		require.NoError(t, err)
 		requests = append(requests, request{fields[0], at})
 	}
-	require.Len(t, requests, 10_000)
+	require.Len(t, requests, 1571)
 	slices.SortStableFunc(requests, func(a, b request) int { return a.at.Compare(b.at) })
 
 	type refusals struct{ requests, clients int }
 	for limit, want := range map[core.Limit]refusals{
-		core.FixedWindow(5, 10*time.Second):              {672, 57},
-		core.SlidingWindow(5, 10*time.Second):            {757, 61},
-		core.TokenBucket(5, 10*time.Second):              {413, 35},
-		core.LeakyBucket(5, 10*time.Second).WithBurst(5): {413, 35}, // admits what the token bucket does
+		core.FixedWindow(3, 10*time.Second):              {417, 62},
+		core.SlidingWindow(3, 10*time.Second):            {432, 66},
+		core.TokenBucket(3, 10*time.Second):              {336, 23},
+		core.LeakyBucket(3, 10*time.Second).WithBurst(3): {336, 23}, // admits what the token bucket does
 	} {
 		clock := testclock.New(requests[0].at)
 		l := limiterIn(core.NewMemoryStore(core.MemoryConfig{Now: clock.Now}), limit)

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -161,18 +162,17 @@ func TestFormatsCanBeMixedInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestRealLogInEveryFormat(t *testing.T) {
-	raw, err := os.ReadFile("../../../shared/logs/apache_combined.log")
-	if err != nil {
-		t.Skip("the real access log is not part of the repository")
-	}
+// The counts come from a separate program, in exact fractions, with IPv6 clients grouped by /64.
+func TestTheSampleLogInEveryFormat(t *testing.T) {
+	raw, err := os.ReadFile(sample)
+	require.NoError(t, err)
 	check := func(name, log string) {
-		r := replayed(t, log, "--limit", "fixed 5/10s", "-l", "sliding 5/10s", "--limit=token 5/10s")
+		r := replayed(t, log, "--limit", "fixed 3/10s", "-l", "sliding 3/10s", "--limit=token 3/10s")
 		got := []int{r.Requests, r.Clients, r.Skipped}
 		for _, l := range r.Limits {
 			got = append(got, l.Refused, l.ClientsRefused)
 		}
-		assert.Equal(t, []int{10000, 1753, 0, 672, 57, 757, 61, 413, 35}, got, name)
+		assert.Equal(t, []int{1571, 243, 0, 501, 63, 516, 67, 418, 24}, got, name)
 	}
 	check("as it is", string(raw))
 	var hits []hit
@@ -181,6 +181,7 @@ func TestRealLogInEveryFormat(t *testing.T) {
 		require.NoError(t, err)
 		hits = append(hits, hit{m[1], m[3], "a browser", at.UTC()})
 	}
+	slices.Reverse(hits) // Servers log out of order.
 	inEveryFormat(hits, []string{"bare"}, check)
 }
 
