@@ -73,6 +73,14 @@ func TestTooFewHopsAreWarnedOf(t *testing.T) {
 	assert.Contains(t, r.warnings(), "--hops counts every proxy")
 }
 
+func TestTheProxyThatIsNamedIsTheBusiest(t *testing.T) {
+	var log string
+	for _, peer := range []string{"198.51.100.1", "203.0.113.5", "203.0.113.5", "203.0.113.9"} {
+		log += strings.TrimSpace(line(peer, 0, "/")) + ` "192.0.2.1"` + "\n"
+	}
+	assert.Contains(t, replayed(t, log).warnings(), "100.0% of requests are counted against clients, such as 203.0.113.5,")
+}
+
 func TestIstiosTCPConnectionsAreNotRequests(t *testing.T) {
 	request := istioLine("-", "192.0.2.1:4000") + "\n"
 	r := replayed(t, request+strings.Replace(request, "GET / HTTP/1.1", "- - -", 1))

@@ -23,10 +23,11 @@ type batch struct {
 type batchLine struct {
 	Request
 	key, path, agent, end uint32
+	isRelayed             bool // its client forwarded it for another
 }
 
-func (b *batch) add(r Request, key, path, agent string) {
-	l := batchLine{Request: r, key: uint32(len(b.text))}
+func (b *batch) add(r Request, isRelayed bool, key, path, agent string) {
+	l := batchLine{Request: r, key: uint32(len(b.text)), isRelayed: isRelayed}
 	l.path = b.put(shortKey(key))
 	l.agent = b.put(path[:min(len(path), maxTextLength)])
 	l.end = b.put(agent[:min(len(agent), maxTextLength)])

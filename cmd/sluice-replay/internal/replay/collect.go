@@ -21,6 +21,7 @@ type Collector struct {
 	clientIP keyfuncs.Func
 	trusts   bool
 	ids      map[string]uint32 // by key
+	relayed  []int             // by client, up to the last that has any: requests that it forwarded for another
 	request  loggedRequest
 
 	pending, spare batch
@@ -58,13 +59,10 @@ func (c *Collector) Add(e *accesslog.Entry) error {
 		return nil
 	}
 
-	if origin, _, _ := strings.Cut(hops, ","); origin != "" && origin != key && c.isOtherAddress(strings.TrimSpace(origin), key) {
-		if t.Relayed++; t.Relay == "" || key < t.Relay {
-			t.Relay = strings.Clone(key)
-		}
-	}
+	origin, _, _ := strings.Cut(hops, ",")
+	isRelayed := origin != "" && origin != key && c.isOtherAddress(strings.TrimSpace(origin), key)
 	request := Request{second: uint32(e.Time.Unix()), rest: uint32(e.Time.Nanosecond()/1000) | assetOf(path)<<microBits}
-	if c.pending.add(request, key, path, e.Agent); c.pending.isFull() {
+	if c.pending.add(request, isRelayed, key, path, e.Agent); c.pending.isFull() {
 		c.flush()
 	}
 	return nil
@@ -83,14 +81,14 @@ func (c *Collector) flush() {
 		}
 		// In a loop of their own, these lookups can wait for memory at the same time.
 		for i, l := range full.lines {
-			chunk[i].Client = c.count(full.text[l.key:l.path])
+			chunk[i].Client = c.count(full.text[l.key:l.path], l.isRelayed)
 		}
 		t.lines = append(t.lines, chunk)
 	})
 }
 
 // count notes one request from a client, and returns the client's number.
-func (c *Collector) count(key []byte) uint32 {
+func (c *Collector) count(key []byte, isRelayed bool) uint32 {
 	t := &c.traffic
 	id, known := c.ids[string(key)]
 	if !known {
@@ -99,6 +97,12 @@ func (c *Collector) count(key []byte) uint32 {
 		c.ids[t.Clients[id]] = id
 	}
 	t.Sent[id]++
+	if isRelayed {
+		for len(c.relayed) <= int(id) {
+			c.relayed = append(c.relayed, 0)
+		}
+		c.relayed[id]++
+	}
 	return id
 }
 
@@ -106,9 +110,15 @@ func (c *Collector) count(key []byte) uint32 {
 func (c *Collector) Traffic() *Traffic {
 	c.flush()
 	c.flushing.Wait()
-	c.ids, c.pending, c.spare = nil, batch{}, batch{}
-	c.traffic.sort()
-	return &c.traffic
+	t, most := &c.traffic, 0
+	for id, n := range c.relayed {
+		if t.Relayed += n; n > most || n == most && t.Clients[id] < t.Relay {
+			most, t.Relay = n, t.Clients[id]
+		}
+	}
+	c.ids, c.relayed, c.pending, c.spare = nil, nil, batch{}, batch{}
+	t.sort()
+	return t
 }
 
 // keyOf returns whom a request is counted against, and the list of hops that it came by.

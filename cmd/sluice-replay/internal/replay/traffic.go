@@ -37,7 +37,7 @@ type Traffic struct {
 	ByHops        bool     // clients were picked by their place in the forwarded list
 
 	// Relayed is how many requests were counted against a hop that had forwarded them for
-	// another, and Relay is the first such hop in alphabetical order.
+	// another, and Relay is the hop that forwarded most.
 	Relayed int
 	Relay   string
 
