@@ -1,12 +1,42 @@
 #!/usr/bin/env bash
 # Times sluice-replay and awk on ten million lines, from 200,000 clients, out of order and
-# with a different path in each. Needs GNU time, and 5 GB for temporary files.
+# with a different path in each. Before that, it measures lines of extreme lengths, and fails
+# if one takes 200 MB. With the argument "lengths" it stops there.
+# Needs GNU time, and 5 GB for temporary files.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
 
 go build -o "$dir/sluice-replay" ./cmd/sluice-replay
+
+# bounded LABEL EXPECTED replays standard input.
+bounded() {
+	env time -o "$dir/time" -f '%U %M' "$dir/sluice-replay" --limit 1/m >"$dir/out" 2>&1 || true
+	read -r seconds peak < <(tail -n 1 "$dir/time")
+	echo "$1: $seconds s of CPU, $peak KiB"
+	grep -q "$2" "$dir/out"
+	((peak * 1024 < 200000000))
+}
+# repeated BYTES CHARACTER
+repeated() { head -c "$1" /dev/zero | tr '\0' "$2"; }
+# long_lines COUNT BYTES
+long_lines() {
+	repeated "$2" x | awk -v count="$1" '{
+		for (i = 0; i < count; i++) printf "192.0.2.%d - - [05/Jan/2026:10:00:00 +0000] \"GET /%d HTTP/1.1\" 200 5 \"-\" \"%s\"\n", i % 200, i, $0
+	}'
+}
+long_lines 3000 1000000 | gzip | bounded '3 MB of gzip, in lines of 1 MB' '^3000 requests'
+long_lines 40000 32000 | bounded '40,000 lines of 32 kB' '^40000 requests'
+bounded 'one endless line' 'has no end' < <(tr '\0' x </dev/zero)
+for pieces in 100000 300000; do
+	long_lines 1 $((3 * pieces)) | fold -w 3 | sed 's/^/2026-01-05T10:00:00Z stdout P /; $s/ P / F /' |
+		bounded "one line in $pieces CRI pieces" '^1 requests'
+done
+{ printf a; repeated 1000000 ' '; echo b; } | bounded 'a million spaces' 'no readable line'
+{ printf '{"a":'; repeated 1000000 '['; } | bounded 'JSON that is a million deep' 'no readable line'
+[ "${1-}" != lengths ] || exit 0
+
 awk -v dir="$dir" 'BEGIN {
 	agent = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/120.0 Safari/537.36"
 	for (i = 0; i < 10000000; i++) {

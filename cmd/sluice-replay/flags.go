@@ -22,10 +22,10 @@ Runs access logs through Sluice's limiter, and shows whom each limit would have
 refused. Without --limit, describes the traffic and suggests limits.
 
 Reads the logs of Gin, Echo, Fiber and chi; Common and Combined logs; those of HAProxy,
-Envoy, Istio, AWS ALB and ELB, CloudFront, IIS and Caddy; and JSON lines from Traefik,
-Cloudflare, Google Cloud and nginx. They may come through journalctl, syslog, Docker,
-Compose or Kubernetes, plain or gzipped, in any order. With no FILE, or -, reads
-standard input.
+Envoy, Istio, AWS ALB, ELB and S3, CloudFront, IIS and Caddy; and JSON lines from Traefik,
+Envoy Gateway, Cloudflare, Google Cloud and nginx. They may come through journalctl,
+syslog, Docker, Compose or Kubernetes, plain or gzipped, in any order. With no FILE,
+or -, reads standard input.
 
 Examples:
   sluice-replay access.log
