@@ -95,6 +95,14 @@ func TestNamesThatAServerLookedUpCountWithAWarning(t *testing.T) {
 	assert.Contains(t, r.warnings(), "75.0% of requests are counted against "+ofNames+", such as crawler.example.")
 }
 
+func TestALineWithoutAPeerCountsItsForwardedList(t *testing.T) {
+	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, "- - - "+loggedAt+" "+requested+` "192.0.2.1"`))
+}
+
+func TestFieldsAfterTheTimeDoNotMakeALineS3s(t *testing.T) {
+	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, "192.0.2.1 - - "+loggedAt+" shop.example https 443 TLSv1.3 - "+requested))
+}
+
 func TestThePeerCountsWhereTheServersOwnChoiceIsNoAddress(t *testing.T) {
 	assert.Equal(t, []string{"192.0.2.1"}, clientsOf(t, `{"ts":1431857103,"ClientAddr":"192.0.2.1:4000","ClientHost":"unknown"}`))
 }
