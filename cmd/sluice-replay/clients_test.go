@@ -89,7 +89,7 @@ func TestNoFormatCountsANameInSilence(t *testing.T) {
 }
 
 func TestNamesThatAServerLookedUpCountWithAWarning(t *testing.T) {
-	mentions := `crawler.example - - ` + loggedAt + ` "GET /a?ip=192.0.2.9 HTTP/1.1" 200 5 "http://192.0.2.9/" "bot 1.2.3.4 (Chrome/120.0.0.0)"` + "\n"
+	mentions := `crawler.example - - ` + loggedAt + ` "GET /a?ip=192.0.2.9 HTTP/1.1" 200 5 "http://192.0.2.9/" "bot 1.2.3.4 (Chrome/120.0.0.0), 192.0.2.9"` + "\n"
 	r := replayed(t, line("a.example", 0, "/")+mentions+mentions+line("2001:db8::1", 0, "/"), "-l", "1/h")
 	assert.Equal(t, []int{4, 3, 0}, []int{r.Requests, r.Clients, r.Skipped})
 	assert.Contains(t, r.warnings(), "75.0% of requests are counted against "+ofNames+", such as crawler.example.")

@@ -80,14 +80,22 @@ func hasAddress(fields string) bool {
 	for fields != "" {
 		var bare, quoted string
 		bare, fields, _ = strings.Cut(fields, `"`)
-		for word := range strings.FieldsFuncSeq(bare, func(c rune) bool { return strings.ContainsRune(" \t,;|=()", c) }) {
+		for word := range strings.FieldsFuncSeq(bare, partsFields) {
 			if isAddress(word) {
 				return true
 			}
 		}
-		if quoted, fields, _ = cutQuoted(fields); endsInAddress(quoted) {
+		if quoted, fields, _ = cutQuoted(fields); !strings.Contains(quoted, "/") && endsInAddress(quoted) {
 			return true
 		}
+	}
+	return false
+}
+
+func partsFields(c rune) bool {
+	switch c {
+	case ' ', '\t', ',', ';', '|', '=', '(', ')':
+		return true
 	}
 	return false
 }

@@ -42,14 +42,23 @@ type Options struct {
 
 // Address reads a logged address, with or without brackets and a port.
 func Address(text string) (addr netip.Addr, ok bool) {
-	if strings.IndexByte(text, '.') < 0 && strings.IndexByte(text, ':') < 0 {
-		return addr, false // A parser's error is slow to make.
+	if !mayBeAddress(text) {
+		return addr, false
 	}
 	if strings.HasSuffix(text, "]") {
 		text += ":0"
 	}
 	addr = adapter.ParsePeer(text)
 	return addr, addr.IsValid()
+}
+
+// mayBeAddress rules out most other text, since a parser's error is slow to make.
+func mayBeAddress(text string) bool {
+	if text != "" && isDigit(text[0]) && strings.IndexByte(text, '.') >= 0 {
+		return true
+	}
+	before, _, hasColon := strings.Cut(text, ":")
+	return hasColon && len(before) <= len("[2001") && !strings.Contains(text, "/")
 }
 
 func isAddress(text string) bool {
@@ -60,9 +69,18 @@ func isAddress(text string) bool {
 // IsHostName wants a letter in the last label, so that a damaged address is no name.
 func IsHostName(text string) bool {
 	const maxLength = 253
-	isLetter := func(c rune) bool { return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' }
-	return len(text) <= maxLength && strings.ContainsFunc(text[strings.LastIndexByte(text, '.')+1:], isLetter) &&
-		!strings.ContainsFunc(text, func(c rune) bool { return !isLetter(c) && !strings.ContainsRune(digits+".-_", c) })
+	hasLetter := false
+	for i := range len(text) {
+		switch c := text[i]; {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z':
+			hasLetter = true
+		case c == '.':
+			hasLetter = false
+		case !isDigit(c) && c != '-' && c != '_':
+			return false
+		}
+	}
+	return hasLetter && len(text) <= maxLength
 }
 
 // targetOf cuts the target from a request line, "GET /path HTTP/1.1".

@@ -217,6 +217,8 @@ const digits = "0123456789"
 
 func isNumber(s string) bool { return s != "" && strings.Trim(s, digits) == "" }
 
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
 func isSpace(c byte) bool { return c == ' ' || c == '\t' }
 
 func cutWord(s string) (word, rest string) {
