@@ -15,7 +15,7 @@ func TestNoTwoPathsPassForOne(t *testing.T) {
 		hashes[i] = paths.hash(strconv.AppendInt([]byte("/items/"), int64(i), 10))
 	}
 	slices.Sort(hashes)
-	assert.Equal(t, len(hashes), len(slices.Compact(hashes)))
+	assert.Zero(t, len(hashes)-len(slices.Compact(hashes)), "paths that share a hash")
 }
 
 func TestAUserAgentHasTheSameHashEachTime(t *testing.T) {
