@@ -8,28 +8,28 @@ import (
 )
 
 // holder is a request's entry among those that hold a gate's slot, or a limiter's permits. A request meets the same
-// one again if it is rerouted, or if a router and its parent both mount it. It then passes, or it would wait for itself.
+// one again if it is rerouted, or if a router and its parent both mount it. It then needs no second one, or it would wait for itself.
 type holder struct {
-	set     *holders.Set // nil if the request cannot be recognised
-	id      holders.ID
-	request any // what id.Request points to, kept here so that no other request gets its address
+	set    *holders.Set // nil if the request cannot be recognised
+	id     holders.ID
+	header http.Header // what id.Reply points to, kept here so that no other reply gets its address
 }
 
-// newHolder tells requests apart by their replies. The requests of a batch share a context and may share a header,
-// but each has a reply of its own, and so needs a slot of its own.
+// newHolder tells requests on net/http apart by their replies. The requests of a batch share a context and
+// may share a header, but each has a reply of its own, and so needs a slot of its own.
 func newHolder(set *holders.Set, x *Exchange, key, member string) holder {
-	request := x.ID
-	if header, ok := x.Header.(http.Header); ok && request == nil && header != nil {
-		request = x.Header
+	h := holder{set: set, id: holders.ID{Request: x.ID, Key: key, Member: member}}
+	if x.ID == 0 {
+		if h.header, _ = x.Header.(http.Header); h.header == nil {
+			return holder{}
+		}
+		h.id.Reply = reflect.ValueOf(h.header).Pointer()
 	}
-	if request == nil {
-		return holder{}
-	}
-	return holder{set, holders.ID{Request: reflect.ValueOf(request).Pointer(), Key: key, Member: member}, request}
+	return h
 }
 
-// first returns the pass with which the request holds its slot or permits already, or nil.
-func (h *holder) first() *Pass {
+// find returns the pass with which the request holds its slot or permits already, or nil.
+func (h *holder) find() *Pass {
 	if h.set == nil {
 		return nil
 	}
@@ -37,13 +37,10 @@ func (h *holder) first() *Pass {
 	return pass
 }
 
+// hold makes the pass free something when its request ends. Later meetings find the first such pass.
 func (p *Pass) hold(h holder, release func()) {
-	if p.holder, p.release = h, release; h.set != nil {
+	if p.release = release; p.first == nil && h.set != nil {
+		p.holder = h
 		h.set.Add(h.id, p)
 	}
-}
-
-// again returns the pass for a second meeting. It frees nothing, but still watches for a hijack.
-func (p *Pass) again(x *Exchange, keepTicket bool) *Pass {
-	return &Pass{ctx: x.Context, ticket: p.ticket, keepTicket: keepTicket, mayHijack: p.mayHijack, first: p}
 }

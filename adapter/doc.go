@@ -20,6 +20,7 @@
 //     leaves that open, use [AfterClose].
 //  7. So that a request which a gate sheds spends no quota, keep a [Pass.Refundable] pass
 //     with the request, and set Config.Kept.
+//  8. On a server other than net/http's, set Exchange.ID and Exchange.ReadTimeout.
 //
 // To offer all that our adapters do, also wrap [NewCheck] and [KeyFunc], and on net/http
 // call the user's OnRefused through [WithStatus]. Package nethttp is the shortest model.

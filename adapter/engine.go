@@ -49,9 +49,9 @@ type Exchange struct {
 	// nothing to it, but follows its Unwrap to the limiters further out.
 	Writer http.ResponseWriter
 
-	// ID is a pointer that no other running request has. By it, a gate or an InFlight limiter
-	// knows a request that it meets again. If Header is an http.Header, that is the default.
-	ID any
+	// ID is a number that no other running request has. By it, a gate or an InFlight limiter knows
+	// a request that it meets again. It can be left 0 if Header is the reply's own http.Header.
+	ID uint64
 
 	// ReadTimeout is how long the server allows for reading a body that is still unread, and
 	// otherwise 0. The request is not held for longer. On net/http, the engine finds it by itself.
@@ -68,6 +68,7 @@ type Engine[C any] struct {
 	ipKey       keyfuncs.Func
 	needsTicket bool
 	needsPass   bool
+	isCheck     bool // so its handler has probably read the body
 	refundsShed bool // a gate further in gives quotas back
 	warnings    warnings
 }
@@ -117,9 +118,7 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	key := e.identify(c, x, "", &v)
 	if v.limiter.Traits().InFlight {
 		v.holder = newHolder(holders.Of(v.limiter), x, key, v.member)
-		if first := v.holder.first(); first != nil {
-			return first.again(x, e.cfg.KeepTicket), nil
-		}
+		v.first = v.holder.find()
 	}
 	cost := int64(1)
 	if e.cfg.Cost != nil {
@@ -129,7 +128,7 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	case !e.decide(x, key, cost, &v, spare):
 		tellOuterLimiters(x.Writer, spare, false)
 		return nil, spare
-	case e.needsPass || v.Refund != nil || v.holdsPermits():
+	case e.needsPass || v.Refund != nil || v.holdsPermits() || v.first != nil:
 		return e.newPass(c, x, &v), nil
 	}
 	return nil, nil
@@ -153,6 +152,7 @@ func NewCheck[C any](policy core.Policy, cfg Config[C]) func(c C, x *Exchange, k
 	}
 	cfg.KeepTicket, cfg.Kept = true, nil // A check cannot see whether its request is shed.
 	e := New(policy, cfg)
+	e.isCheck = true
 	return func(c C, x *Exchange, key string, cost int64) (*core.Ticket, *reply.Refusal) {
 		if cfg.Skip != nil && cfg.Skip(c) {
 			return nil, nil
@@ -172,6 +172,7 @@ type verdict struct {
 	limiter *core.Limiter
 	member  string // if it is empty, Limiter.Member is not called
 	holder  holder // only under InFlight
+	first   *Pass  // the one with which the request holds the limiter's permits already, if any
 	core.Admission
 }
 
@@ -242,7 +243,10 @@ const noKey = "!peer:"
 
 // decide reports whether the request is admitted. If not, it fills in refusal.
 func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refusal *reply.Refusal) bool {
-	opts := core.AdmitOptions{Ticket: e.needsTicket, Refund: e.refundsShed, Logger: e.cfg.Logger, MaxDelay: longestHold(x), Wait: true}
+	opts := core.AdmitOptions{Ticket: e.needsTicket, Refund: e.refundsShed, Logger: e.cfg.Logger, MaxDelay: longestHold(x, !e.isCheck), Wait: true}
+	if v.first != nil {
+		opts.Holding = v.first.ticket
+	}
 	var err error
 	if v.member == "" {
 		v.Admission, err = v.limiter.Admit(x.Context, key, cost, opts)

@@ -44,8 +44,8 @@ func newForGate[C any](gate *core.Gate, cfg Config[C]) *Engine[C] {
 // enter is Admit for a gate.
 func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	holder := newHolder(holders.Of(e.gate), x, "", "")
-	if first := holder.first(); first != nil {
-		return first.again(x, false), nil
+	if first := holder.find(); first != nil {
+		return &Pass{ctx: x.Context, first: first, mayHijack: first.mayHijack}, nil
 	}
 	outer := e.kept(c) // First, since after a timeout further out the framework may give c to another request.
 	key, priority := e.identify(c, x, "", new(verdict)), 0
@@ -77,18 +77,15 @@ func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	return nil, refusal
 }
 
-// awaitSlot sheds a request before its body can no longer be read.
+// awaitSlot sheds a request before the server's timeouts would spoil it.
 func (e *Engine[C]) awaitSlot(x *Exchange, key string, priority int) (release func(), err error) {
-	timeout := readTimeout(x, serverOf(x))
-	if timeout == 0 {
-		return e.gate.EnterAt(x.Context, key, priority)
+	ctx := x.Context
+	if longest := longestHold(x, true); 0 < longest && longest < e.gate.MaxWait() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, longest, core.ErrOverloaded)
+		defer cancel()
 	}
-	ctx, cancel := context.WithTimeout(x.Context, mostOf(timeout))
-	defer cancel()
-	if release, err = e.gate.EnterAt(ctx, key, priority); err != nil && x.Context.Err() == nil {
-		err = core.ErrOverloaded
-	}
-	return release, err
+	return e.gate.EnterAt(ctx, key, priority)
 }
 
 // asksForUpgrade reports whether a request wants its connection for something other than HTTP.

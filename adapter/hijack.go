@@ -1,7 +1,6 @@
 package adapter
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"net"
@@ -13,11 +12,18 @@ import (
 // takeOver notes a hijack on net/http, and returns the connection for the handler.
 func (p *Pass) takeOver(conn net.Conn) net.Conn {
 	p.Hijacked()
-	if p = cmp.Or(p.first, p); p.limiter == nil || p.release == nil {
-		return conn
+	for each := p; each != nil; each = each.first {
+		if each.limiter != nil && each.release != nil {
+			each.conns.Add(1)
+			rest := newProlonged(each.letGo)
+			// The handler may keep only what lies beneath the wrapper, and close that.
+			if isOpen := isOpenFunc(conn); isOpen != nil {
+				afterClose{isOpen, rest}.poll(longestPoll)
+			}
+			conn = &heldConn{conn, rest}
+		}
 	}
-	p.conns.Add(1)
-	return &heldConn{conn, newProlonged(p.letGo)}
+	return conn
 }
 
 // heldConn is a hijacked connection that holds its request's permits until it is closed. It keeps
@@ -33,7 +39,12 @@ func (c *heldConn) Close() error {
 }
 
 // NetConn returns the connection beneath, as that of crypto/tls does.
-func (c *heldConn) NetConn() net.Conn { return c.Conn }
+func (c *heldConn) NetConn() net.Conn {
+	if inner, ok := c.Conn.(*heldConn); ok { // The request has passed several limiters.
+		return inner.NetConn()
+	}
+	return c.Conn
+}
 
 func (c *heldConn) CloseWrite() error {
 	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
@@ -54,19 +65,29 @@ func (c *heldConn) SyscallConn() (syscall.RawConn, error) {
 //
 // It polls, at most a second apart. For a connection that is neither TCP nor Unix, under TLS or not, it returns rest.
 func AfterClose(conn net.Conn, rest io.Closer) io.Closer {
-	switch conn := conn.(type) {
-	case *net.TCPConn:
-		return afterClose{isOpenFunc(conn), rest}
-	case *net.UnixConn:
-		return afterClose{isOpenFunc(conn), rest}
-	case interface{ NetConn() net.Conn }:
-		return AfterClose(conn.NetConn(), rest)
+	if isOpen := isOpenFunc(conn); isOpen != nil {
+		return afterClose{isOpen, rest}
 	}
 	return rest
 }
 
-// isOpenFunc refers to the connection weakly, so that Go still closes one which its owner has dropped.
-func isOpenFunc[T any, C interface {
+const longestPoll = time.Second
+
+// isOpenFunc returns nil if the connection has no socket that can be asked.
+func isOpenFunc(conn net.Conn) func() bool {
+	switch conn := conn.(type) {
+	case *net.TCPConn:
+		return socketIsOpenFunc(conn)
+	case *net.UnixConn:
+		return socketIsOpenFunc(conn)
+	case interface{ NetConn() net.Conn }:
+		return isOpenFunc(conn.NetConn())
+	}
+	return nil
+}
+
+// socketIsOpenFunc refers to the connection weakly, so that Go still closes one which its owner has dropped.
+func socketIsOpenFunc[T any, C interface {
 	*T
 	syscall.Conn
 }](conn C) func() bool {
@@ -96,5 +117,5 @@ func (a afterClose) poll(pause time.Duration) {
 		a.rest.Close()
 		return
 	}
-	time.AfterFunc(pause, func() { a.poll(min(pause+pause/10, time.Second)) })
+	time.AfterFunc(pause, func() { a.poll(min(pause+pause/10, longestPoll)) })
 }

@@ -74,6 +74,15 @@ func TestHijackedConnectionKeepsItsPermitAndItsMethodsThroughAHalfClose(t *testi
 	assert.Zero(t, held())
 }
 
+func TestConnectionBeneathTheWrapperHoldsThePermitUntilItIsClosed(t *testing.T) {
+	var beneath net.Conn
+	_, held := hijacking(t, func(conn net.Conn, _ func() int64) { beneath = conn.(interface{ NetConn() net.Conn }).NetConn() })
+	assert.Never(t, func() bool { runtime.GC(); return held() == 0 }, 50*time.Millisecond, time.Millisecond)
+	require.NoError(t, beneath.Close())
+	require.Eventually(t, func() bool { return held() == 0 }, 30*time.Second, time.Millisecond)
+	runtime.KeepAlive(beneath)
+}
+
 func TestDroppedConnectionFreesItsPermit(t *testing.T) {
 	_, held := hijacking(t, func(net.Conn, func() int64) {})
 	require.Eventually(t, func() bool { runtime.GC(); return held() == 0 }, 30*time.Second, time.Millisecond)

@@ -34,11 +34,11 @@ type Pass struct {
 }
 
 func (e *Engine[C]) newPass(c C, x *Exchange, v *verdict) *Pass {
-	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket}
+	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket, first: v.first}
+	p.mayHijack = x.Writer != nil && (v.holdsPermits() || v.first != nil)
 	if v.holdsPermits() {
 		v.holder.id.Key, v.holder.id.Member = v.Ticket.Key(), v.Ticket.Member() // These are copies, which no framework reuses.
 		p.hold(v.holder, v.Ticket.Release)
-		p.mayHijack = x.Writer != nil
 	}
 	if v.Refund != nil {
 		p.claim.refund, p.claim.outer = v.Refund, e.kept(c)
@@ -119,7 +119,7 @@ func (p *Pass) Sent() int { return p.sent }
 // with 101 for a connection that is hijacked. It can do all that w can. A hijack frees a gate's slot, and the connection
 // holds InFlight permits until it is closed. Without those, Count or [reply.Late], there is nothing to watch, and it returns w and false.
 func (p *Pass) Watch(w http.ResponseWriter) (_ http.ResponseWriter, watching bool) {
-	if p.count == nil && p.late == nil && !p.mayHijack {
+	if p.count == nil && p.late == nil && (!p.mayHijack || !canHijack(w)) {
 		return w, false
 	}
 	return watch(&watcher{w: w, implied: http.StatusOK, pass: p}), true

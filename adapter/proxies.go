@@ -1,22 +1,24 @@
 package adapter
 
 import (
+	"maps"
 	"net/http"
 	"net/netip"
 	"net/textproto"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/forwarding"
 	"github.com/sluice/sluice/keyfuncs"
 )
 
 // ClientBehind makes a request's ProxiedClient, for a framework that shows which header it reads
-// and which proxies it trusts. Those are written as in [keyfuncs.IPConfig], and any other entry
+// and which proxies it trusts. Each is an address, a CIDR range or "unix", and any other entry
 // is left out. The result is nil if the framework reads no header, or trusts nobody or anybody.
 func ClientBehind(header string, trusted []string) func(keyfuncs.Request) netip.Addr {
 	trusted = slices.DeleteFunc(slices.Clone(trusted), func(entry string) bool {
 		_, err := forwarding.ParseRanges([]string{entry})
-		return err != nil
+		return entry != "unix" && (err != nil || !strings.ContainsAny(entry, ".:") || strings.ContainsAny(entry, ", "))
 	})
 	ranges, _ := forwarding.ParseRanges(trusted)
 	if header == "" || ranges.Empty() || ranges.Contains(netip.MustParseAddr(stranger4)) || ranges.Contains(netip.MustParseAddr(stranger6)) {
@@ -47,34 +49,50 @@ const maxHops = 16
 // AskFramework is a request's ProxiedClient, for a framework on net/http that hides which proxies it
 // trusts. clientIP must return the client's address as the framework finds it in a given request.
 //
-// The answer is taken only if the framework would not believe the same headers from a stranger.
+// The answer is taken only if the framework would not believe the same headers from a stranger. So clientIP
+// is called three times or more, with addresses that are made up.
 func AskFramework(r *http.Request, clientIP func(*http.Request) string) netip.Addr {
 	hops := forwarding.LastHops(make([]netip.Addr, 0, maxHops), r.Header[forwarding.XForwardedFor])
 	probe := new(*r)
 	probe.Header = tidyHeader(r.Header, hops)
-	client := forwarding.ParseNode(clientIP(probe))
-	if len(hops) > 1 && client != hops[0] && readsFromTheLeft(*probe, clientIP) {
-		client = hops[0]
-	}
-	if !client.IsValid() || isMadeUp(client) || client == forwarding.Plain(ParsePeer(r.RemoteAddr)) {
+	client, peer := forwarding.ParseNode(clientIP(probe)), forwarding.Plain(ParsePeer(r.RemoteAddr))
+	if client == peer && len(hops) < 2 {
 		return netip.Addr{}
 	}
-	if probe.RemoteAddr = stranger4 + ":1"; clientIP(probe) != stranger4 {
+	if !answers(probe, stranger4+":1", stranger4, clientIP) || !answers(probe, "["+stranger6+"]:1", stranger6, clientIP) {
 		return netip.Addr{}
 	}
-	if probe.RemoteAddr = "[" + stranger6 + "]:1"; clientIP(probe) != stranger6 {
+	if len(hops) > 1 && client == tidyHop(hops[len(hops)-1]) {
+		// That is right if all the other entries are trusted. But a function may also take the leftmost, which the
+		// client wrote, whenever the peer is trusted. So the list is walked here, with the framework to say whom it trusts.
+		probe.Header = maps.Clone(probe.Header)
+		probe.Header[forwarding.XForwardedFor] = []string{stranger4 + ", " + unreadable + ", " + unreadable + ", " + unreadable}
+		for i, from := 0, r.RemoteAddr; i < len(hops) && answers(probe, from, stranger4, clientIP); i++ {
+			client = tidyHop(hops[i])
+			from = netip.AddrPortFrom(client, 1).String()
+		}
+	}
+	if isMadeUp(client) || client == peer {
 		return netip.Addr{}
 	}
 	return client
 }
 
-// readsFromTheLeft reports whether the framework takes the first entry, which the client wrote.
-func readsFromTheLeft(probe http.Request, clientIP func(*http.Request) string) bool {
-	probe.Header = http.Header{forwarding.XForwardedFor: {stranger4 + ", " + unreadable + ", " + unreadable + ", " + unreadable}}
-	return clientIP(&probe) == stranger4
+// answers reports whether the framework names the given client, if the probe comes from a peer.
+func answers(probe *http.Request, peer, client string, clientIP func(*http.Request) string) bool {
+	probe.RemoteAddr = peer
+	answer := clientIP(probe)
+	return answer == client || forwarding.ParseNode(answer) == forwarding.ParseNode(client)
 }
 
-// isMadeUp reports whether addr is in one of the ranges that the strangers are from.
+func tidyHop(hop netip.Addr) netip.Addr {
+	if !hop.IsValid() || isMadeUp(hop) {
+		return netip.MustParseAddr(unreadable)
+	}
+	return hop
+}
+
+// isMadeUp reports whether addr is in the strangers' ranges, which are 192.175.48.0/24 and 2620:4f:8000::/48.
 func isMadeUp(addr netip.Addr) bool {
 	b := addr.As16()
 	return addr.Is4() && [3]byte(b[12:]) == [3]byte{192, 175, 48} || [6]byte(b[:]) == [6]byte{0x26, 0x20, 0x00, 0x4f, 0x80, 0x00}
@@ -87,12 +105,7 @@ func tidyHeader(h http.Header, hops []netip.Addr) http.Header {
 	var room [128]byte
 	list := room[:0]
 	for i, hop := range slices.Backward(hops) {
-		if hop.IsValid() && !isMadeUp(hop) {
-			list = hop.AppendTo(list)
-		} else {
-			list = append(list, unreadable...)
-		}
-		if i > 0 {
+		if list = tidyHop(hop).AppendTo(list); i > 0 {
 			list = append(list, ", "...)
 		}
 	}

@@ -10,26 +10,16 @@ import (
 
 // longestHold returns how long a request may be held, or 0 for no limit. After its WriteTimeout a net/http
 // server can send nothing, and after a ReadTimeout no body can be read. The last tenth is left for the handler.
-func longestHold(x *Exchange) time.Duration {
-	server := serverOf(x)
-	timeout := readTimeout(x, server)
-	if server != nil && server.WriteTimeout > 0 {
-		timeout = min(cmp.Or(timeout, server.WriteTimeout), server.WriteTimeout)
+func longestHold(x *Exchange, beforeBody bool) time.Duration {
+	read, write := x.ReadTimeout, time.Duration(0)
+	if server, _ := x.Context.Value(http.ServerContextKey).(*http.Server); server != nil {
+		if write = max(server.WriteTimeout, 0); server.ReadTimeout > 0 && view.HasHTTPBody(x.Request) {
+			read = server.ReadTimeout
+		}
 	}
-	return mostOf(timeout)
-}
-
-func mostOf(timeout time.Duration) time.Duration { return timeout - timeout/10 }
-
-func serverOf(x *Exchange) *http.Server {
-	server, _ := x.Context.Value(http.ServerContextKey).(*http.Server)
-	return server
-}
-
-// readTimeout returns how long the server allows for reading the request's body, or 0 if there is no body or no limit.
-func readTimeout(x *Exchange, server *http.Server) time.Duration {
-	if server != nil && server.ReadTimeout > 0 && view.HasHTTPBody(x.Request) {
-		return server.ReadTimeout
+	timeout := write
+	if beforeBody && read > 0 {
+		timeout = min(read, cmp.Or(write, read))
 	}
-	return max(x.ReadTimeout, 0)
+	return timeout - timeout/10
 }

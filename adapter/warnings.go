@@ -127,6 +127,9 @@ func (e *Engine[C]) warnOfProxy(x *Exchange, key, member string) {
 		!slices.ContainsFunc([]string{"X-Forwarded-For", "Forwarded", "X-Real-Ip"}, forwards) {
 		return
 	}
+	if x.Request.ProxiedClient().IsValid() { // The proxy is trusted, so a key that is its address was asked for.
+		return
+	}
 	peer := keyfuncs.MustClientIP(keyfuncs.IPConfig{})(x.Request)
 	if (hasPart(key, peer) || hasPart(member, peer)) && !e.warnings.proxy.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: counting by the address of what looks like a proxy, "+

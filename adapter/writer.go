@@ -29,10 +29,15 @@ type watcher struct {
 }
 
 func watch(r *watcher) http.ResponseWriter {
-	if _, ok := find[http.Hijacker](r.w); ok {
+	if canHijack(r.w) {
 		return hijacker{writer{r}}
 	}
 	return pusher{writer{r}}
+}
+
+func canHijack(w http.ResponseWriter) bool {
+	_, ok := find[http.Hijacker](w)
+	return ok
 }
 
 func (r *watcher) sending(status int) {

@@ -167,6 +167,10 @@ type AdmitOptions struct {
 
 	// Refund asks for [Admission.Refund].
 	Refund bool
+
+	// Holding is a ticket that the same request has from this limiter or one of its plans, for the same key and member.
+	// Its permits serve for the InFlight limits of the same names, so that the request does not wait for itself. Other limits are charged again.
+	Holding *Ticket
 }
 
 // Admission is the answer of [Limiter.Admit].
@@ -213,6 +217,17 @@ func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitO
 }
 
 func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *AdmitOptions, a *Admission) error {
+	if opts.Holding != nil {
+		rest := l.besides(opts.Holding)
+		if rest == nil {
+			a.Allowed, a.At = true, time.Now()
+			if opts.Ticket {
+				a.Ticket = &Ticket{backend: &l.plan.backend, owner: opts.Holding.owner, decision: a.Decision}
+			}
+			return nil
+		}
+		l = rest
+	}
 	refundable := opts.Refund && l.plan.quotas
 	req := request{
 		owner: l.owner(key), cost: cost, Terms: memory.Terms{MaxDelay: anyDelay}, logger: opts.Logger, timed: l.family.observe != nil,

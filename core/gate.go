@@ -226,25 +226,29 @@ func (g *Gate) await(key fair.Key, e *entrant) error {
 // if its goroutine has not yet had the processor to leave the queue.
 func (g *Gate) handOver() {
 	for key, e, ok := g.queue.Next(); ok; key, e, ok = g.queue.Next() {
-		err := e.ctx.Err()
-		if err == nil {
-			g.queue.Start(key)
-			g.admitted++
-		} else {
+		if e.ctx.Err() != nil {
 			g.queue.Lost()
+			g.turnAway(e)
+			continue
 		}
-		e.answer <- err
+		g.queue.Start(key)
+		g.admitted++
+		e.answer <- nil
 	}
 }
 
 func (g *Gate) turnAway(e *entrant) {
 	err := e.ctx.Err()
-	if err == nil {
+	if err == nil || errors.Is(context.Cause(e.ctx), ErrOverloaded) {
 		err = ErrOverloaded
 		g.shed++
 	}
 	e.answer <- err
 }
+
+// MaxWait returns how long a request may wait for a slot. To shed one sooner, give it
+// a context that ends then, with [ErrOverloaded] as its cause.
+func (g *Gate) MaxWait() time.Duration { return g.maxWait }
 
 // SetSlots changes how many requests run at once; less than 1 means 1. More slots go to
 // waiting requests at once. With fewer, running requests are never stopped.

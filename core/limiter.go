@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 
 	"github.com/sluice/sluice/core/internal/memory"
@@ -168,12 +169,31 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 	if err := f.canKeep(limits); err != nil {
 		return nil, err
 	}
-	s := &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), outages: &f.outages, renewals: f.renewals}, queues: &f.queues}
+	s := f.scheduler(rules)
 	l := &Limiter{keeper: &f.keeper, family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
 	if l.direct && len(rules) == 1 && rules[0].isPlain() {
 		l.single = s.plan
 	}
 	return l, nil
+}
+
+func (f *family) scheduler(rules []rule) *scheduler {
+	return &scheduler{backend: backend{plan: newPlan(f.name, f.store, rules), outages: &f.outages, renewals: f.renewals}, queues: &f.queues}
+}
+
+// besides returns the limiter without the InFlight limits under which a ticket has a permit, or nil if no other is left.
+func (l *Limiter) besides(t *Ticket) *Limiter {
+	rules := slices.DeleteFunc(slices.Clone(l.plan.rules), func(r rule) bool {
+		return r.InFlight && slices.ContainsFunc(t.backend.rules, func(held rule) bool {
+			return held.InFlight && held.Name == r.Name && held.PerMember == r.PerMember
+		})
+	})
+	if len(rules) == 0 {
+		return nil
+	}
+	s := l.family.scheduler(rules)
+	s.announced.Store(true) // These are no new plan for an observer to learn of.
+	return &Limiter{keeper: l.keeper, family: l.family, plan: s, member: l.member}
 }
 
 func (l *Limiter) owner(key string) memory.Owner { return memory.Owner{Key: key, Member: l.member} }

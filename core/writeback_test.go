@@ -183,6 +183,20 @@ func TestLateRefundOfALoanDoesNotFreeWhatWasWrittenBackWithIt(t *testing.T) {
 	})
 }
 
+func TestEachOfSeveralRefundsInAnOutageFreesItsUnits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.TokenBucket(100, 100*time.Second))
+		ticket := ticketFor(t, l, 100)
+		store.fail(errNotSent)
+		time.Sleep(10 * time.Second)
+		require.NoError(t, ticket.Settle(t.Context(), 80))
+		require.NoError(t, ticket.Settle(t.Context(), 60))
+		assert.Equal(t, 50, admittedOf(t, l, "k", 100))
+		flush(t, store.faultyStore, l)
+	})
+}
+
 func TestRefundInAnOutageFreesNothingOfAFasterPlan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)

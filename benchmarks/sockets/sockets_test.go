@@ -95,6 +95,16 @@ func servers() map[string]server {
 			r.GET("/", ginlimit.New(l), gin.WrapH(handler))
 			return http.Serve(ln, r)
 		}
+		all["Gin, rerouted, "+library] = func(l *core.Limiter, ln net.Listener) error {
+			r := gin.New()
+			r.Use(ginlimit.New(l))
+			r.GET("/new", gin.WrapH(handler))
+			r.GET("/", func(c *gin.Context) {
+				c.Request.URL.Path = "/new"
+				r.HandleContext(c)
+			})
+			return http.Serve(ln, r)
+		}
 		all["Echo v4, "+library] = func(l *core.Limiter, ln net.Listener) error {
 			e := echo4.New()
 			e.GET("/", echo4.WrapHandler(handler), echolimit4.New(l))

@@ -67,7 +67,8 @@ func TestMigratingSlot(t *testing.T) {
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
 	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
 	limits := []core.Limit{core.FixedWindow(100, time.Hour), core.FixedWindow(100, time.Minute)}
-	quick, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: shortTimeout}), limits...), strict(open(client), limits...)
+	// The timeout leaves a starved server the time for its redirections. Three calls without any answer would rightly open the breaker.
+	quick, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: time.Second}), limits...), strict(open(client), limits...)
 	moving := keyOn(t, client, nodes[0], "")
 	staying := keyOn(t, client, nodes[0], moving)
 	recovers(t, quick, staying)

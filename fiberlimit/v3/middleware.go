@@ -23,7 +23,6 @@ import (
 	"errors"
 
 	"github.com/gofiber/fiber/v3"
-	"github.com/valyala/fasthttp"
 
 	"github.com/sluice/sluice/adapter"
 	"github.com/sluice/sluice/core"
@@ -135,12 +134,12 @@ func Ticket(c fiber.Ctx) *core.Ticket {
 
 func (cfg *Config) exchange(c fiber.Ctx, last *lastProxies) adapter.Exchange {
 	native := c.RequestCtx()
-	x := adapter.Exchange{Context: c.Context(), Request: connection{native: native}, Header: header{&native.Response.Header}, ID: native}
+	x := adapter.Exchange{Context: c.Context(), Request: connection{native: native}, Header: header{&native.Response.Header}, ID: native.ID()}
 	// The full view costs an allocation that the peer's key does not need.
 	if proxies := last.of(c.App()); cfg.Key != nil || cfg.Member != nil || proxies.client != nil {
 		x.Request = request{connection{native: native}, c, proxies}
 	}
-	if hasUnreadBody(&native.Request) {
+	if hasUnreadBody(c) {
 		x.ReadTimeout = c.App().Server().ReadTimeout
 	}
 	return x
@@ -149,7 +148,7 @@ func (cfg *Config) exchange(c fiber.Ctx, last *lastProxies) adapter.Exchange {
 func (cfg *Config) refuse(c fiber.Ctx, refusal *reply.Refusal) error {
 	c.Status(refusal.Status)
 	tellOuterLimiters(c, refusal)
-	if hasUnreadBody(c.Request()) { // fasthttp would take the rest of it for the next request.
+	if hasUnreadBody(c) { // fasthttp would take the rest of it for the next request.
 		c.Response().SetConnectionClose()
 	}
 	if cfg.OnRefused != nil {
@@ -159,7 +158,12 @@ func (cfg *Config) refuse(c fiber.Ctx, refusal *reply.Refusal) error {
 	return c.SendString(refusal.Body())
 }
 
-// hasUnreadBody is only ever true under StreamRequestBody.
-func hasUnreadBody(r *fasthttp.Request) bool {
-	return r.IsBodyStream() && r.Header.ContentLength() != 0
+// hasUnreadBody is only ever true under StreamRequestBody. Even then, fasthttp has read the first 8 kB, or as much as its BodyLimit.
+func hasUnreadBody(c fiber.Ctx) bool {
+	if !c.Request().IsBodyStream() {
+		return false
+	}
+	const chunked = -1
+	length := c.Request().Header.ContentLength()
+	return length == chunked || length > min(8<<10, c.App().Server().MaxRequestBodySize)
 }

@@ -3,6 +3,7 @@ package fiberlimit
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/gofiber/fiber/v3"
@@ -25,10 +26,11 @@ func proxiesOf(app *fiber.App) *proxies {
 	trust := cfg.TrustProxyConfig
 	trusted := slices.Clone(trust.Proxies)
 	for ranges, on := range map[string]bool{
-		"loopback": trust.Loopback, "private": trust.Private, "169.254.0.0/16, fe80::/10": trust.LinkLocal, "unix": trust.UnixSocket,
+		"127.0.0.0/8 ::1": trust.Loopback, "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 fc00::/7": trust.Private,
+		"169.254.0.0/16 fe80::/10": trust.LinkLocal, "unix": trust.UnixSocket,
 	} {
 		if on {
-			trusted = append(trusted, ranges)
+			trusted = append(trusted, strings.Fields(ranges)...)
 		}
 	}
 	p.client = adapter.ClientBehind(cfg.ProxyHeader, trusted)

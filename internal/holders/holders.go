@@ -9,7 +9,8 @@ import "sync"
 
 // ID names a running request, and the key that it is counted under.
 type ID struct {
-	Request uintptr
+	Request uint64  // its number, if its server gives it one
+	Reply   uintptr // otherwise the address of its reply's header
 
 	Key, Member string // empty at a gate
 }

@@ -1,6 +1,7 @@
 package suite
 
 import (
+	"cmp"
 	"net"
 	"net/http"
 	"strings"
@@ -37,9 +38,15 @@ func proxySetups() adaptertest.ProxySetups[*echo.Echo] {
 		{ProxySetup: setup{Name: "listed proxies", Header: "X-Forwarded-For"}, Apply: use(echo.ExtractIPFromXFFHeader(trust(adaptertest.TrustedProxies()...)...))},
 		{ProxySetup: setup{Name: "private proxies", Header: "X-Forwarded-For"}, Apply: use(echo.ExtractIPFromXFFHeader())},
 		{ProxySetup: setup{Name: "X-Real-IP", Header: "X-Real-IP"}, Apply: use(echo.ExtractIPFromRealIPHeader())},
-		{ProxySetup: setup{Name: "the leftmost entry from a proxy", Header: "X-Forwarded-For", OneHop: true}, Apply: use(leftmostFrom(net.IP.IsPrivate))},
+		{ProxySetup: setup{Name: "the leftmost entry from a proxy", Header: "X-Forwarded-For"}, Apply: use(leftmostFrom(net.IP.IsPrivate))},
 		{ProxySetup: setup{Name: "the leftmost entry from anybody"}, Apply: use(leftmostFrom(func(net.IP) bool { return true }))},
 		{ProxySetup: setup{Name: "the leftmost entry from all of IPv4"}, Apply: use(leftmostFrom(func(ip net.IP) bool { return ip.To4() != nil }))},
+		{ProxySetup: setup{Name: "X-Real-IP, or else the leftmost entry", Header: "X-Real-IP"}, Apply: use(func(r *http.Request) string {
+			if peer, _, _ := net.SplitHostPort(r.RemoteAddr); !net.ParseIP(peer).IsPrivate() {
+				return r.RemoteAddr
+			}
+			return cmp.Or(r.Header.Get("X-Real-IP"), leftmostFrom(net.IP.IsPrivate)(r))
+		})},
 		{ProxySetup: setup{Name: "direct"}, Apply: use(echo.ExtractIPDirect())},
 		{ProxySetup: setup{Name: "all of IPv4"}, Apply: use(echo.ExtractIPFromXFFHeader(trust("0.0.0.0/0", "fd00::/8")...))},
 		{ProxySetup: setup{Name: "all of IPv6"}, Apply: use(echo.ExtractIPFromRealIPHeader(trust("10.0.0.0/8", "::/0")...))},

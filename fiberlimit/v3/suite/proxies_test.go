@@ -33,6 +33,7 @@ func proxySetups() adaptertest.ProxySetups[*fiber.Config] {
 			cfg.TrustProxyConfig = fiber.TrustProxyConfig{Loopback: true, LinkLocal: true, UnixSocket: true}
 		}},
 		{ProxySetup: setup{Name: "no header"}, Apply: trust("", proxies...)},
+		{ProxySetup: setup{Name: "entries that Fiber cannot read"}, Apply: trust("X-Forwarded-For", "private", "10.0.0.1, fd00::1")},
 		{ProxySetup: setup{Name: "no proxy"}, Apply: trust("X-Forwarded-For")},
 		{ProxySetup: setup{Name: "all of IPv4"}, Apply: trust("X-Real-IP", "0.0.0.0/0", "fd00::/8")},
 		{ProxySetup: setup{Name: "all of IPv6"}, Apply: trust("X-Forwarded-For", "10.0.0.0/8", "::/0")},

@@ -5,8 +5,10 @@ import (
 	"net/http/httptest"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/sluice/sluice/core"
 	"github.com/sluice/sluice/keyfuncs"
@@ -64,10 +66,27 @@ func (s suite) metAgain(t *testing.T, newHolder func(*testing.T) holder) {
 	if _, isGate := newHolder(t).policy.(*core.Gate); isGate {
 		return
 	}
-	rule(t, "a rerouted request keeps its ticket", func(t *testing.T) {
+	rule(t, "a rerouted request has a ticket", func(t *testing.T) {
 		assert.Equal(t, "127.0.0.1", s.start(t, listen(t), App{Use: []Middleware{limitWith(newHolder(t).policy, Config{KeepTicket: true})}, Routes: []Route{
 			{Path: "/", Handler: reroute}, {Path: "/new", Handler: func(c Context) error { return c.Write(c.Ticket().Key()) }},
 		}}).get("/").body)
+	})
+
+	rule(t, "a request that meets a limiter again pays its other limits again", func(t *testing.T) {
+		l := frozen(perMinute(100), core.InFlight(5))
+		s.serve(t, hello, limit(l), limitWith(l, Config{Cost: func(Context) int64 { return 49 }})).expect("/", 200, 200, 429)
+	})
+
+	rule(t, "a request that meets another plan needs that one's own permits, and pays its limits", func(t *testing.T) {
+		l := frozen(core.InFlight(1))
+		plan, err := l.Plan(core.InFlight(5).Named("exports"), core.InFlight(1), perMinute(2))
+		require.NoError(t, err)
+		c := s.serve(t, func(c Context) error { return c.Write(strconv.FormatInt(left(t, plan), 10)) }, limit(l), limit(plan))
+		for range 2 {
+			assert.Equal(t, "4", c.get("/").body)
+			require.Eventually(t, func() bool { return left(t, plan) == 5 && left(t, l) == 1 }, patience, time.Millisecond)
+		}
+		c.expect("/", 429)
 	})
 
 	rule(t, "a request that meets a limiter again under another key needs that key's permit too", func(t *testing.T) {

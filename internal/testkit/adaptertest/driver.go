@@ -30,7 +30,6 @@ type Driver interface {
 type ProxySetup struct {
 	Name   string
 	Header string // what the proxy writes, if the set-up is to be followed; otherwise ""
-	OneHop bool   // it cannot tell a second proxy from a client
 }
 
 // ProxySetups pairs each of a framework's set-ups with what it does to an app of type A.

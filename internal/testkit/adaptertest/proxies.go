@@ -64,6 +64,13 @@ func (s suite) proxies(t *testing.T) {
 		assert.Empty(t, log.all())
 	})
 
+	rule(t, "counting a trusted proxy on purpose causes no warning", func(t *testing.T) {
+		var log logs
+		c, _ := behindProxy(t, Config{Key: keyfuncs.MustClientIP(keyfuncs.IPConfig{}), Logger: log.logger()})
+		c.get("/", xff+"198.51.100.7")
+		assert.Empty(t, log.all())
+	})
+
 	rule(t, "a handler and a check find the client that the middleware does", func(t *testing.T) {
 		check := s.NewCheck(frozen(perMinute(1)), Config{})
 		app := oneRoute(func(c Context) error {
@@ -140,7 +147,7 @@ func forward(t *rapid.T, header http.Header, setup ProxySetup, client string) {
 	if rapid.Bool().Draw(t, "with a port") {
 		client = netip.AddrPortFrom(netip.MustParseAddr(client), 50000).String()
 	}
-	if !setup.OneHop && rapid.Bool().Draw(t, "through a second proxy") {
+	if rapid.Bool().Draw(t, "through a second proxy") {
 		client += ", 10.0.0.2"
 	}
 	if header.Add("X-Forwarded-For", client); rapid.Bool().Draw(t, "in one line") {

@@ -1,10 +1,16 @@
 package adaptertest
 
 import (
+	"context"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -22,40 +28,71 @@ func (s suite) uploads(t *testing.T) {
 		return s.start(t, listen(t), app)
 	}
 
-	for name, length := range map[string]int64{"its length": 8 << 10, "chunks": -1} {
+	for name, length := range map[string]int64{"its length": 9 << 10, "chunks": -1} {
 		rule(t, "an upload with "+name+" is refused at once, and not charged, if its turn would come after the ReadTimeout", func(t *testing.T) {
 			l := frozen(core.LeakyBucket(1, 2*patience).WithBurst(5))
 			c := serve(t, 2*patience, limit(l))
 			assert.Equal(t, "65536", c.post(upload).body)
-			req := c.request(http.MethodPost, "/", upload[:8<<10])
+			req := c.request(http.MethodPost, "/", upload[:9<<10])
 			req.ContentLength = length
 			assert.Equal(t, 429, c.do(req).status)
 			assert.EqualValues(t, 4, left(t, l))
 		})
 	}
 
-	rule(t, "a request without a body is held beyond the ReadTimeout", func(t *testing.T) {
-		l := frozen(core.LeakyBucket(1, 500*time.Millisecond))
-		_, err := l.Allow(t.Context(), "127.0.0.1")
-		require.NoError(t, err)
-		serve(t, 550*time.Millisecond, limit(l)).expect("/", 200)
+	// held returns the status of a request on a net/http server with those timeouts, and how long it took.
+	held := func(t *testing.T, server *http.Server, body string, app App) (int, time.Duration) {
+		r := httptest.NewRequestWithContext(context.WithValue(t.Context(), http.ServerContextKey, server), http.MethodPost, "/", strings.NewReader(body))
+		res, start := httptest.NewRecorder(), time.Now()
+		s.handler(app).ServeHTTP(res, r)
+		return res.Code, time.Since(start)
+	}
+
+	rule(t, "the ReadTimeout does not bind a request without a body, nor a check", func(t *testing.T) {
+		s.needNetHTTP(t)
+		synctest.Test(t, func(t *testing.T) {
+			l := core.MustNew(core.Config{Limits: []core.Limit{core.LeakyBucket(1, time.Second)}})
+			server, check := &http.Server{ReadTimeout: 500 * time.Millisecond}, s.NewCheck(l, Config{})
+			held(t, server, "", oneRoute(hello, limit(l)))
+			status, took := held(t, server, "", oneRoute(hello, limit(l)))
+			assert.Equal(t, 200, status)
+			assert.Equal(t, time.Second, took)
+			status, took = held(t, server, "body", oneRoute(func(c Context) error {
+				_, _, err := check(c, "", int64(len(c.Body())))
+				return err
+			}))
+			assert.Equal(t, 200, status)
+			assert.Equal(t, time.Second, took)
+		})
 	})
 
-	rule(t, "a gate sheds an upload before its ReadTimeout", func(t *testing.T) {
-		gate := core.MustNewGate(core.GateConfig{Slots: 1, MaxWait: 2 * patience})
-		_, err := gate.Enter(t.Context(), "somebody else")
-		require.NoError(t, err)
-		res := serve(t, 500*time.Millisecond, limit(gate)).post("body")
-		assert.Equal(t, 503, res.status)
-		assert.NotEmpty(t, res.header.Get("Retry-After"))
+	rule(t, "a gate sheds a request before the server's timeouts, and counts that", func(t *testing.T) {
+		s.needNetHTTP(t)
+		for _, server := range []*http.Server{{ReadTimeout: time.Second, WriteTimeout: time.Minute}, {ReadTimeout: time.Minute, WriteTimeout: time.Second}} {
+			synctest.Test(t, func(t *testing.T) {
+				gate := core.MustNewGate(core.GateConfig{Slots: 1, MaxWait: time.Hour})
+				_, err := gate.Enter(t.Context(), "somebody else")
+				require.NoError(t, err)
+				status, took := held(t, server, "body", oneRoute(hello, limit(gate)))
+				assert.Equal(t, 503, status)
+				assert.Equal(t, 900*time.Millisecond, took)
+				assert.EqualValues(t, 1, gate.Stats().Shed)
+			})
+		}
 	})
 
 	rule(t, "the rest of a refused upload is not taken for the next request", func(t *testing.T) {
 		c := serve(t, patience, limit(frozen(perMinute(1))))
 		c.expect("/", 200)
-		if res, err := c.try(c.request(http.MethodPost, "/", upload)); err == nil { // A closed connection may cut the upload short.
-			assert.Equal(t, 429, res.status)
-		}
-		c.expect("/", 429)
+		conn, err := net.Dial("tcp", c.addr.String())
+		require.NoError(t, err)
+		defer conn.Close()
+		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+		go func() { // This fails if the server has closed the connection.
+			_, _ = fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%sGET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n", len(upload), upload)
+		}()
+		replies, _ := io.ReadAll(conn) // A close with unread bytes ends in a reset.
+		assert.Contains(t, string(replies), "HTTP/1.1 429")
+		assert.Equal(t, strings.Count(string(replies), "HTTP/1.1 "), strings.Count(string(replies), "HTTP/1.1 429"), "%s", replies)
 	})
 }

@@ -75,14 +75,14 @@ func (s suite) warning(t *testing.T) {
 }
 
 func (s suite) absentValues(t *testing.T) {
+	login := before(func(c Context) {
+		if user := c.Header("User"); user != "" {
+			c.Store("account", user)
+		}
+	})
 	// The first request is anonymous in every case.
 	serve := func(t *testing.T, key keyfuncs.Func, requests int) *logs {
 		var log logs
-		login := before(func(c Context) {
-			if user := c.Header("User"); user != "" {
-				c.Store("account", user)
-			}
-		})
 		c := s.serve(t, hello, login, limitWith(perMinute(1000), Config{Key: key, Logger: log.logger()}))
 		c.get("/")
 		for range requests {
@@ -108,7 +108,12 @@ func (s suite) absentValues(t *testing.T) {
 	})
 
 	rule(t, "a Value that some requests have causes no warning", func(t *testing.T) {
-		assert.Empty(t, serve(t, keyfuncs.Value("account"), 100).all())
+		var log logs
+		c := s.serve(t, hello, login, limitWith(perMinute(1000), Config{Key: keyfuncs.Value("account"), Logger: log.logger()}))
+		for i := range 100 {
+			c.get("/", map[bool]string{true: "User: ada", false: "Accept: */*"}[i == 5])
+		}
+		assert.Empty(t, log.all())
 	})
 
 	rule(t, "a short run of requests without a Value causes no warning where another key stands in", func(t *testing.T) {
