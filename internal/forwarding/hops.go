@@ -73,6 +73,10 @@ func forNode(element string) (node string) {
 // ParseNode reads an address with or without brackets and a port. Anything
 // else gives the zero Addr.
 func ParseNode(node string) netip.Addr {
+	if !strings.ContainsRune(node, ':') && !strings.HasPrefix(node, "[") { // Most are a plain IPv4 address.
+		addr, _ := netip.ParseAddr(node)
+		return addr
+	}
 	// Eight colons are a whole IPv6 address and a port, which some proxies do not bracket.
 	if colons := strings.Count(node, ":"); colons == 1 || strings.Contains(node, "]:") || colons == 8 && !strings.Contains(node, "::") {
 		i := strings.LastIndexByte(node, ':')
