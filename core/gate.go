@@ -70,7 +70,7 @@ type GateStats struct {
 // [NewGate]. It is safe for concurrent use. It remembers a key, as a hash, only while
 // that has something running or waiting. It has no goroutine, and there is nothing to close.
 type Gate struct {
-	keeper
+	keeper //nolint:unused // Package adapter reaches it through holders.Of.
 
 	maxWait time.Duration
 	spare   int
