@@ -37,10 +37,20 @@ func (h *holder) find() *Pass {
 	return pass
 }
 
-// hold makes the pass free something when its request ends. Later meetings find the first such pass.
+// hold makes the pass free something when its request ends. Until its handler returns, later meetings find this pass.
 func (p *Pass) hold(h holder, release func()) {
-	if p.release = release; p.first == nil && h.set != nil {
-		p.holder = h
+	if p.holder, p.release = h, release; h.set != nil {
 		h.set.Add(h.id, p)
+	}
+}
+
+// leave undoes the entry that hold has made.
+func (p *Pass) leave() {
+	switch h := &p.holder; {
+	case h.set == nil:
+	case p.earlier == nil:
+		h.set.Remove(h.id)
+	default:
+		h.set.Replace(h.id, p, p.earlier)
 	}
 }

@@ -13,9 +13,7 @@ import (
 // nothing, or that would be a way to have more handlers running than are allowed.
 func (p *Pass) runToEnd(handler func() (status int)) int {
 	defer func() {
-		if p.holder.set != nil {
-			p.holder.set.Remove(p.holder.id)
-		}
+		p.leave()
 		if p.release != nil {
 			p.letGo()
 		}
@@ -40,7 +38,7 @@ func (p *Pass) letGo() {
 // Hijacked tells the pass that the handler has taken over the connection. That frees a gate's slot,
 // since an open socket costs the backend nothing. Any goroutine may call it during [Pass.Run].
 func (p *Pass) Hijacked() {
-	p = cmp.Or(p.first, p)
+	p = cmp.Or(p.earlier, p)
 	if p.limiter == nil && p.release != nil {
 		p.release() // A second call does nothing.
 	}

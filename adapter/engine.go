@@ -118,7 +118,7 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	key := e.identify(c, x, "", &v)
 	if v.limiter.Traits().InFlight {
 		v.holder = newHolder(holders.Of(v.limiter), x, key, v.member)
-		v.first = v.holder.find()
+		v.earlier = v.holder.find()
 	}
 	cost := int64(1)
 	if e.cfg.Cost != nil {
@@ -128,7 +128,7 @@ func (e *Engine[C]) admit(c C, x *Exchange, spare *reply.Refusal) (*Pass, *reply
 	case !e.decide(x, key, cost, &v, spare):
 		tellOuterLimiters(x.Writer, spare, false)
 		return nil, spare
-	case e.needsPass || v.Refund != nil || v.holdsPermits() || v.first != nil:
+	case e.needsPass || v.Refund != nil || v.holdsPermits() || v.earlier != nil:
 		return e.newPass(c, x, &v), nil
 	}
 	return nil, nil
@@ -172,7 +172,7 @@ type verdict struct {
 	limiter *core.Limiter
 	member  string // if it is empty, Limiter.Member is not called
 	holder  holder // only under InFlight
-	first   *Pass  // the one with which the request holds the limiter's permits already, if any
+	earlier *Pass  // the one with which the request holds the limiter's permits already, if any
 	core.Admission
 }
 
@@ -244,8 +244,8 @@ const noKey = "!peer:"
 // decide reports whether the request is admitted. If not, it fills in refusal.
 func (e *Engine[C]) decide(x *Exchange, key string, cost int64, v *verdict, refusal *reply.Refusal) bool {
 	opts := core.AdmitOptions{Ticket: e.needsTicket, Refund: e.refundsShed, Logger: e.cfg.Logger, MaxDelay: longestHold(x, !e.isCheck), Wait: true}
-	if v.first != nil {
-		opts.Holding = v.first.ticket
+	if v.earlier != nil {
+		opts.Holding = v.earlier.ticket
 	}
 	var err error
 	if v.member == "" {

@@ -44,8 +44,8 @@ func newForGate[C any](gate *core.Gate, cfg Config[C]) *Engine[C] {
 // enter is Admit for a gate.
 func (e *Engine[C]) enter(c C, x *Exchange) (*Pass, *reply.Refusal) {
 	holder := newHolder(holders.Of(e.gate), x, "", "")
-	if first := holder.find(); first != nil {
-		return &Pass{ctx: x.Context, first: first, mayHijack: first.mayHijack}, nil
+	if earlier := holder.find(); earlier != nil {
+		return &Pass{ctx: x.Context, earlier: earlier, mayHijack: earlier.mayHijack}, nil
 	}
 	outer := e.kept(c) // First, since after a timeout further out the framework may give c to another request.
 	key, priority := e.identify(c, x, "", new(verdict)), 0

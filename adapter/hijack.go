@@ -12,7 +12,7 @@ import (
 // takeOver notes a hijack on net/http, and returns the connection for the handler.
 func (p *Pass) takeOver(conn net.Conn) net.Conn {
 	p.Hijacked()
-	for each := p; each != nil; each = each.first {
+	for each := p; each != nil; each = each.earlier {
 		if each.limiter != nil && each.release != nil {
 			each.conns.Add(1)
 			rest := newProlonged(each.letGo)

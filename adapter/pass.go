@@ -22,9 +22,9 @@ type Pass struct {
 	keepTicket bool
 	mayHijack  bool // it holds permits, or has a gate's slot and asks for an upgrade
 
-	holder holder
-	first  *Pass        // if the request has met this gate or limiter before: the pass that it got then
-	conns  atomic.Int32 // how many hijacked connections hold its permits too; -1 once the request has ended
+	holder  holder
+	earlier *Pass        // if the request has met this gate or limiter before: the pass that it got then
+	conns   atomic.Int32 // how many hijacked connections hold its permits too; -1 once the request has ended
 
 	clientLeft bool // the client had hung up when the handler returned
 	sent       int  // the final status, once it is going out
@@ -34,8 +34,11 @@ type Pass struct {
 }
 
 func (e *Engine[C]) newPass(c C, x *Exchange, v *verdict) *Pass {
-	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket, first: v.first}
-	p.mayHijack = x.Writer != nil && (v.holdsPermits() || v.first != nil)
+	p := &Pass{ctx: x.Context, limiter: v.limiter, ticket: v.Ticket, count: e.cfg.Count, keepTicket: e.cfg.KeepTicket, earlier: v.earlier}
+	p.mayHijack = x.Writer != nil && (v.holdsPermits() || v.earlier != nil)
+	if v.earlier != nil && v.Ticket == nil { // Nothing was charged, so there is nothing for Count to give back.
+		p.ticket, p.count = v.earlier.ticket, nil
+	}
 	if v.holdsPermits() {
 		v.holder.id.Key, v.holder.id.Member = v.Ticket.Key(), v.Ticket.Member() // These are copies, which no framework reuses.
 		p.hold(v.holder, v.Ticket.Release)

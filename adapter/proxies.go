@@ -62,8 +62,8 @@ func AskFramework(r *http.Request, clientIP func(*http.Request) string) netip.Ad
 	if !answers(probe, stranger4+":1", stranger4, clientIP) || !answers(probe, "["+stranger6+"]:1", stranger6, clientIP) {
 		return netip.Addr{}
 	}
-	if len(hops) > 1 && client == tidyHop(hops[len(hops)-1]) {
-		// That is right if all the other entries are trusted. But a function may also take the leftmost, which the
+	if len(hops) > 1 && client != hops[0] {
+		// That is right if the entries to its right are trusted. But a function may also read from the left, where the
 		// client wrote, whenever the peer is trusted. So the list is walked here, with the framework to say whom it trusts.
 		probe.Header = maps.Clone(probe.Header)
 		probe.Header[forwarding.XForwardedFor] = []string{stranger4 + ", " + unreadable + ", " + unreadable + ", " + unreadable}

@@ -168,8 +168,9 @@ type AdmitOptions struct {
 	// Refund asks for [Admission.Refund].
 	Refund bool
 
-	// Holding is a ticket that the same request has from this limiter or one of its plans, for the same key and member.
-	// Its permits serve for the InFlight limits of the same names, so that the request does not wait for itself. Other limits are charged again.
+	// Holding is a ticket that the same request has from this limiter or one of its plans, for the same key and member; any other is
+	// ignored. Its permits, and those that it was itself admitted with, serve for InFlight limits of the same names that are no stricter.
+	// So the request does not wait for itself. Other limits are charged again. If there are none, the Admission has no ticket.
 	Holding *Ticket
 }
 
@@ -217,16 +218,11 @@ func (l *Limiter) Admit(ctx context.Context, key string, cost int64, opts AdmitO
 }
 
 func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *AdmitOptions, a *Admission) error {
-	if opts.Holding != nil {
-		rest := l.besides(opts.Holding)
-		if rest == nil {
+	if opts.Holding != nil && cost >= 0 {
+		if l = l.besides(opts.Holding, key); l == nil {
 			a.Allowed, a.At = true, time.Now()
-			if opts.Ticket {
-				a.Ticket = &Ticket{backend: &l.plan.backend, owner: opts.Holding.owner, decision: a.Decision}
-			}
 			return nil
 		}
-		l = rest
 	}
 	refundable := opts.Refund && l.plan.quotas
 	req := request{
@@ -252,7 +248,9 @@ func (l *Limiter) admit(ctx context.Context, key string, cost int64, opts *Admit
 		err = l.plan.awaitTurn(&req, &r)
 	}
 	if a.Decision, a.At = r.Decision, time.UnixMicro(r.at); opts.Ticket || l.plan.leases && r.Allowed {
-		a.Ticket = r.ticket
+		if a.Ticket = r.ticket; a.Ticket != nil {
+			a.Ticket.holding = opts.Holding
+		}
 	}
 	if r.by != nil {
 		a.NextAfter = r.nextAfter(r.by.rules, r.outcomes[:])

@@ -70,7 +70,7 @@ type GateStats struct {
 // [NewGate]. It is safe for concurrent use. It remembers a key, as a hash, only while
 // that has something running or waiting. It has no goroutine, and there is nothing to close.
 type Gate struct {
-	keeper //nolint:unused // Package adapter reaches it through holders.Of.
+	*keeper
 
 	maxWait time.Duration
 	spare   int
@@ -107,6 +107,7 @@ func NewGate(cfg GateConfig) (*Gate, error) {
 			"set it to about a third of the time after which clients give up, or leave it 0 for a fixed size", cfg.Target)
 	}
 	g := &Gate{
+		keeper:  new(keeper),
 		maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait), spare: cfg.Spare, seed: maphash.MakeSeed(), made: time.Now(),
 		queue: fair.New[*entrant](cmp.Or(cfg.Queue, defaultQueue)), least: cfg.Slots,
 	}

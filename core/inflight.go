@@ -164,6 +164,12 @@ func (s *lease) renewIn(h *holding) error {
 	return nil
 }
 
+func (s *lease) isHeld() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return !s.ended
+}
+
 // release waits for a renewal that is under way, so that nothing is held when its first call returns.
 func (s *lease) release() {
 	s.mu.Lock()

@@ -433,3 +433,37 @@ func TestTicketsAllocateLittle(t *testing.T) {
 	}), 8.0)
 	assert.EqualValues(t, 1_000_000-101, unitsLeft(t, l, "key"))
 }
+
+func TestHoldingServesOnlyForAPermitThatIsHeldAndWillDo(t *testing.T) {
+	reserve := func(l *core.Limiter, key string) *core.Ticket {
+		ticket := ticketOf(t, l, key, 1)
+		t.Cleanup(ticket.Release)
+		return ticket
+	}
+	l := limiterOf(core.InFlight(1))
+	larger, err := l.Plan(core.InFlight(10))
+	require.NoError(t, err)
+	shadow, err := l.Plan(core.InFlight(1).Shadow().Named(l.Rules()[0].Name))
+	require.NoError(t, err)
+	released := reserve(l, "k")
+	released.Release()
+	admits := func(holding *core.Ticket) bool {
+		a, err := l.Admit(t.Context(), "k", 1, core.AdmitOptions{Holding: holding})
+		require.NoError(t, err)
+		return a.Allowed
+	}
+	inShadow := reserve(shadow, "k")
+	assert.False(t, admits(inShadow))
+	inShadow.Release()
+
+	held := reserve(l, "k")
+	assert.True(t, admits(held))
+	for name, ticket := range map[string]*core.Ticket{
+		"released": released, "refused": reserve(l, "k"), "another key's": reserve(l, "other"),
+		"another limiter's": reserve(limiterOf(core.InFlight(1)), "k"), "a larger plan's": reserve(larger, "k"),
+	} {
+		assert.False(t, admits(ticket), name)
+	}
+	_, err = l.Admit(t.Context(), "k", -1, core.AdmitOptions{Holding: held})
+	assert.Error(t, err)
+}

@@ -182,11 +182,9 @@ func (f *family) scheduler(rules []rule) *scheduler {
 }
 
 // besides returns the limiter without the InFlight limits under which a ticket has a permit, or nil if no other is left.
-func (l *Limiter) besides(t *Ticket) *Limiter {
+func (l *Limiter) besides(t *Ticket, key string) *Limiter {
 	rules := slices.DeleteFunc(slices.Clone(l.plan.rules), func(r rule) bool {
-		return r.InFlight && slices.ContainsFunc(t.backend.rules, func(held rule) bool {
-			return held.InFlight && held.Name == r.Name && held.PerMember == r.PerMember
-		})
+		return r.InFlight && t.hasPermit(l.plan.outages, l.owner(key), &r)
 	})
 	if len(rules) == 0 {
 		return nil

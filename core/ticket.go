@@ -20,8 +20,9 @@ type Ticket struct {
 	queues     waker
 	owner      memory.Owner
 	decision   Decision
-	plan       *plan  // the one that decided; nil if the request was let in without being counted
-	lease      *lease // nil if it holds no permit
+	plan       *plan   // the one that decided; nil if the request was let in without being counted
+	lease      *lease  // nil if it holds no permit
+	holding    *Ticket // its AdmitOptions.Holding
 	blockedFor time.Duration
 	counters   []counter // one for each of the plan's rules
 
@@ -112,6 +113,22 @@ func (t *Ticket) Release() {
 	if t != nil && t.lease != nil {
 		t.lease.release()
 	}
+}
+
+// hasPermit reports whether the ticket, or one that it was admitted with, still holds a permit that will do for a limit.
+func (t *Ticket) hasPermit(outages *outages, o memory.Owner, limit *rule) bool {
+	if t == nil {
+		return false
+	}
+	if t.lease != nil && t.backend.outages == outages && t.owner == o && t.lease.isHeld() {
+		for i, held := range t.backend.rules {
+			sameCounter := t.lease.rules>>i&1 == 1 && held.Name == limit.Name && held.PerMember == limit.PerMember
+			if sameCounter && held.Capacity <= limit.Capacity && (!held.Shadow || limit.Shadow) {
+				return true
+			}
+		}
+	}
+	return t.holding.hasPermit(outages, o, limit)
 }
 
 // Settled reports whether Settle has been given a cost.

@@ -197,6 +197,22 @@ func TestEachOfSeveralRefundsInAnOutageFreesItsUnits(t *testing.T) {
 	})
 }
 
+func TestRefundInAnOutageDoesNotStallTheRefill(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := newDistantStore(0)
+		l := limiterIn(store, core.TokenBucket(100, 100*time.Second))
+		ticket := ticketFor(t, l, 50)
+		store.fail(errNotSent)
+		decide(t, l, "k", 50)
+		require.NoError(t, ticket.Settle(t.Context(), 0))
+		for _, want := range []int64{50, 75, 100} {
+			assert.Equal(t, want, decide(t, l, "k", 0).Remaining)
+			time.Sleep(25 * time.Second)
+		}
+		flush(t, store.faultyStore, l)
+	})
+}
+
 func TestRefundInAnOutageFreesNothingOfAFasterPlan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := newDistantStore(0)

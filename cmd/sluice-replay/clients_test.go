@@ -52,6 +52,21 @@ func TestASiteThatIsAskedForByItsAddressIsNoClient(t *testing.T) {
 	}
 }
 
+func TestASiteWithAPortOrNoNameShowsWhichColumnIsTheClients(t *testing.T) {
+	for _, site := range []string{"shop.example:8443", "-"} {
+		rest := " 192.0.2.1 - " + loggedAt + " " + requested + "\n"
+		r := replayed(t, site+rest+"203.0.113.5:8443"+rest, "-l", "1/h")
+		assert.Equal(t, 1, r.Clients, site)
+		assert.Empty(t, r.Warnings, site)
+	}
+}
+
+func TestAHeaderInUnknownJSONIsNotTakenForTheClient(t *testing.T) {
+	status, _, stderr := execute(`{"ts":1431857103,"client_ip":"192.0.2.1","path":"/a","x-forwarded-for":"203.0.113.5"}`)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, stderr, "--key-field")
+}
+
 func TestALineWhoseClientIsUnclearIsRefusedWithTheRemedy(t *testing.T) {
 	for _, text := range []string{
 		"shop.example " + loggedAt + " 192.0.2.1 " + requested,

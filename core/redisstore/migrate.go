@@ -54,7 +54,7 @@ func (op *operation) existingNames() ([]string, error) {
 	return names, cmp.Or(errs...)
 }
 
-// addPlaceholder leaves any failure to the step, which may not need it.
+// addPlaceholder ignores a failure. If the name is still missing, the step itself fails and says why.
 func (op *operation) addPlaceholder(name string) {
 	_ = op.caller.Send(&pipe.Command{
 		Args: []any{"eval", placeholderScript, 1, name}, Body: []byte("-"), Hot: op.call.Hot,

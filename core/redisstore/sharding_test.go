@@ -43,6 +43,14 @@ func keyOn(t *testing.T, client *redis.ClusterClient, node *testredis.Server, no
 	}
 }
 
+func TestClusterThatIsDownFromTheStartFailsWithTheCause(t *testing.T) {
+	t.Parallel()
+	server := testredis.Start(t)
+	server.Kill()
+	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{server.Addr}, DialerRetries: 100}))
+	assert.ErrorContains(t, fails(t, hourly(client, time.Second), "k"), "refused")
+}
+
 func TestMigratingSlotCostsNoDecisionOfOneLimit(t *testing.T) {
 	t.Parallel()
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
@@ -67,8 +75,7 @@ func TestMigratingSlot(t *testing.T) {
 	ctx, nodes := t.Context(), testredis.Cluster(t, 2)
 	client := testredis.Closing(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: testredis.Addrs(nodes)}))
 	limits := []core.Limit{core.FixedWindow(100, time.Hour), core.FixedWindow(100, time.Minute)}
-	// The timeout leaves a starved server the time for its redirections. Three calls without any answer would rightly open the breaker.
-	quick, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: time.Second}), limits...), strict(open(client), limits...)
+	quick, waiting := strict(redisstore.New(client, redisstore.Config{Timeout: shortTimeout}), limits...), strict(open(client), limits...)
 	moving := keyOn(t, client, nodes[0], "")
 	staying := keyOn(t, client, nodes[0], moving)
 	recovers(t, quick, staying)

@@ -56,5 +56,8 @@ func ParsePeer(remoteAddr string) netip.Addr {
 	if peer, err := netip.ParseAddrPort(remoteAddr); err == nil {
 		return peer.Addr().Unmap()
 	}
+	if peer, err := netip.ParseAddr(remoteAddr); err == nil {
+		return peer.Unmap()
+	}
 	return forwarding.ParseNode(strings.TrimSpace(remoteAddr))
 }

@@ -151,7 +151,9 @@ func (f *Fallback) Refund(o Owner, rule int, units int64, mark algorithm.Mark, u
 	default:
 		s.takeBack(r, inOwn)
 		if sent -= inOwn; units > inOwn {
+			before := f.of(&s, rule)
 			s.refundSnapshot(r, whole, units-inOwn)
+			s.moveBucket(r, before, f.of(&s, rule))
 		}
 	}
 	s.saveSent(r, sent, detail)

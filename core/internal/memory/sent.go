@@ -94,12 +94,19 @@ func (f *Fallback) carryOver(s *step, report *Report, a *Answer, snapshot algori
 	case c == nil:
 	case r.Kind.IsWindow():
 		s.saveWindow(r, c, after.Follow(c.window(), now))
-	case r.Kind.IsBucket() && report.Charges > 0:
-		b := s.locationFor(r.PerMember).shard.bucket(c)
-		s.saveBucket(r, c, b.Move(now+before.Lead(now).Microseconds(), now+after.Lead(now).Microseconds()))
+	case report.Charges > 0:
+		s.moveBucket(r, before, after)
 	}
 	s.saveSent(r, sent, detail)
 	return true
+}
+
+// moveBucket makes r's own bucket, if it has one, begin to refill when the new snapshot has, and not the old.
+func (s *step) moveBucket(r *Rule, before, after algorithm.Fallback) {
+	if c, now := s.slotOf(r), s.time.steady; c != nil && r.Kind.IsBucket() {
+		b := s.locationFor(r.PerMember).shard.bucket(c)
+		s.saveBucket(r, c, b.Move(now+before.Lead(now).Microseconds(), now+after.Lead(now).Microseconds()))
+	}
 }
 
 // takeBack takes the newest units out of r's counter.

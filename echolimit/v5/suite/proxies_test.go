@@ -47,6 +47,15 @@ func proxySetups() adaptertest.ProxySetups[*echo.Echo] {
 			}
 			return cmp.Or(r.Header.Get("X-Real-IP"), leftmostFrom(net.IP.IsPrivate)(r))
 		})},
+		{ProxySetup: setup{Name: "the first public entry", Header: "X-Forwarded-For"}, Apply: use(func(r *http.Request) string {
+			peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+			for entry := range strings.SplitSeq(r.Header.Get("X-Forwarded-For"), ", ") {
+				if ip := net.ParseIP(entry); net.ParseIP(peer).IsPrivate() && ip.IsGlobalUnicast() && !ip.IsPrivate() {
+					return entry
+				}
+			}
+			return peer
+		})},
 		{ProxySetup: setup{Name: "direct"}, Apply: use(echo.ExtractIPDirect())},
 		{ProxySetup: setup{Name: "all of IPv4"}, Apply: use(echo.ExtractIPFromXFFHeader(trust("0.0.0.0/0", "fd00::/8")...))},
 		{ProxySetup: setup{Name: "all of IPv6"}, Apply: use(echo.ExtractIPFromRealIPHeader(trust("10.0.0.0/8", "::/0")...))},

@@ -89,6 +89,21 @@ func (s suite) metAgain(t *testing.T, newHolder func(*testing.T) holder) {
 		c.expect("/", 429)
 	})
 
+	rule(t, "a request finds the permits of each of its earlier meetings", func(t *testing.T) {
+		l := frozen(core.InFlight(1))
+		plan, err := l.Plan(core.InFlight(1).Named("exports"))
+		require.NoError(t, err)
+		s.serve(t, hello, limit(l), limit(plan), limit(plan), limit(l)).expect("/", 200)
+	})
+
+	rule(t, "the ticket of a second meeting can release the permit", func(t *testing.T) {
+		h := newHolder(t)
+		assert.Equal(t, "0", s.serve(t, func(c Context) error {
+			c.Ticket().Release()
+			return reportHeld(h)(c)
+		}, limit(h.policy), limitWith(h.policy, Config{KeepTicket: true})).get("/").body)
+	})
+
 	rule(t, "a request that meets a limiter again under another key needs that key's permit too", func(t *testing.T) {
 		h := newHolder(t)
 		assert.Equal(t, "1", s.serve(t, reportHeld(h), limitWith(h.policy, Config{Key: keyfuncs.Global()}), limit(h.policy)).get("/").body)

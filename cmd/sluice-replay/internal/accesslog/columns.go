@@ -41,7 +41,7 @@ func (c *columns) client(head string, hasOther bool) string {
 	case chosen < 0:
 		return fields[0]
 	case chosen > 1 || len(fields) == 1:
-	case IsHostName(fields[1-chosen]):
+	case isSite(fields[1-chosen]), fields[0] == "-": // A request may name no host.
 		c.site, c.knowsSite = 1-chosen, true
 	case c.knowsSite && chosen == 0 && endsInAddress(fields[1]):
 		return fields[1-c.site]
@@ -67,6 +67,11 @@ func (c *columns) wrongGuesses() int {
 		return 0
 	}
 	return c.guesses[c.site]
+}
+
+func isSite(field string) bool {
+	name, _, _ := strings.Cut(field, ":") // It may have a port.
+	return IsHostName(name)
 }
 
 func endsInAddress(list string) bool {

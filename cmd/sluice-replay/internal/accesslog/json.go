@@ -17,11 +17,9 @@ func jsonFields() map[role][]string {
 		peer:       {"request.remote_ip", "ClientHost", "ClientIP", "remote_addr", "remote_ip", "httpRequest.remoteIp"},
 		connection: {"ClientAddr"},
 		downstream: {"downstream_remote_address"},
-		forwarded: {
-			"request.headers.X-Forwarded-For", "request_X-Forwarded-For", "http_x_forwarded_for", "x_forwarded_for",
-			"x-forwarded-for", "X-Forwarded-For",
-		},
-		when: {"ts", "StartUTC", "EdgeStartTimestamp", "msec", "time_iso8601", "time_local", "time", "timestamp", "@timestamp", "start_time"},
+		forwarded:  {"request.headers.X-Forwarded-For", "request_X-Forwarded-For", "http_x_forwarded_for", "x_forwarded_for"},
+		header:     {"x-forwarded-for", "X-Forwarded-For"},
+		when:       {"ts", "StartUTC", "EdgeStartTimestamp", "msec", "time_iso8601", "time_local", "time", "timestamp", "@timestamp", "start_time"},
 		target: {
 			"request.uri", "RequestPath", "ClientRequestURI", "ClientRequestPath", "request_uri", "request", "uri",
 			"x-envoy-origin-path", "x-envoy-original-path", "path", ":path", "url", "httpRequest.requestUrl",
@@ -139,6 +137,7 @@ func (p *parser) readJSON(line string) (found values, at stamp, err error) {
 		}
 		return found, at, errNoClient
 	}
+	found[forwarded] = cmp.Or(found[forwarded], found[header])
 	if p.opts.TimeField != "" {
 		if found[when] = named(line, p.opts.TimeField); found[when] == "" {
 			return found, at, noField(p.opts.TimeField)

@@ -38,6 +38,7 @@ const (
 	peerWithPort
 	connection // Traefik's ClientAddr
 	downstream // Envoy's DOWNSTREAM_REMOTE_ADDRESS
+	header     // X-Forwarded-For under its own name in JSON, which counts only beside a field for the peer
 	forwarded
 	client
 	requestLine

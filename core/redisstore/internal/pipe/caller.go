@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,6 +36,8 @@ type Caller struct {
 	name      string          // the Redis key that picked the node
 	startTick int64           // the ticker's count at Begin
 	timeout   context.Context // ends with its last tick
+
+	timedOut atomic.Bool // Several of its commands may be under way, but its one timeout is one failure.
 
 	mu    sync.Mutex
 	ended bool
@@ -120,7 +123,7 @@ func (c *Caller) sendOnce(cmd *Command, again bool) error {
 	if !call.state.CompareAndSwap(unsent, abandoned) {
 		err = inDoubt{err}
 	}
-	if errors.Is(err, ErrTimeout) {
+	if errors.Is(err, ErrTimeout) && !c.timedOut.Swap(true) {
 		c.Node.recordTimeout(generation)
 	}
 	return err

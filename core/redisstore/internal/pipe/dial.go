@@ -23,8 +23,8 @@ type dialState struct {
 // learn why. So if the server has not answered since the batch started, and no failure is known,
 // the node dials once itself to get the error.
 func (n *Node) diagnoseDial(name string, generation int64) {
-	// Sentinel's dialer opens connections of its own, which could outlive Close.
-	if n.client == nil || n.client.Options().Addr == "FailoverClient" {
+	options := n.dialOptions()
+	if options == nil {
 		return
 	}
 	n.mu.Lock()
@@ -34,13 +34,30 @@ func (n *Node) diagnoseDial(name string, generation int64) {
 	}
 	n.dialState.nextDial = generation + 1
 	n.mu.Unlock()
-	err := dial(n.client.Options())
+	err := dial(options)
 	n.mu.Lock()
 	if err != nil {
 		n.breaker.timeoutHint = err
-	} else if generation == 0 { // At start-up, the others should be ready as soon as the first is.
+	} else if generation == 0 && n.client != nil { // At start-up, the others should be ready as soon as the first is.
 		n.warmUp(name)
 	}
+}
+
+// dialOptions returns how to reach the node's server, or nil. For a cluster's slots, that is the first of its addresses.
+func (n *Node) dialOptions() *redis.Options {
+	if cluster, ok := n.pipe.client.(*redis.ClusterClient); ok && n == n.pipe.slotsNode && len(cluster.Options().Addrs) > 0 {
+		c := cluster.Options()
+		o := &redis.Options{Network: "tcp", Addr: c.Addrs[0], Dialer: c.Dialer, DialTimeout: c.DialTimeout, TLSConfig: c.TLSConfig}
+		if o.Dialer == nil {
+			o.Dialer = redis.NewDialer(o)
+		}
+		return o
+	}
+	// Sentinel's dialer opens connections of its own, which could outlive Close.
+	if n.client == nil || n.client.Options().Addr == "FailoverClient" {
+		return nil
+	}
+	return n.client.Options()
 }
 
 func dial(o *redis.Options) error {
