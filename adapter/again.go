@@ -12,20 +12,19 @@ import (
 type holder struct {
 	set    *holders.Set // nil if the request cannot be recognised
 	id     holders.ID
-	header http.Header // what id.Reply points to, kept here so that no other reply gets its address
+	header http.Header // the reply's, kept here so that no other reply gets its address
 }
 
 // newHolder tells requests on net/http apart by their replies. The requests of a batch share a context and
 // may share a header, but each has a reply of its own, and so needs a slot of its own.
 func newHolder(set *holders.Set, x *Exchange, key, member string) holder {
-	h := holder{set: set, id: holders.ID{Request: x.ID, Key: key, Member: member}}
-	if x.ID == 0 {
-		if h.header, _ = x.Header.(http.Header); h.header == nil {
-			return holder{}
-		}
-		h.id.Reply = reflect.ValueOf(h.header).Pointer()
+	if x.ID != 0 {
+		return holder{set: set, id: set.ID(x.ID, 0, key, member)}
 	}
-	return h
+	if header, _ := x.Header.(http.Header); header != nil {
+		return holder{set, set.ID(0, reflect.ValueOf(x.Header).Pointer(), key, member), header}
+	}
+	return holder{}
 }
 
 // find returns the pass with which the request holds its slot or permits already, or nil.

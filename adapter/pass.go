@@ -40,7 +40,6 @@ func (e *Engine[C]) newPass(c C, x *Exchange, v *verdict) *Pass {
 		p.ticket, p.count = v.earlier.ticket, nil
 	}
 	if v.holdsPermits() {
-		v.holder.id.Key, v.holder.id.Member = v.Ticket.Key(), v.Ticket.Member() // These are copies, which no framework reuses.
 		p.hold(v.holder, v.Ticket.Release)
 	}
 	if v.Refund != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/core/internal/fair"
 	"github.com/sluice/sluice/core/internal/sizing"
+	"github.com/sluice/sluice/internal/holders"
 )
 
 // ErrOverloaded means that a [Gate] shed a request: it had waited too long for a
@@ -107,7 +108,7 @@ func NewGate(cfg GateConfig) (*Gate, error) {
 			"set it to about a third of the time after which clients give up, or leave it 0 for a fixed size", cfg.Target)
 	}
 	g := &Gate{
-		keeper:  new(keeper),
+		keeper:  holders.NewKeeper(),
 		maxWait: cmp.Or(cfg.MaxWait, defaultMaxWait), spare: cfg.Spare, seed: maphash.MakeSeed(), made: time.Now(),
 		queue: fair.New[*entrant](cmp.Or(cfg.Queue, defaultQueue)), least: cfg.Slots,
 	}

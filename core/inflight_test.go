@@ -436,7 +436,8 @@ func TestTicketsAllocateLittle(t *testing.T) {
 
 func TestHoldingServesOnlyForAPermitThatIsHeldAndWillDo(t *testing.T) {
 	reserve := func(l *core.Limiter, key string) *core.Ticket {
-		ticket := ticketOf(t, l, key, 1)
+		ticket, err := l.Reserve(t.Context(), key, 1)
+		require.NoError(t, err)
 		t.Cleanup(ticket.Release)
 		return ticket
 	}

@@ -59,7 +59,7 @@ type Limiter struct {
 
 // family is what a Limiter shares with its plans.
 type family struct {
-	keeper   keeper
+	keeper   *keeper
 	name     string
 	store    Store
 	observe  func(context.Context, Event)
@@ -83,6 +83,7 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, fmt.Errorf("sluice: Config.Replicas is %d, but cannot be negative", cfg.Replicas)
 	}
 	f := &family{
+		keeper:  holders.NewKeeper(),
 		name:    cmp.Or(cfg.Name, "default"),
 		store:   cfg.Store,
 		observe: cfg.Observe,
@@ -170,7 +171,7 @@ func (f *family) limiter(limits []Limit) (*Limiter, error) {
 		return nil, err
 	}
 	s := f.scheduler(rules)
-	l := &Limiter{keeper: &f.keeper, family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
+	l := &Limiter{keeper: f.keeper, family: f, plan: s, direct: s.memory != nil && f.observe == nil && !s.leases}
 	if l.direct && len(rules) == 1 && rules[0].isPlain() {
 		l.single = s.plan
 	}
