@@ -17,7 +17,7 @@ require (
 	github.com/labstack/echo/v4 v4.16.6
 	github.com/labstack/echo/v5 v5.4.7
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/sluice/sluice v0.0.0-20261231041956-ec7bd95199af
+	github.com/sluice/sluice v0.0.0-20261231070731-729f781d663e
 	github.com/sethvargo/go-limiter v1.1.0
 	github.com/throttled/throttled/v2 v2.15.0
 	github.com/ulule/limiter/v3 v3.11.2

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/labstack/echo/v5 v5.4.7
-	github.com/sluice/sluice v0.0.0-20261231041956-ec7bd95199af
+	github.com/sluice/sluice v0.0.0-20261231070731-729f781d663e
 	github.com/stretchr/testify v1.11.1
 )
 

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/gofiber/fiber/v3 v3.7.0
-	github.com/sluice/sluice v0.0.0-20261231041956-ec7bd95199af
+	github.com/sluice/sluice v0.0.0-20261231070731-729f781d663e
 	github.com/stretchr/testify v1.12.1
 	github.com/valyala/fasthttp v1.78.0
 )
