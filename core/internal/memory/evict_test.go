@@ -93,5 +93,5 @@ func TestSlotKeepsItsStampAndFlagsWhenItsRateOrItsLogMoves(t *testing.T) {
 	clock.Advance(2 * time.Second)
 	take(s.Plan("test", []Rule{ruleOf(algorithm.Sliding, 20, time.Minute)}), "k", 1)
 	sh.copyLogs(100)
-	assert.EqualValues(t, 5*oneEpoch|running, slotsOf(p, "k")[0].extra&(stampMask|running))
+	assert.Equal(t, uint64(5*oneEpoch|running), slotsOf(p, "k")[0].extra&(stampMask|running))
 }
