@@ -43,13 +43,16 @@ func (p *Pass) hold(h holder, release func()) {
 	}
 }
 
-// leave undoes the entry that hold has made.
+// leave undoes the entry that hold has made. Behind timeout middleware, an earlier pass may have left before it.
 func (p *Pass) leave() {
-	switch h := &p.holder; {
-	case h.set == nil:
-	case p.earlier == nil:
+	h := &p.holder
+	if h.set == nil {
+		return
+	}
+	if p.left.Store(true); p.earlier != nil {
+		h.set.Add(h.id, p.earlier)
+	}
+	if p.earlier == nil || p.earlier.left.Load() {
 		h.set.Remove(h.id)
-	default:
-		h.set.Replace(h.id, p, p.earlier)
 	}
 }

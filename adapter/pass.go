@@ -23,6 +23,7 @@ type Pass struct {
 	mayHijack  bool // it holds permits, or has a gate's slot and asks for an upgrade
 
 	holder  holder
+	left    atomic.Bool  // its holder's entry has been taken out
 	earlier *Pass        // if the request has met this gate or limiter before: the pass that it got then
 	conns   atomic.Int32 // how many hijacked connections hold its permits too; -1 once the request has ended
 

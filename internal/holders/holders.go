@@ -54,15 +54,6 @@ func (s *Set) Add(id ID, pass any) {
 	s.passes[id] = pass
 }
 
-// Replace notes another pass, if the request still has the old one.
-func (s *Set) Replace(id ID, old, pass any) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.passes[id] == old {
-		s.passes[id] = pass
-	}
-}
-
 // Remove undoes Add.
 func (s *Set) Remove(id ID) {
 	s.mu.Lock()

@@ -96,6 +96,18 @@ func (s suite) metAgain(t *testing.T, newHolder func(*testing.T) holder) {
 		s.serve(t, hello, limit(l), limit(plan), limit(plan), limit(l)).expect("/", 200)
 	})
 
+	rule(t, "a request that is tried twice finds its first permit both times", func(t *testing.T) {
+		s.needNetHTTP(t)
+		l := frozen(core.InFlight(1), perMinute(9))
+		inner := s.handler(oneRoute(func(c Context) error { return c.Write("served ") }, limit(l)))
+		assert.Equal(t, "served served ", s.serve(t, func(c Context) error {
+			for range 2 {
+				inner.ServeHTTP(c.(HTTPContext).Writer(), c.(HTTPContext).HTTPRequest())
+			}
+			return nil
+		}, limit(l)).get("/").body)
+	})
+
 	rule(t, "the ticket of a second meeting can release the permit", func(t *testing.T) {
 		h := newHolder(t)
 		assert.Equal(t, "0", s.serve(t, func(c Context) error {
