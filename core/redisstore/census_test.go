@@ -31,12 +31,7 @@ func TestReplicasCountThemselvesOnEveryKindOfServer(t *testing.T) {
 		},
 		"shards behind one address": func(t *testing.T) redis.UniversalClient { return testredis.Cluster(t, 1)[0].Client(t) },
 		"Ring": func(t *testing.T) redis.UniversalClient {
-			ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": testredis.Start(t).Addr, "b": testredis.Start(t).Addr}})
-			t.Cleanup(func() {
-				time.Sleep(time.Second) // docs/redis.md says why.
-				_ = ring.Close()
-			})
-			return ring
+			return testredis.Closing(t, redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": testredis.Start(t).Addr, "b": testredis.Start(t).Addr}}))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

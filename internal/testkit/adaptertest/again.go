@@ -99,7 +99,7 @@ func (s suite) metAgain(t *testing.T, newHolder func(*testing.T) holder) {
 	rule(t, "a request that is tried twice finds its first permit both times", func(t *testing.T) {
 		s.needNetHTTP(t)
 		l := frozen(core.InFlight(1), perMinute(9))
-		inner := s.handler(oneRoute(func(c Context) error { return c.Write("served ") }, limit(l)))
+		inner := s.handler(oneRoute(func(c Context) error { return c.Write("served ") }, limitWith(l, Config{KeepTicket: true})))
 		assert.Equal(t, "served served ", s.serve(t, func(c Context) error {
 			for range 2 {
 				inner.ServeHTTP(c.(HTTPContext).Writer(), c.(HTTPContext).HTTPRequest())

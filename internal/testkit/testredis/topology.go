@@ -28,9 +28,16 @@ func (s *Server) Client(t testing.TB) *redis.Client {
 	return Closing(t, redis.NewClient(&redis.Options{Addr: s.Addr}))
 }
 
-// Closing closes client when the test ends.
+// Closing closes client when the test ends. A Ring only loses its shards: the count of replicas
+// outlasts the test, and go-redis can panic if a Ring is closed just as a pipeline starts.
 func Closing[C redis.UniversalClient](t testing.TB, client C) C {
-	t.Cleanup(func() { _ = client.Close() }) // the test may have closed it
+	t.Cleanup(func() {
+		if ring, ok := redis.UniversalClient(client).(*redis.Ring); ok {
+			ring.SetAddrs(nil)
+			return
+		}
+		_ = client.Close() // the test may have closed it
+	})
 	return client
 }
 
