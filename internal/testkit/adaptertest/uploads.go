@@ -28,14 +28,15 @@ func (s suite) uploads(t *testing.T) {
 		return s.start(t, listen(t), app)
 	}
 
-	for name, length := range map[string]int64{"its length": 9 << 10, "chunks": -1} {
+	for name, body := range map[string]string{
+		"its length": "Content-Length: 9216\r\n\r\n" + upload[:9216],
+		"chunks":     "Transfer-Encoding: chunked\r\n\r\n2400\r\n" + upload[:0x2400] + "\r\n0\r\n\r\n",
+	} {
 		rule(t, "an upload with "+name+" is refused at once, and not charged, if its turn would come after the ReadTimeout", func(t *testing.T) {
 			l := frozen(core.LeakyBucket(1, 2*patience).WithBurst(5))
 			c := serve(t, 2*patience, limit(l))
 			assert.Equal(t, "65536", c.post(upload).body)
-			req := c.request(http.MethodPost, "/", upload[:9<<10])
-			req.ContentLength = length
-			assert.Equal(t, 429, c.do(req).status)
+			assert.Contains(t, c.sendRaw("POST / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n"+body), "HTTP/1.1 429")
 			assert.EqualValues(t, 4, left(t, l))
 		})
 	}
@@ -84,15 +85,20 @@ func (s suite) uploads(t *testing.T) {
 	rule(t, "the rest of a refused upload is not taken for the next request", func(t *testing.T) {
 		c := serve(t, patience, limit(frozen(perMinute(1))))
 		c.expect("/", 200)
-		conn, err := net.Dial("tcp", c.addr.String())
-		require.NoError(t, err)
-		defer conn.Close()
-		require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
-		go func() { // This fails if the server has closed the connection.
-			_, _ = fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%sGET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n", len(upload), upload)
-		}()
-		replies, _ := io.ReadAll(conn) // A close with unread bytes ends in a reset.
-		assert.Contains(t, string(replies), "HTTP/1.1 429")
-		assert.Equal(t, strings.Count(string(replies), "HTTP/1.1 "), strings.Count(string(replies), "HTTP/1.1 429"), "%s", replies)
+		replies := c.sendRaw(fmt.Sprintf("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%sGET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n", len(upload), upload))
+		assert.Contains(t, replies, "HTTP/1.1 429")
+		assert.Equal(t, strings.Count(replies, "HTTP/1.1 "), strings.Count(replies, "HTTP/1.1 429"), replies)
 	})
+}
+
+// sendRaw returns all that the server sends until it closes the connection. Go's client would
+// sometimes report a failed write in place of a reply that came before the upload's end.
+func (c *client) sendRaw(requests string) string {
+	conn, err := net.Dial("tcp", c.addr.String())
+	require.NoError(c.t, err)
+	defer conn.Close()
+	require.NoError(c.t, conn.SetDeadline(time.Now().Add(patience)))
+	go func() { _, _ = io.WriteString(conn, requests) }()
+	replies, _ := io.ReadAll(conn) // A close with unread bytes ends in a reset.
+	return string(replies)
 }
