@@ -66,6 +66,7 @@ type Engine[C any] struct {
 	rules       []core.Rule // the limiter's
 	name        string      // in warnings
 	ipKey       keyfuncs.Func
+	peerKey     keyfuncs.Func // for the warning of a proxy, whatever the framework trusts
 	needsTicket bool
 	needsPass   bool
 	isCheck     bool // so its handler has probably read the body
@@ -92,7 +93,7 @@ func New[C any](policy core.Policy, cfg Config[C]) *Engine[C] {
 	}
 	usesTicket := cfg.KeepTicket || cfg.Count != nil
 	return &Engine[C]{
-		cfg: cfg, limiter: limiter, rules: limiter.Rules(), name: limiter.Name(), ipKey: keyfuncs.IP(),
+		cfg: cfg, limiter: limiter, rules: limiter.Rules(), name: limiter.Name(), ipKey: keyfuncs.IP(), peerKey: newPeerKey(),
 		needsTicket: usesTicket || cfg.Headers&reply.PerLimit != 0,
 		needsPass:   usesTicket || cfg.Headers&reply.Late != 0,
 		refundsShed: cfg.Kept != nil && cfg.Count == nil,

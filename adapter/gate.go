@@ -38,7 +38,7 @@ func newForGate[C any](gate *core.Gate, cfg Config[C]) *Engine[C] {
 			panic(fmt.Errorf("sluice: a Gate takes no Config.%s, since %s: set that on a limiter in front of it", field.name, field.reason))
 		}
 	}
-	return &Engine[C]{cfg: cfg, gate: gate, name: "gate", ipKey: keyfuncs.IP()}
+	return &Engine[C]{cfg: cfg, gate: gate, name: "gate", ipKey: keyfuncs.IP(), peerKey: newPeerKey()}
 }
 
 // enter is Admit for a gate.

@@ -120,6 +120,8 @@ func describeName(name any) string {
 	return fmt.Sprintf("%T", name)
 }
 
+func newPeerKey() keyfuncs.Func { return keyfuncs.MustClientIP(keyfuncs.IPConfig{}) }
+
 // warnOfProxy logs that a key or member looks like a proxy's and not a client's.
 func (e *Engine[C]) warnOfProxy(x *Exchange, key, member string) {
 	forwards := func(header string) bool { return len(x.Request.HeaderLines(header)) > 0 }
@@ -127,11 +129,12 @@ func (e *Engine[C]) warnOfProxy(x *Exchange, key, member string) {
 		!slices.ContainsFunc([]string{"X-Forwarded-For", "Forwarded", "X-Real-Ip"}, forwards) {
 		return
 	}
-	if x.Request.ProxiedClient().IsValid() { // The proxy is trusted, so a key that is its address was asked for.
+	peer := e.peerKey(x.Request)
+	if !hasPart(key, peer) && !hasPart(member, peer) {
 		return
 	}
-	peer := keyfuncs.MustClientIP(keyfuncs.IPConfig{})(x.Request)
-	if (hasPart(key, peer) || hasPart(member, peer)) && !e.warnings.proxy.Swap(true) {
+	// If the proxy is trusted, a key that is its address was asked for. This comes last, since the framework has to be asked.
+	if !x.Request.ProxiedClient().IsValid() && !e.warnings.proxy.Swap(true) {
 		e.logger().WarnContext(x.Context, "sluice: counting by the address of what looks like a proxy, "+
 			"so all its clients share one budget; tell Gin, Echo or Fiber to trust that proxy and no stranger, "+
 			"or use keyfuncs.ClientIP, with the proxy as Trusted and the header that it sends",

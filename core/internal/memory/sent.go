@@ -51,7 +51,7 @@ func (f *Fallback) SentWithin(o Owner, rule int, d time.Duration) bool {
 	f.begin(&s, o)
 	defer s.end()
 	sent, detail := s.sent(&s.rules[rule])
-	return sent > 0 && (s.time.steady-detail)&timeMask < d.Microseconds()
+	return sent > 0 && s.since(detail) < d.Microseconds()
 }
 
 func (s *step) sent(r *Rule) (units, detail int64) {

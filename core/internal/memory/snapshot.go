@@ -95,9 +95,12 @@ const (
 	timeMask = inDoubt - 1
 )
 
-// isNewer reports whether c was written for a later time than at. It compares their ages, for which the low bits are enough.
+// since returns how long ago the time in a slot's detail was. The low bits are enough for that.
+func (s *step) since(detail int64) int64 { return (s.time.steady - detail) & timeMask }
+
+// isNewer reports whether c was written for a later time than at.
 func (s *step) isNewer(c *slot, at int64) bool {
-	return c != nil && (s.time.steady-c.detail())&timeMask < s.time.steady-at
+	return c != nil && s.since(c.detail()) < s.time.steady-at
 }
 
 // orNothing returns w or, if that is empty and replaces a slot, a window that keeps the slot's time until all older answers are in.
@@ -134,7 +137,7 @@ func (s *step) snapshot(r *Rule) algorithm.Snapshot {
 func (s *step) refundSnapshot(r *Rule, whole *algorithm.Rate, units int64) {
 	snapshot, now := s.snapshot(r), s.time.steady
 	if c := s.locationFor(r.PerMember).get(restID(r.id)); c != nil && r.Kind.IsBucket() {
-		if at := now - (now-c.detail())&timeMask; snapshot.UsedAt(whole, at) < snapshot.Rest.Used {
+		if at := now - s.since(c.detail()); snapshot.UsedAt(whole, at) < snapshot.Rest.Used {
 			return
 		}
 		snapshot.Rest.Used = snapshot.UsedAt(whole, now)
