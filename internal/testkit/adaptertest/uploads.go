@@ -28,9 +28,13 @@ func (s suite) uploads(t *testing.T) {
 		return s.start(t, listen(t), app)
 	}
 
+	size := 8 << 10
+	if !s.OnNetHTTP() { // fasthttp has read that much before it calls a handler.
+		size = 9 << 10
+	}
 	for name, body := range map[string]string{
-		"its length": "Content-Length: 9216\r\n\r\n" + upload[:9216],
-		"chunks":     "Transfer-Encoding: chunked\r\n\r\n2400\r\n" + upload[:0x2400] + "\r\n0\r\n\r\n",
+		"its length": fmt.Sprintf("Content-Length: %d\r\n\r\n%s", size, upload[:size]),
+		"chunks":     fmt.Sprintf("Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", size, upload[:size]),
 	} {
 		rule(t, "an upload with "+name+" is refused at once, and not charged, if its turn would come after the ReadTimeout", func(t *testing.T) {
 			l := frozen(core.LeakyBucket(1, 2*patience).WithBurst(5))
