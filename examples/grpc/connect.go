@@ -15,6 +15,9 @@ import (
 func ForConnect(limiter *core.Limiter, key func(context.Context) string) connect.ServerInterceptor {
 	return func(next connect.ServerFunc) connect.ServerFunc {
 		return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
+			if isHealthCheck(spec.Procedure) {
+				return next(ctx, spec, stream)
+			}
 			a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.
 			if err != nil {
 				return connect.NewError(connect.CodeUnavailable, "the call could not be admitted")

@@ -17,7 +17,10 @@ type ForConnectV1 struct {
 	Key     func(context.Context) string
 }
 
-func (i ForConnectV1) limit(ctx context.Context, serve func() error) error {
+func (i ForConnectV1) limit(ctx context.Context, spec connect.Spec, serve func() error) error {
+	if isHealthCheck(spec.Procedure) {
+		return serve()
+	}
 	a, err := i.Limiter.Admit(ctx, i.Key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.
 	if err != nil {
 		return connect.NewError(connect.CodeUnavailable, errors.New("the call could not be admitted"))
@@ -36,7 +39,7 @@ func (i ForConnectV1) limit(ctx context.Context, serve func() error) error {
 // WrapUnary limits a call that has one reply.
 func (i ForConnectV1) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, req connect.AnyRequest) (res connect.AnyResponse, err error) {
-		err = i.limit(ctx, func() error { res, err = next(ctx, req); return err })
+		err = i.limit(ctx, req.Spec(), func() error { res, err = next(ctx, req); return err })
 		return res, err
 	}
 }
@@ -44,7 +47,7 @@ func (i ForConnectV1) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 // WrapStreamingHandler counts a whole stream as one call.
 func (i ForConnectV1) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		return i.limit(ctx, func() error { return next(ctx, conn) })
+		return i.limit(ctx, conn.Spec(), func() error { return next(ctx, conn) })
 	}
 }
 

@@ -5,6 +5,7 @@ package grpclimit
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -20,6 +21,9 @@ import (
 // ForGRPC returns the options for grpc.NewServer that limit each call by its key.
 func ForGRPC(limiter *core.Limiter, key func(context.Context) string) []grpc.ServerOption {
 	limit := func(ctx context.Context, serve func() error) error {
+		if method, _ := grpc.Method(ctx); isHealthCheck(method) {
+			return serve()
+		}
 		a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.
 		if err != nil {
 			return status.Error(codes.Unavailable, "the call could not be admitted")
@@ -41,9 +45,16 @@ func ForGRPC(limiter *core.Limiter, key func(context.Context) string) []grpc.Ser
 	}
 }
 
+// A refused health check would take a healthy server out of service.
+func isHealthCheck(method string) bool { return strings.HasPrefix(method, "/grpc.health.v1.Health/") }
+
 func refusal(ctx context.Context, wait time.Duration) error {
-	// A gRPC client's own retry policy reads this trailer, and not the details.
-	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(wait.Milliseconds()+1, 10)))
+	// A client with retries sleeps for as long as this trailer says. With -1 it gives up at once.
+	pushback := wait.Milliseconds() + 1
+	if deadline, ok := ctx.Deadline(); wait > 5*time.Second || ok && wait >= time.Until(deadline) {
+		pushback = -1
+	}
+	_ = grpc.SetTrailer(ctx, metadata.Pairs("grpc-retry-pushback-ms", strconv.FormatInt(pushback, 10)))
 	s, err := status.New(codes.ResourceExhausted, "over the limit").WithDetails(&errdetails.RetryInfo{RetryDelay: durationpb.New(wait)})
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -81,7 +82,7 @@ func TestAConnectClientReadsThemInEachProtocol(t *testing.T) {
 	for _, serve := range []server{serveConnect, serveConnectV1} {
 		for _, protocol := range [][]connecthttp.Option{nil, {connecthttp.WithProtoJSON()}, {connecthttp.WithGRPCWeb()}} {
 			url := "http://" + serve(t, stopped(core.TokenBucket(1, time.Minute)))
-			client, spec := connect.NewClient(connecthttp.NewTransport(http.DefaultClient, url, protocol...)), connect.Spec{Procedure: check}
+			client, spec := connect.NewClient(connecthttp.NewTransport(http.DefaultClient, url, protocol...)), connect.Spec{Procedure: check(ownService)}
 			require.NoError(t, client.CallUnary(t.Context(), spec, &request{}, &response{}))
 
 			var refusal *connect.Error
@@ -104,13 +105,65 @@ func TestHTTPMiddlewaresRefusalIsReadAsUnavailable(t *testing.T) {
 	assert.ErrorContains(t, err, "429")
 }
 
+// withRetries tries a refused call once more, after a millisecond unless the server says otherwise.
+func withRetries() grpc.DialOption {
+	return grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {
+		"maxAttempts": 2, "initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1,
+		"retryableStatusCodes": ["RESOURCE_EXHAUSTED"]}}]}`)
+}
+
 func TestARetryPolicyWaitsAsLongAsItIsTold(t *testing.T) {
 	limiter := core.MustNew(core.Config{Limits: []core.Limit{core.TokenBucket(1, 200*time.Millisecond)}})
-	client := dial(t, serveGRPC(t, limiter), grpc.WithDefaultServiceConfig(`{"methodConfig": [{"name": [{}], "retryPolicy": {
-		"maxAttempts": 2, "initialBackoff": "0.001s", "maxBackoff": "0.001s", "backoffMultiplier": 1,
-		"retryableStatusCodes": ["RESOURCE_EXHAUSTED"]}}]}`))
+	client := dial(t, serveGRPC(t, limiter), withRetries())
 	acme := as(t.Context(), "acme")
-	assert.NoError(t, errors.Join(call(acme, client), call(acme, client), stream(acme, client)))
+	patient, cancel := context.WithTimeout(acme, time.Minute)
+	defer cancel()
+	assert.NoError(t, errors.Join(call(acme, client), call(acme, client), stream(acme, client), call(patient, client)))
+}
+
+func TestARetryPolicyGivesUpAtOnceWhereWaitingIsPointless(t *testing.T) {
+	for name, c := range map[string]struct{ wait, timeout time.Duration }{
+		"a quota, and no deadline":       {wait: 30 * 24 * time.Hour},
+		"a long wait within a deadline":  {wait: 6 * time.Second, timeout: time.Hour},
+		"a short wait beyond a deadline": {wait: 5 * time.Second, timeout: 4900 * time.Millisecond},
+	} {
+		for server, serve := range servers() {
+			t.Run(name+"/"+server, func(t *testing.T) {
+				var tries atomic.Int64
+				now := time.Now()
+				limiter := core.MustNew(core.Config{
+					Name: "rpc", Limits: []core.Limit{core.FixedWindow(1, c.wait)},
+					Store:   core.NewMemoryStore(core.MemoryConfig{Now: func() time.Time { return now }}),
+					Observe: func(context.Context, core.Event) { tries.Add(1) },
+				})
+				client := dial(t, serve(t, limiter), withRetries())
+				acme, hangUp := context.WithCancel(as(t.Context(), "acme"))
+				defer hangUp()
+				defer time.AfterFunc(20*time.Second, hangUp).Stop() // Unlike a deadline, this is not sent to the server.
+				require.NoError(t, call(acme, client))
+				if c.timeout > 0 {
+					acme, hangUp = context.WithTimeout(acme, c.timeout)
+					defer hangUp()
+				}
+				assertRefused(t, call(acme, client), c.wait)
+				assertRefused(t, stream(acme, client), c.wait)
+				assert.Equal(t, int64(3), tries.Load())
+			})
+		}
+	}
+}
+
+func TestHealthChecksAreNeitherRefusedNorCounted(t *testing.T) {
+	for name, serve := range servers() {
+		t.Run(name, func(t *testing.T) {
+			addr, acme := serve(t, stopped(core.TokenBucket(1, time.Minute))), as(t.Context(), "acme")
+			own, probe := dial(t, addr, withRetries()), healthpb.NewHealthClient(connectTo(t, addr, withRetries()))
+			require.NoError(t, errors.Join(call(acme, probe), stream(acme, probe), call(acme, own)))
+			assertRefused(t, call(acme, own), time.Minute)
+			assert.NoError(t, errors.Join(call(acme, probe), stream(acme, probe)))
+			assert.NoError(t, call(t.Context(), probe), "a probe has no account")
+		})
+	}
 }
 
 func TestACallHoldsItsPermitUntilItEnds(t *testing.T) {

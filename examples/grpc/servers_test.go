@@ -19,12 +19,16 @@ import (
 	"github.com/sluice/sluice/core"
 )
 
-// Each server has gRPC's health service, which needs no generated code of ours. Its Check has one
-// reply, and its Watch streams until the client leaves. A call's key is its header "account".
+// Each server has gRPC's health service, and a copy of that under another name to stand for the user's
+// own, so that no code has to be generated. Check has one reply, and Watch streams until the client
+// leaves. A call's key is its header "account".
 const (
-	check = healthpb.Health_Check_FullMethodName
-	watch = healthpb.Health_Watch_FullMethodName
+	healthService = "grpc.health.v1.Health"
+	ownService    = "shop.v1.Shop"
 )
+
+func check(service string) string { return "/" + service + "/Check" }
+func watch(service string) string { return "/" + service + "/Watch" }
 
 type (
 	request  = healthpb.HealthCheckRequest
@@ -43,7 +47,11 @@ func servers() map[string]server {
 func serveGRPC(t *testing.T, limiter *core.Limiter) string {
 	account := func(ctx context.Context) string { return metadata.ValueFromIncomingContext(ctx, "account")[0] }
 	server := grpc.NewServer(ForGRPC(limiter, account)...)
-	healthpb.RegisterHealthServer(server, health.NewServer())
+	for _, service := range []string{healthService, ownService} {
+		desc := healthpb.Health_ServiceDesc
+		desc.ServiceName = service
+		server.RegisterService(&desc, health.NewServer())
+	}
 	t.Cleanup(server.Stop)
 	return listen(t, server.Serve)
 }
@@ -58,15 +66,17 @@ func serveConnect(t *testing.T, limiter *core.Limiter) string {
 			return err
 		}
 		err := stream.Send(serving())
-		if spec.Procedure == watch {
+		if spec.StreamType == connect.StreamTypeServer {
 			<-ctx.Done()
 		}
 		return err
 	}
-	server.Register(
-		connect.Method{Spec: connect.Spec{Procedure: check, StreamType: connect.StreamTypeUnary}, Handler: answer},
-		connect.Method{Spec: connect.Spec{Procedure: watch, StreamType: connect.StreamTypeServer}, Handler: answer},
-	)
+	for _, service := range []string{healthService, ownService} {
+		server.Register(
+			connect.Method{Spec: connect.Spec{Procedure: check(service), StreamType: connect.StreamTypeUnary}, Handler: answer},
+			connect.Method{Spec: connect.Spec{Procedure: watch(service), StreamType: connect.StreamTypeServer}, Handler: answer},
+		)
+	}
 	mux := http.NewServeMux()
 	connecthttp.Mount(mux, server)
 	return serveHTTP(t, mux)
@@ -76,14 +86,16 @@ func serveConnectV1(t *testing.T, limiter *core.Limiter) string {
 	type accountKey struct{}
 	limit := connectv1.WithInterceptors(ForConnectV1{limiter, func(ctx context.Context) string { return ctx.Value(accountKey{}).(string) }})
 	mux := http.NewServeMux()
-	mux.Handle(check, connectv1.NewUnaryHandlerSimple(check, func(context.Context, *request) (*response, error) {
-		return serving(), nil
-	}, limit))
-	mux.Handle(watch, connectv1.NewServerStreamHandlerSimple(watch, func(ctx context.Context, _ *request, stream *connectv1.ServerStream[response]) error {
+	answer := func(context.Context, *request) (*response, error) { return serving(), nil }
+	stream := func(ctx context.Context, _ *request, stream *connectv1.ServerStream[response]) error {
 		err := stream.Send(serving())
 		<-ctx.Done()
 		return err
-	}, limit))
+	}
+	for _, service := range []string{healthService, ownService} {
+		mux.Handle(check(service), connectv1.NewUnaryHandlerSimple(check(service), answer, limit))
+		mux.Handle(watch(service), connectv1.NewServerStreamHandlerSimple(watch(service), stream, limit))
+	}
 	return serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), accountKey{}, r.Header.Get("account"))))
 	}))
@@ -104,9 +116,25 @@ func listen(t *testing.T, serve func(net.Listener) error) string {
 	return listener.Addr().String()
 }
 
+// dial returns a client of the user's own service.
 func dial(t *testing.T, addr string, options ...grpc.DialOption) healthpb.HealthClient {
+	return healthpb.NewHealthClient(renamed{connectTo(t, addr, options...)})
+}
+
+func connectTo(t *testing.T, addr string, options ...grpc.DialOption) *grpc.ClientConn {
 	conn, err := grpc.NewClient("passthrough:///"+addr, append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
-	return healthpb.NewHealthClient(conn)
+	return conn
+}
+
+// renamed sends the calls of a health client to the user's own service.
+type renamed struct{ *grpc.ClientConn }
+
+func (c renamed) Invoke(ctx context.Context, _ string, req, res any, options ...grpc.CallOption) error {
+	return c.ClientConn.Invoke(ctx, check(ownService), req, res, options...)
+}
+
+func (c renamed) NewStream(ctx context.Context, desc *grpc.StreamDesc, _ string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.ClientConn.NewStream(ctx, desc, watch(ownService), options...)
 }
