@@ -41,7 +41,7 @@ type Config struct {
 	Logger *slog.Logger
 
 	// Observe is called once for each decision, on the caller's goroutine,
-	// and also for a call that ends in an error. It must be quick.
+	// and also for a call that ends in an error. It must be quick, and safe for concurrent use.
 	Observe func(context.Context, Event)
 }
 

@@ -11,6 +11,10 @@
 //
 // Behind a proxy, call the engine's SetTrustedProxies. Until then Gin believes any client's
 // headers, so its ClientIP is not used.
+//
+// After HandleContext, a gate cannot give back the quota that the first pass was charged. And if the
+// second route hijacks the connection, mount the InFlight limiter on that route too, or the permit is
+// released when the handler returns.
 package ginlimit
 
 import (

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails on a break of the last release's API that the changelog's "Unreleased" section does not name.
+# Fails on a break of the last release's API that the changelog does not name above that release.
 # That API is read from the release's commit, because apidiff's own files hold the paths of one machine.
 set -euo pipefail
 apidiff=$1
@@ -7,10 +7,10 @@ cd "$(dirname "$0")/.."
 dir=$(mktemp -d)
 trap 'rm -rf "$dir"' EXIT
 
-release=$(sed -nE 's/^\| [0-9]+ \| `([0-9a-f]+)` .*/\1/p' RELEASES.md | tail -n 1)
+release=$(sed -nE '/^## Release [0-9]+ \(/{ s/.*\((.*)\)/\1/p; q; }' CHANGELOG.md)
 git cat-file -e "$release" || { echo "The last release is read from the history: run git fetch --unshallow." >&2 && exit 1; }
 git archive --prefix=release/ "$release" | tar -x -C "$dir"
-sed -n '/^## Unreleased/,/^## Release/p' CHANGELOG.md >"$dir/named"
+sed "/^## Release .*($release)/q" CHANGELOG.md >"$dir/named"
 
 quietly() { "$@" 2>"$dir/log" || { cat "$dir/log" >&2 && exit 1; }; }
 unnamed=0

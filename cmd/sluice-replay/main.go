@@ -1,6 +1,3 @@
-// Sluice-replay runs an access log through Sluice's limiter on the log's own
-// clock, and shows whom each candidate limit would have refused. Without a
-// limit it describes the traffic, and suggests some. Run it with --help.
 package main
 
 import (

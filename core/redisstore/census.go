@@ -26,7 +26,8 @@ const (
 	censusIdle = time.Minute
 )
 
-// census counts the replicas that decide under one limiter's name.
+// census counts the replicas that decide under one limiter's name. If a reply is lost, one can count
+// twice for up to 25 s. An outage keeps the last count, and on a cluster the count is on one node.
 //
 // Each holds one unit of a sliding window, and renews it as a lease is renewed. So the units
 // in use are the replicas, and a dead one's comes back by itself.

@@ -1,23 +1,3 @@
-// Package redisstore keeps counters in Redis or Valkey, so that all replicas of
-// a service share one budget:
-//
-//	limiter := core.MustNew(core.Config{
-//		Name:   "api",
-//		Limits: []core.Limit{core.TokenBucket(100, time.Minute)},
-//		Store:  redisstore.New(client, redisstore.Config{}),
-//	})
-//
-// It makes the same decisions as the memory store, each in one atomic script on
-// the server's clock, through a single server, Sentinel, Cluster or Ring.
-// Redis holds a SHA-256 digest of each key and member, never their text.
-//
-// A call takes one round trip, and waits for it no longer than [Config.Timeout].
-// A key that floods the service is refused from a local deny cache, so that
-// it cannot hold up other keys. While a server fails, [core.Config.OnStoreError]
-// says who decides, and for that the store counts the replicas. A script that may have run is never sent again, so a decision
-// that timed out may still have been counted, but never twice.
-//
-// docs/redis.md shows the path of a call, and docs/architecture.md what each file is for.
 package redisstore
 
 import (

@@ -3,8 +3,10 @@ package redisstore_test
 import (
 	"bufio"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -19,7 +21,14 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-const lastRelease = "5ca19eb"
+// lastRelease returns the newest commit that a heading of the changelog names.
+func lastRelease(t *testing.T) string {
+	changelog, err := os.ReadFile("../../CHANGELOG.md")
+	require.NoError(t, err)
+	heading := regexp.MustCompile(`(?m)^## Release \d+ \((\w+)\)`).FindSubmatch(changelog)
+	require.NotNil(t, heading)
+	return string(heading[1])
+}
 
 // buildWithRelease compiles testdata/replica against an earlier release. It is built as this
 // test was, on the same go-redis, so that only Sluice's own packages have to be compiled.
@@ -41,7 +50,7 @@ func buildWithRelease(t *testing.T, commit string) string {
 func TestRollingUpgradeFromTheLastRelease(t *testing.T) {
 	t.Parallel()
 	server := testredis.Start(t)
-	old := exec.CommandContext(t.Context(), buildWithRelease(t, lastRelease), server.Addr)
+	old := exec.CommandContext(t.Context(), buildWithRelease(t, lastRelease(t)), server.Addr)
 	ask, err := old.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := old.StdoutPipe()

@@ -11,6 +11,9 @@
 //
 // The default refusal is written directly. To send it through Echo's error
 // handler instead, return an error from Config.OnRefused.
+//
+// Outer middleware that wraps the response writer must give it an Unwrap method. Otherwise Config.Count
+// sees the status that a returned error carries, and not what the error handler makes of it.
 package echolimit
 
 import (

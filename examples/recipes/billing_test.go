@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"net/http"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -37,9 +38,10 @@ func (s subscription) paidFor() int64 {
 }
 
 func limitBySubscription(store core.Store, find func(*http.Request) subscription) (*core.Limiter, func(http.Handler) http.Handler) {
+	rate := core.TokenBucket(10_000, time.Second)
 	free := core.MustNew(core.Config{
 		Name:   "api",
-		Limits: []core.Limit{core.Monthly(100, nil)},
+		Limits: []core.Limit{rate, core.Monthly(100, nil)},
 		Store:  store, // from redisstore.New
 	})
 	limit := nethttp.NewWithConfig(free, nethttp.Config{
@@ -47,7 +49,7 @@ func limitBySubscription(store core.Store, find func(*http.Request) subscription
 		KeepTicket: true,
 		LimiterFor: func(r *http.Request) *core.Limiter {
 			s := find(r)
-			plan, err := free.Plan(core.Monthly(s.paidFor()+s.Overage, nil).From(s.Since))
+			plan, err := free.Plan(rate, core.Monthly(s.paidFor()+s.Overage, nil).From(s.Since))
 			if err != nil {
 				log.Print(err)
 				return nil // The free plan applies.
@@ -58,12 +60,17 @@ func limitBySubscription(store core.Store, find func(*http.Request) subscription
 	return free, limit
 }
 
+// month picks the monthly quota from a plan's limits.
+func month(usage []core.Usage) core.Usage {
+	return usage[slices.IndexFunc(usage, func(u core.Usage) bool { return u.Name == "month" })]
+}
+
 // crossed reports whether this is the request that took the month's use up to the threshold.
 func crossed(ticket *core.Ticket, cost, threshold int64) bool {
 	if d := ticket.Decision(); !d.Allowed || d.Degraded {
 		return false // In an outage, the figures are only those of this replica's part.
 	}
-	used := ticket.Usage()[0].Used
+	used := month(ticket.Usage()).Used
 	return used-cost < threshold && threshold <= used
 }
 
@@ -85,7 +92,7 @@ func (l *ledger) record(ticket *core.Ticket, cost, paidFor int64) {
 	case d.Degraded:
 		l.unsure += cost // They are written back, but only the store knows whether they are overage.
 	default:
-		l.overage += min(cost, max(ticket.Usage()[0].Used-paidFor, 0))
+		l.overage += min(cost, max(month(ticket.Usage()).Used-paidFor, 0))
 	}
 }
 
@@ -96,7 +103,7 @@ func (s *subscription) topUp(ctx context.Context, limiter *core.Limiter, account
 	}
 	s.TopUp = s.paidFor() - s.Included + units
 	// The open window may have begun under another anchor, so only the store knows its end.
-	if s.TopUpUntil = time.Now().Add(usage[0].ResetAfter); usage[0].Used == 0 {
+	if s.TopUpUntil = time.Now().Add(month(usage).ResetAfter); month(usage).Used == 0 {
 		s.TopUpUntil = core.Rule{Kind: core.KindMonthly, Location: time.UTC, From: s.Since}.WindowEnd(time.Now())
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package recipes holds the code of the pages in docs/recipes, one file for each
-// page, with tests that show each recipe doing its job. Copy what you need.
+// Package recipes holds the code of the pages in docs/recipes, with tests that show
+// each recipe doing its job. Copy what you need.
 package recipes
 
 import (
@@ -16,13 +16,15 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestEveryGoBlockInTheRecipesAndReadmeIsCompiled(t *testing.T) {
+func TestEveryGoBlockInTheManualIsCompiled(t *testing.T) {
 	sources := compiledSources(t)
 	pages, err := filepath.Glob("../../docs/recipes/*.md")
 	require.NoError(t, err)
+	chapters, err := filepath.Glob("../../docs/*.md")
+	require.NoError(t, err)
 	require.NotEmpty(t, pages)
 	goBlock := regexp.MustCompile("(?s)\n```go\n(.*?\n)```\n")
-	for _, page := range append(pages, "../../README.md", "../../docs/production.md") {
+	for _, page := range slices.Concat(pages, chapters, []string{"../../README.md"}) {
 		// The README's lines for each framework are compiled by scripts/check-install.sh.
 		text := regexp.MustCompile("(?s)^# Sluice\n.*?\n## ").ReplaceAllString(unindented(t, page), "")
 		blocks := goBlock.FindAllStringSubmatch(text, -1)

@@ -1,11 +1,7 @@
 package recipes
 
 import (
-	"errors"
-	"io"
 	"net/http"
-	"net/http/httptest"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -75,82 +71,5 @@ func TestOneExportAtATimeOnTwoReplicas(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Equal(t, 202, serve(b, as("acme", "")).Code)
 		time.Sleep(time.Hour)
-	})
-}
-
-// cappedTransport waits for a permit before each call, and holds it until the body is closed.
-type cappedTransport struct {
-	limiter *core.Limiter
-	next    http.RoundTripper
-}
-
-func (t cappedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	ticket, err := t.limiter.WaitReserve(r.Context(), r.URL.Host, 1)
-	if err != nil {
-		if r.Body != nil {
-			r.Body.Close() // a RoundTripper must, even when it fails
-		}
-		return nil, err
-	}
-	res, err := t.next.RoundTrip(r)
-	if err != nil {
-		ticket.Release()
-		return nil, err
-	}
-	res.Body = releasingBody{res.Body, ticket}
-	return res, nil
-}
-
-type releasingBody struct {
-	io.ReadCloser
-	ticket *core.Ticket
-}
-
-func (b releasingBody) Close() error {
-	defer b.ticket.Release()
-	return b.ReadCloser.Close()
-}
-
-func cappedClient(store core.Store, next http.RoundTripper) *http.Client {
-	limiter := core.MustNew(core.Config{Name: "upstream", Store: store, Limits: []core.Limit{core.InFlight(8)}})
-	return &http.Client{Transport: cappedTransport{limiter, next}, Timeout: time.Minute} // it includes the wait
-}
-
-// flakyUpstream fails every tenth call.
-type flakyUpstream struct {
-	sync.Mutex
-	calls, open, mostOpen int
-}
-
-func (u *flakyUpstream) RoundTrip(*http.Request) (*http.Response, error) {
-	u.Lock()
-	defer u.Unlock()
-	if u.calls++; u.calls%10 == 0 {
-		return nil, errors.New("connection refused")
-	}
-	u.open++
-	u.mostOpen = max(u.mostOpen, u.open)
-	return httptest.NewRecorder().Result(), nil
-}
-
-func TestCallsToAnUpstreamKeepToItsCap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		store, upstream, start := newStore(), &flakyUpstream{}, time.Now()
-		replicas := []*http.Client{cappedClient(store, upstream), cappedClient(store, upstream)}
-		var wg sync.WaitGroup
-		for i := range 100 {
-			wg.Go(func() {
-				if res, err := replicas[i%2].Get("http://upstream.example/"); err == nil {
-					defer res.Body.Close()
-					time.Sleep(time.Second) // reading the body
-					upstream.Lock()
-					defer upstream.Unlock()
-					upstream.open--
-				}
-			})
-		}
-		wg.Wait()
-		assert.Equal(t, []int{100, 8}, []int{upstream.calls, upstream.mostOpen})
-		assert.Less(t, time.Since(start), 13*time.Second, "90 calls of a second, 8 at a time")
 	})
 }

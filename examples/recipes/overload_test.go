@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/nethttp"
 )
 
-func TestReadmesGateShedsWhatASlowBackendCannotServe(t *testing.T) {
+func TestAGateShedsWhatASlowBackendCannotServe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		limit, handler := nethttp.New(core.TokenBucket(100, time.Minute)), taking(time.Second)
 		gate := core.MustNewGate(core.GateConfig{Slots: 16, Target: time.Second}) // for clients that give up after 3 s

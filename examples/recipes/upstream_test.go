@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"context"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -38,6 +39,7 @@ func (t limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	res, err := t.next.RoundTrip(r)
 	if err != nil {
+		ticket.Release()
 		return nil, err // the call may have arrived, so the estimate stays charged
 	}
 	ctx := context.WithoutCancel(r.Context()) // pause the others even if this caller has left
@@ -49,7 +51,40 @@ func (t limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err != nil {
 		log.Print(err) // the response is still good
 	}
+	res.Body = releaseOnClose(res.Body, ticket) // the call is open until then
 	return res, nil
+}
+
+// releaseOnClose holds a ticket's permit until the body is closed.
+func releaseOnClose(body io.ReadCloser, ticket *core.Ticket) io.ReadCloser {
+	if w, ok := body.(io.Writer); ok {
+		return upgradedBody{releasingBody{body, ticket}, w}
+	}
+	return releasingBody{body, ticket}
+}
+
+type releasingBody struct {
+	io.ReadCloser
+	ticket *core.Ticket
+}
+
+func (b releasingBody) Close() error {
+	defer b.ticket.Release()
+	return b.ReadCloser.Close()
+}
+
+// upgradedBody is the body of a 101, which is the connection itself. Callers write to it too.
+type upgradedBody struct {
+	releasingBody
+	io.Writer
+}
+
+// CloseWrite lets a reverse proxy pass on that its client has nothing more to send.
+func (b upgradedBody) CloseWrite() error {
+	if conn, ok := b.Writer.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return http.ErrNotSupported
 }
 
 // pause reads Retry-After, which may be seconds with or without a fraction, a date, or missing.
@@ -69,6 +104,7 @@ func upstreamClient(store core.Store, next http.RoundTripper) *http.Client {
 	limiter := core.MustNew(core.Config{Name: "upstream", Store: store, Limits: []core.Limit{
 		core.SlidingWindow(10, time.Second+margin).PerRequest(), // it allows 10 requests a second
 		core.SlidingWindow(90_000, time.Minute+margin),          // and 90,000 tokens a minute
+		core.InFlight(20), // and 20 calls at once
 	}})
 	return &http.Client{
 		Transport: limitedTransport{limiter: limiter, key: "main", estimate: 1000, next: next},

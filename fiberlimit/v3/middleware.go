@@ -1,21 +1,3 @@
-// Package fiberlimit limits requests to Fiber v3 handlers:
-//
-//	app.Use(fiberlimit.New(core.TokenBucket(100, time.Minute)))
-//
-// That gives each client address 100 requests a minute, on the routes that are
-// added after it. A request over the limit gets 429 with Retry-After, and never
-// reaches the handler. Use [NewWithConfig] to count by something else, and
-// [NewCheck] for keys and costs that sit in the body.
-//
-// A [core.Gate], which protects an overloaded server, is mounted in the same way, after the limits.
-//
-// Keys may be Fiber's reused strings: whatever is kept is copied first.
-//
-// Fiber cannot tell that a client left. So a request that a leaky bucket holds
-// reaches its handler regardless, unless its Context ends.
-//
-// A handler that replaces the whole response, as Fiber's proxy does, drops the
-// rate-limit headers with those of all other middleware, unless [reply.Late] is set.
 package fiberlimit
 
 import (

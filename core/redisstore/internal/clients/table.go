@@ -5,6 +5,14 @@
 // A record has an entry for the key as a whole and one for each member, and treats
 // both kinds alike.
 //
+// The deny cache can only refuse. A key's own counter or block refuses all its members, so
+// changing the member is no way round. A Reset, Block or refund on this replica applies to it at once.
+//
+//	table.go                makes and drops records
+//	slots.go                limits how many of a key's calls are sent at once, and picks the next
+//	floods.go               who is flooding; the only timer
+//	denycache.go, state.go  a flooding key's latest counters, whatever order the replies come in
+//
 // Every exported method takes the lock of the record's shard, as does the timer of a flood.
 package clients
 

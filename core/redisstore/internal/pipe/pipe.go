@@ -5,6 +5,22 @@
 // commands into batches, each of which is one pipeline of the go-redis client. A batch has a
 // goroutine of its own, so the caller can stop waiting whatever the client's options are, and
 // the batch can go on to open a slow connection or to deliver a late reply.
+//
+// A node has up to 16 batches in flight, within the client's PoolSize and MaxActiveConns. When most are
+// in use, commands gather and share the next, which adds up to a quarter of a round trip. A batch of one
+// command has its caller's context values, so that a tracing hook sees its span; a shared batch has none.
+//
+// Past the server's capacity, commands queue up. The newest that has used half its time and the oldest
+// that has not go in turns, so that the server works for callers who still wait, and a hiccup is made up for.
+//
+//	pipe.go              finds the node that holds a Redis key
+//	ticker.go            counts the timeout, so that a busy process takes no healthy server for dead
+//	caller.go            all the waiting that a caller does
+//	node.go              when a batch is sent, and with which commands; its lock also guards the next three
+//	breaker.go           the circuit breaker, and the latency measured from each batch
+//	probes.go            uses up the pool's closed, read-only or silent connections
+//	dial.go              finds out why a connection is slow to open, and opens others ahead of need
+//	batch.go, errors.go  one pipeline, and what its errors prove
 package pipe
 
 import (

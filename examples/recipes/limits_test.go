@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -39,4 +40,20 @@ func TestLimitsAsText(t *testing.T) {
 	assert.Equal(t,
 		fmt.Sprint([]core.Limit{core.SlidingWindow(5, 15*time.Minute).PerMember().WithBan(time.Hour), core.Daily(5000, nil)}),
 		fmt.Sprint(settings.Limits))
+}
+
+func TestARefusalByOneLimitSpendsNothingOfAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		limiter := core.MustNew(core.Config{Limits: []core.Limit{
+			core.TokenBucket(5, time.Second),
+			core.Daily(100, nil),
+		}})
+		for range 100 {
+			_, err := limiter.Allow(t.Context(), "acme")
+			require.NoError(t, err)
+		}
+		usage, err := limiter.Usage(t.Context(), "acme")
+		require.NoError(t, err)
+		assert.Equal(t, int64(95), usage[1].Remaining)
+	})
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/sluice/sluice/internal/testkit/testredis"
 )
 
-// checkStore returns nil as soon as the store can be read and written, or else why it cannot.
+// checkStore returns nil as soon as the store can be read and written, or else why it cannot. Unlike
+// a PING it runs the script, so it also finds a full server or a missing permission. On a cluster it reaches one node.
 func checkStore(ctx context.Context, limiter *core.Limiter, patience time.Duration) error {
 	const key = "!start-up" // Middleware spells no client's key like this.
 	for end := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
