@@ -122,5 +122,6 @@ func authenticate(next http.Handler) http.Handler {
 func routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /items", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "items") })
+	mux.HandleFunc("POST /items", func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "saved %q\n", r.FormValue("name")) })
 	return mux
 }

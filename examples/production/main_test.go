@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -56,6 +58,11 @@ func start(t *testing.T, redisAddr string) *replica {
 	return r
 }
 
+func (r *replica) stop() {
+	require.NoError(r.t, r.process.Process.Signal(syscall.SIGTERM))
+	testredis.Await(r.t, "the replica takes no more requests", func() bool { return !listens(r.addr) })
+}
+
 func listens(addr string) bool {
 	conn, err := net.Dial("tcp", addr)
 	return err == nil && conn.Close() == nil
@@ -69,6 +76,26 @@ func (r *replica) get(path, client, key string) *httptest.ResponseRecorder {
 	req.Header.Set("X-Forwarded-For", "192.0.2."+strconv.Itoa(time.Now().Nanosecond()%251))
 	r.proxy.ServeHTTP(w, req)
 	return w
+}
+
+// upload sends a request but for its last byte. Finish sends that, and returns the status.
+func (r *replica) upload(key string) (finish func() int) {
+	conn, err := net.Dial("tcp", r.addr)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { _ = conn.Close() })
+	fmt.Fprintf(conn, "POST /items HTTP/1.1\r\nHost: api\r\nAuthorization: Bearer %s\r\n"+
+		"Content-Type: application/x-www-form-urlencoded\r\nContent-Length: 6\r\n\r\nname=", key)
+	return func() int {
+		fmt.Fprint(conn, "a")
+		res, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		require.NoError(r.t, err)
+		defer res.Body.Close()
+		return res.StatusCode
+	}
+}
+
+func (r *replica) awaitRunning(n float64) {
+	testredis.Await(r.t, "the uploads have their slots", func() bool { return r.metric("sluice_gate_running") >= n })
 }
 
 // metric returns the sum of the series whose lines begin like this.
@@ -156,6 +183,41 @@ func TestOnlyAdmittedRequestsReachTheGate(t *testing.T) {
 	assert.InDelta(t, 16, r.metric(`sluice_gate_slots{gate="api"}`), 0)
 }
 
+func TestAnAccountThatStallsShutsNoOtherOutOfTheGate(t *testing.T) {
+	r := start(t, testredis.Start(t).Addr)
+	for range 30 {
+		r.upload("key-acme")
+	}
+	r.awaitRunning(14)
+	assert.Equal(t, http.StatusOK, r.get("/items", "198.51.100.7", "key-bigco").Code)
+}
+
+func TestTheGateGrowsWhileHandlersAreQuick(t *testing.T) {
+	r := start(t, testredis.Start(t).Addr)
+	testredis.Await(t, "the gate grows", func() bool {
+		var uploads []func() int
+		for range 30 {
+			uploads = append(uploads, r.upload("key-bigco"))
+		}
+		time.Sleep(100 * time.Millisecond) // The gate takes a mean over at least this long.
+		var wg sync.WaitGroup
+		for _, finish := range uploads {
+			wg.Go(func() { finish() })
+		}
+		wg.Wait()
+		return r.metric("sluice_gate_slots") > 16
+	})
+}
+
+func TestShutdownLetsARunningRequestFinish(t *testing.T) {
+	r := start(t, testredis.Start(t).Addr)
+	finish := r.upload("key-acme")
+	r.awaitRunning(1)
+	r.stop()
+	assert.Equal(t, http.StatusOK, finish())
+	assert.NoError(t, r.process.Wait())
+}
+
 func TestShutdownWaitsUntilRedisHasCountedAnOutage(t *testing.T) {
 	server := testredis.Start(t)
 	network := testredis.NewProxy(t, server)
@@ -164,8 +226,7 @@ func TestShutdownWaitsUntilRedisHasCountedAnOutage(t *testing.T) {
 	for range 7 {
 		require.Equal(t, http.StatusOK, r.get("/items", "198.51.100.7", "key-acme").Code)
 	}
-	require.NoError(t, r.process.Process.Signal(syscall.SIGTERM))
-	testredis.Await(t, "the replica takes no more requests", func() bool { return !listens(r.addr) })
+	r.stop()
 	require.NoError(t, network.Mend())
 	require.NoError(t, r.process.Wait())
 
