@@ -188,9 +188,11 @@ func (e *Engine[C]) explain(v *verdict, refusal *reply.Refusal) {
 	if v.limiter != e.limiter {
 		rules = v.limiter.Rules()
 	}
+	// In an outage, a wait of over a second is the store's own. Otherwise only this replica's part may be used up.
+	certain := !v.Degraded || v.RetryAfter > time.Second
 	for i := range rules {
 		if r := &rules[i]; r.Name == v.Name {
-			if refusal.InFlight = r.InFlight; r.Location != nil {
+			if refusal.InFlight = r.InFlight; r.Location != nil && certain {
 				refusal.Calendar = r.Kind
 			}
 		}

@@ -12,7 +12,10 @@ import (
 // ContentType is the media type of [Refusal.Body].
 const ContentType = "application/problem+json"
 
-const usedUp = "The rate limit is used up."
+const (
+	usedUp      = "The rate limit is used up."
+	notAdmitted = "The request could not be admitted. Try again later."
+)
 
 // Refusal is why a request does not reach its handler.
 //
@@ -33,7 +36,8 @@ type Refusal struct {
 	// InFlight says that the request found no permit under a [core.InFlight] limit, so that RetryAfter is only advice.
 	InFlight bool
 
-	// Calendar is the kind of the limit that had no room, if that is a daily, weekly or monthly quota. Otherwise it is 0.
+	// Calendar is the kind of the limit that had no room, if that is a daily, weekly or monthly quota. Otherwise it is 0,
+	// as it is in an outage if only this replica's part of the quota is used up.
 	Calendar core.Kind
 }
 
@@ -49,6 +53,8 @@ func (r Refusal) Body() string {
 		detail = "The client has too many requests in flight."
 	case r.Err == nil && r.Calendar != 0:
 		detail = "The " + r.Calendar.String() + " quota is used up."
+	case r.Err == nil && r.Degraded: // The whole limit may well have room.
+		detail = notAdmitted
 	case r.Err == nil && r.Status == http.StatusTooManyRequests: // the one that floods get
 		return tooMany + usedUp + "\"}\n"
 	case r.Err == nil:
@@ -60,7 +66,7 @@ func (r Refusal) Body() string {
 	case r.Status == http.StatusBadRequest:
 		detail = "The request's cost is not valid."
 	default:
-		detail = "The request could not be admitted. Try again later."
+		detail = notAdmitted
 	}
 	return `{"type":"about:blank","title":"` + http.StatusText(r.Status) +
 		`","status":` + strconv.Itoa(r.Status) + `,"detail":"` + detail + "\"}\n"

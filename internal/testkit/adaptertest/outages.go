@@ -63,6 +63,25 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		assert.Equal(t, "1", res.header.Get("Retry-After"), "the store may be back by then")
 	})
 
+	for _, l := range []core.Limit{core.Monthly(4, nil), core.TokenBucket(4, 59*time.Minute)} {
+		rule(t, "a client who has used only this replica's part is not told that all is used up: "+l.String(), func(t *testing.T) {
+			b := newBackend(t)
+			c := s.serve(t, hello, limitWith(on(b, core.FailLocal, l), Config{Logger: quiet()}))
+			c.expect("/", 200, 200)
+			b.Stop()
+			c.expect("/", 200)
+			c.get("/").isProblem(t, 429, notAdmitted)
+		})
+	}
+
+	rule(t, "a quota that the store has reported used up is still named in an outage", func(t *testing.T) {
+		b := newBackend(t)
+		c := s.serve(t, hello, limitWith(on(b, core.FailLocal, core.Monthly(1, nil).From(time.Now().Add(-24*time.Hour))), Config{Logger: quiet()}))
+		c.expect("/", 200)
+		b.Stop()
+		c.get("/").isProblem(t, 429, "The monthly quota is used up.")
+	})
+
 	rule(t, "an outage goes to the limiter's Logger, unless the middleware has its own", func(t *testing.T) {
 		var ofLimiter, ofMiddleware logs
 		b := newBackend(t)
