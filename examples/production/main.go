@@ -32,7 +32,7 @@ func main() {
 	addr := flag.String("addr", "127.0.0.1:8080", "where to serve the API")
 	metricsAddr := flag.String("metrics", "127.0.0.1:9464", "where to serve metrics")
 	redisAddr := flag.String("redis", "127.0.0.1:6379", "the Redis that all replicas share")
-	proxies := flag.String("proxies", "127.0.0.1", "the addresses or ranges of your proxies")
+	proxies := flag.String("proxies", "127.0.0.1", "your proxies' addresses or ranges, with commas between")
 	flag.Parse()
 	metrics := prommetrics.New()
 	prometheus.MustRegister(metrics)

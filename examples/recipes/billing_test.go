@@ -4,7 +4,6 @@ import (
 	"context"
 	"log"
 	"net/http"
-	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -60,9 +59,14 @@ func limitBySubscription(store core.Store, find func(*http.Request) subscription
 	return free, limit
 }
 
-// month picks the monthly quota from a plan's limits.
+// month picks the monthly quota from a plan's limits. If the plan has none, nothing is used.
 func month(usage []core.Usage) core.Usage {
-	return usage[slices.IndexFunc(usage, func(u core.Usage) bool { return u.Name == "month" })]
+	for _, u := range usage {
+		if u.Name == "month" {
+			return u
+		}
+	}
+	return core.Usage{}
 }
 
 // crossed reports whether this is the request that took the month's use up to the threshold.
@@ -145,6 +149,12 @@ func TestOneRequestAMonthWarnsAt80Percent(t *testing.T) {
 			time.Sleep(31 * 24 * time.Hour)
 		}
 	})
+}
+
+func TestAPlanWithoutAMonthlyQuotaWarnsNobody(t *testing.T) {
+	ticket, err := core.MustNew(core.Config{Limits: []core.Limit{core.Daily(1e12, nil).Shadow()}}).Reserve(t.Context(), "acme", 1)
+	require.NoError(t, err)
+	assert.False(t, crossed(ticket, 1, 1))
 }
 
 func TestOverageIsMeteredAndNotRefused(t *testing.T) {

@@ -117,3 +117,15 @@ func TestServerErrorsAreFree(t *testing.T) {
 	assert.Equal(t, map[int]int{502: 50}, together(50, limit(broken), client))
 	assert.Equal(t, map[int]int{200: 100, 429: 1}, together(101, limit(nothing), client))
 }
+
+func TestAnOuterLimiterGivesBackWhatIsRefusedOrShedFurtherIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quota := core.MustNew(core.Config{Limits: []core.Limit{core.Monthly(100, nil)}})
+		outer := nethttp.NewWithConfig(quota, nethttp.Config{Key: keyfuncs.Global(), Count: func(s int) bool { return s != 429 && s != 503 }})
+		inner, gate := nethttp.New(core.InFlight(3)), nethttp.New(core.MustNewGate(core.GateConfig{Slots: 1}))
+		assert.Equal(t, map[int]int{200: 1, 503: 2, 429: 7}, together(10, outer(inner(gate(taking(time.Second)))), acme))
+		usage, err := quota.Usage(t.Context(), "global")
+		require.NoError(t, err)
+		assert.Equal(t, int64(1), usage[0].Used)
+	})
+}

@@ -14,9 +14,8 @@ import (
 
 // The context keys under which authentication stores who is calling.
 type (
-	accountKey struct{}
-	orgKey     struct{}
-	userKey    struct{}
+	orgKey  struct{}
+	userKey struct{}
 )
 
 var nothing = http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})

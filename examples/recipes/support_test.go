@@ -2,9 +2,6 @@ package recipes
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"io"
 	"log/slog"
@@ -70,16 +67,6 @@ func TestExplainingARefusal(t *testing.T) {
 	})
 }
 
-// liftBlockOnly lifts a block, and leaves what was used. Plans share their blocks, and
-// Reset forgets only the counters of the plan that it is called on.
-func liftBlockOnly(ctx context.Context, limiter *core.Limiter, key, member string) error {
-	spare, err := limiter.Plan(core.FixedWindow(1, time.Second).Named("unused"))
-	if err != nil {
-		return err
-	}
-	return spare.Member(member).Reset(ctx, key)
-}
-
 func TestBlockingAndUnblocking(t *testing.T) {
 	t.Run("memory", func(t *testing.T) { blockAndUnblock(t, newStore()) })
 	t.Run("redis", func(t *testing.T) {
@@ -125,31 +112,6 @@ func blockAndUnblock(t *testing.T, store core.Store) {
 	require.NoError(t, api.Member("ada").Reset(ctx, "acme"))
 	assert.Equal(t, int64(1), used(), "nor a member's Reset the key")
 	assert.Equal(t, []string{"ada", "amy"}, admitted())
-}
-
-func logRefusals(logger *slog.Logger, secret []byte) func(context.Context, core.Event) {
-	// In memory, so that logging never waits for Redis.
-	lines := core.MustNew(core.Config{Limits: []core.Limit{
-		core.TokenBucket(60, time.Minute),            // lines in all
-		core.TokenBucket(1, time.Minute).PerMember(), // lines about one key
-	}})
-	return func(ctx context.Context, e core.Event) {
-		if e.Outcome() != "refused" {
-			return
-		}
-		if d, _ := lines.Member(e.Limiter+":"+e.Key).Allow(ctx, "log"); !d.Allowed {
-			return
-		}
-		logger.InfoContext(ctx, "rate limited",
-			"limiter", e.Limiter, "limit", e.Decision.Name, "blocked", e.Decision.Blocked,
-			"key", fingerprint(secret, e.Key), "member", fingerprint(secret, e.Member))
-	}
-}
-
-func fingerprint(secret []byte, text string) string {
-	mac := hmac.New(sha256.New, secret)
-	mac.Write([]byte(text))
-	return hex.EncodeToString(mac.Sum(nil)[:8])
 }
 
 func TestTheLogIsBoundedAndHoldsNoKey(t *testing.T) {
