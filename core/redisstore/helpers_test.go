@@ -115,7 +115,7 @@ func newService(client redis.UniversalClient, cfg redisstore.Config, mode core.F
 	return s
 }
 
-// warm does what the docs say to do at start-up.
+// warm opens a connection, as a check at start-up would.
 func (s *service) warm(t *testing.T) *service {
 	testredis.Await(t, "the server answers", func() bool {
 		_, err := s.Usage(t.Context(), "warm")

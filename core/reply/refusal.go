@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/sluice/sluice/core"
 )
@@ -49,12 +50,13 @@ func (r Refusal) Body() string {
 	switch {
 	case r.Err == nil && r.Blocked:
 		detail = "The client is blocked for now."
+	case r.Err == nil && r.Degraded && r.RetryAfter <= time.Second:
+		// Only a longer wait is the store's own. This replica's part is used up, but the whole limit may have room.
+		detail = notAdmitted
 	case r.InFlight:
 		detail = "The client has too many requests in flight."
 	case r.Err == nil && r.Calendar != 0:
 		detail = "The " + r.Calendar.String() + " quota is used up."
-	case r.Err == nil && r.Degraded: // The whole limit may well have room.
-		detail = notAdmitted
 	case r.Err == nil && r.Status == http.StatusTooManyRequests: // the one that floods get
 		return tooMany + usedUp + "\"}\n"
 	case r.Err == nil:

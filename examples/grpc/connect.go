@@ -2,6 +2,7 @@ package grpclimit
 
 import (
 	"context"
+	"strings"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connectproto"
@@ -15,7 +16,7 @@ import (
 func ForConnect(limiter *core.Limiter, key func(context.Context) string) connect.ServerInterceptor {
 	return func(next connect.ServerFunc) connect.ServerFunc {
 		return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) error {
-			if isHealthCheck(spec.Procedure) {
+			if strings.HasPrefix(spec.Procedure, "/grpc.health.v1.Health/") { // Health checks are never refused.
 				return next(ctx, spec, stream)
 			}
 			a, err := limiter.Admit(ctx, key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.

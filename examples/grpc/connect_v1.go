@@ -3,6 +3,7 @@ package grpclimit
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"connectrpc.com/connect"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
@@ -18,7 +19,7 @@ type ForConnectV1 struct {
 }
 
 func (i ForConnectV1) limit(ctx context.Context, spec connect.Spec, serve func() error) error {
-	if isHealthCheck(spec.Procedure) {
+	if strings.HasPrefix(spec.Procedure, "/grpc.health.v1.Health/") { // Health checks are never refused.
 		return serve()
 	}
 	a, err := i.Limiter.Admit(ctx, i.Key(ctx), 1, core.AdmitOptions{Wait: true}) // It waits out a leaky bucket's delay.

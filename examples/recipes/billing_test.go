@@ -226,7 +226,7 @@ func (s *mortalStore) Take(ctx context.Context, step core.Step) (core.Result, er
 	return s.Store.Take(ctx, step)
 }
 
-// These are the figures on the page.
+// docs/redis.md uses these figures.
 func TestWhatAnOutageCanCost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &mortalStore{Store: newStore()}

@@ -45,7 +45,8 @@ func (t limitedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return res, nil
 }
 
-// releaseOnClose holds a ticket's permit until the body is closed.
+// releaseOnClose holds a ticket's permit until the body is closed. If nobody closes it, as when a reverse proxy
+// rejects an upgrade to the wrong protocol, the permit comes back within 15 s of its garbage collection.
 func releaseOnClose(body io.ReadCloser, ticket *core.Ticket) io.ReadCloser {
 	if w, ok := body.(io.Writer); ok {
 		return upgradedBody{releasingBody{body, ticket}, w}

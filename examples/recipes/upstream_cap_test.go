@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -112,6 +113,24 @@ func TestAnUpgradeThroughTheTransportHoldsItsPermitUntilItIsClosed(t *testing.T)
 	assert.Equal(t, "hello", string(echoed))
 	<-ended
 	assert.Eventually(t, func() bool { return permits() == 0 }, 5*time.Second, time.Millisecond, "the proxy closes the body on another goroutine")
+}
+
+func TestAClientCanWriteToItsUpgrade(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(echoAtTheEnd))
+	defer upstream.Close()
+	client := &http.Client{Transport: capped(newStore(), 1, upstream.Client().Transport)}
+	for range 2 { // The second needs the permit of the first.
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		r, err := http.NewRequestWithContext(ctx, http.MethodGet, upstream.URL, nil)
+		require.NoError(t, err)
+		r.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
+		res, err := client.Do(r)
+		require.NoError(t, err)
+		require.Implements(t, (*io.Writer)(nil), res.Body)
+		_, err = io.WriteString(res.Body.(io.Writer), "hello")
+		require.NoError(t, errors.Join(err, res.Body.Close()))
+	}
 }
 
 func TestOnlyTheBodyOfAnUpgradeCanBeWrittenTo(t *testing.T) {

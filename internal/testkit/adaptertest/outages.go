@@ -48,6 +48,7 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		b.Stop()
 		res := c.get("/")
 		res.leaves(t, 429, "0")
+		res.isProblem(t, 429, "The rate limit is used up.")
 		assert.Regexp(t, `^3[56]\d\d$`, res.header.Get("Retry-After"))
 	})
 
@@ -162,7 +163,7 @@ func RunOutages(t *testing.T, d Driver, newBackend func(*testing.T) Backend) {
 		takePermit(t, l)
 		c.expect("/", 200, 200)
 		takePermit(t, l)
-		c.expect("/", 429)
+		c.get("/").isProblem(t, 429, notAdmitted) // The client has two running, of four.
 	})
 
 	for _, mode := range []core.FailureMode{core.FailLocal, core.FailOpen, core.FailClosed} {
