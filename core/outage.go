@@ -104,7 +104,7 @@ func (b *backend) take(ctx context.Context, req *request, v *verdict, retry retr
 		ctx = later
 	}
 	err := retry.failure
-	if err == nil && b.refusesMeanwhile(req, v) {
+	if err == nil && b.localPlan().isWritingBack(req.owner) && b.refusesMeanwhile(req, v) {
 		return nil
 	}
 	if err == nil {
@@ -133,9 +133,6 @@ func (v *verdict) receipt(rule int) receipt {
 // refusesMeanwhile lets the fallback refuse a request that the store would decide on a count that is too low. It admits none.
 func (b *backend) refusesMeanwhile(req *request, v *verdict) bool {
 	local := b.localPlan()
-	if !local.isWritingBack(req.owner) {
-		return false
-	}
 	dryRun, refusal := *req, verdict{Decision: Decision{Degraded: true}, storeErr: errWritingBack}
 	dryRun.DryRun = true
 	refusal.loans, refusal.promised = local.decide(&dryRun, &refusal.answer)

@@ -92,9 +92,15 @@ func (s *Store) decide(ctx context.Context, req *request) (core.Result, error) {
 		runtime.Gosched()
 		return cached.refusal, nil
 	}
-	result, err := s.send(ctx, *req, &cached.headroom)
+	return s.decideOnServer(ctx, req, &cached.headroom)
+}
+
+// decideOnServer is a function of its own so that a flood's refusals need no stack for its copy of the
+// request. Each may come on a new goroutine, and growing that costs more than the refusal.
+func (s *Store) decideOnServer(ctx context.Context, req *request, headroom *clients.Headroom) (core.Result, error) {
+	result, err := s.send(ctx, *req, headroom)
 	if err != nil {
-		if cached = s.checkDenyCache(req); cached.refuses {
+		if cached := s.checkDenyCache(req); cached.refuses {
 			return cached.refusal, nil
 		}
 	}
