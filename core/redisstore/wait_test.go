@@ -148,6 +148,12 @@ func TestLeakyBucketOnTwoReplicasServesItsRateThoughClientsHangUp(t *testing.T) 
 func TestGraceNoticesAnotherReplicasReleaseWithinFiveMilliseconds(t *testing.T) {
 	simulate(t, ms, core.FailClosed, func(t *testing.T, sim simulation) {
 		replicas := []*service{sim.service(core.InFlight(1)).warm(t), sim.service(core.InFlight(1)).warm(t)}
+		for _, replica := range replicas { // The count of replicas can take a connection, and opening another is no part of the bound.
+			together(4, func(i int) {
+				time.Sleep(time.Duration(i) * time.Microsecond)
+				replica.warm(t)
+			})
+		}
 		var late time.Duration
 		for i := range 200 { // Each handler returns up to 20 ms after its client has had the reply.
 			start := time.Now()
